@@ -1,0 +1,5 @@
+formats_sources += files(
+  'catalog.c',
+  'event.c',
+  'record.c',
+)
