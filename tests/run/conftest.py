@@ -1,0 +1,22 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from support import Recorder
+
+
+@pytest.fixture(scope="session")
+def record(tmp_path_factory):
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base) / "recordings"
+    folder.mkdir(exist_ok=True)
+    return Recorder(folder)
+
+
+@pytest.fixture(scope="session")
+def dumps():
+    """The folder of real snapshots and profiler traces, which are other people's data and stay out of the project."""
+    if not os.environ.get("MEMCAP_DUMPS"):
+        pytest.skip("MEMCAP_DUMPS is not set")
+    return Path(os.environ["MEMCAP_DUMPS"])

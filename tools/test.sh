@@ -1,0 +1,13 @@
+# Run every test; with arguments, only pytest, which is given them
+cd "$root"
+need_programs
+need_stand_in
+(($#)) && exec pytest "$@"
+
+configure sanitized -Dbuildtype=debug -Doptimization=0 -Db_sanitize=address,undefined \
+    -Dc_args=-fno-sanitize-recover=all
+for build in release sanitized; do
+    quietly ninja -C build/$build
+    meson test -C build/$build --no-rebuild --print-errorlogs
+done
+pytest --numprocesses auto --dist loadfile --durations 10
