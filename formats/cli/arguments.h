@@ -39,7 +39,8 @@ struct arguments {
 };
 
 /* Takes `--name value`, `--name=value`, `-x value`, `-xvalue` and `--`, in any order among the operands. The first
- * operand that names a subcommand chooses it. Every program also takes --help, --version, --man and --completion. */
+ * operand that names a subcommand chooses it. Every program also takes --help, --version, --man and --completion.
+ * `count` and `words` are as main() gets them. Clear `arguments` after a failure too. */
 bool arguments_parse(const struct command_spec *program, int count, char **words, struct arguments *arguments,
                      struct error *error);
 /* Answers those four options. Returns whether one was given, and so whether the program is done. */

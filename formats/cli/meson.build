@@ -1,1 +1,1 @@
-formats_sources += files()
+formats_sources += files('arguments.c', 'completion.c', 'display.c', 'help.c', 'program.c')
