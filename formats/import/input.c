@@ -1,16 +1,74 @@
 #include "formats/import/input.h"
 
+#include "formats/base/file.h"
+#include "formats/import/source.h"
+
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define ACCEPTED "a memcap trace, a PyTorch memory snapshot (pickle) or a torch.profiler trace (JSON)"
+
+static bool copy_trace(struct source *source, int scratch, struct error *error) {
+    for (; source_fill(source, 1); source->next = source->end)
+        if (!file_write_all(scratch, source->next, source_left(source)))
+            return error_set(error, "cannot write a scratch file: %s; set TMPDIR", strerror(errno));
+    /* The reader finds for itself where a damaged trace stops. */
+    const struct error *failure = source_failure(source);
+    return !failure || source_is_damaged(source) || error_set(error, "%s", failure->message);
+}
+
+static bool refuse(const struct source *source, struct error *error) {
+    if (source_failure(source)) return error_set(error, "%s", source_failure(source)->message);
+    if (!source_left(source)) return error_set(error, "it is empty; expected " ACCEPTED);
+    if (source_left(source) >= 4 && !memcmp(source->next, "PK\3\4", 4))
+        return error_set(error, "it is a zip archive (as torch.save writes, too); unzip it if it holds " ACCEPTED);
+    return error_set(error, "it is not " ACCEPTED ", plain or compressed with gzip or zstd");
+}
+
+static bool convert(struct source *source, int scratch, struct error *error) {
+    if (trace_recognise(source->next, source_left(source))) return copy_trace(source, scratch, error);
+    return refuse(source, error);
+}
+
+/* A descriptor of the input as a plain trace file, or -1. */
+static int as_trace(int descriptor, struct progress *progress, struct error *error) {
+    struct stat status;
+    if (fstat(descriptor, &status)) return error_set(error, "%s", strerror(errno)), -1;
+    if (S_ISDIR(status.st_mode)) return error_set(error, "it is a directory; name " ACCEPTED), -1;
+    if (isatty(descriptor)) return error_set(error, "it is a terminal; pipe in " ACCEPTED), -1;
+    uint8_t header[TRACE_HEADER_SIZE];
+    if (S_ISREG(status.st_mode) && file_read_at(descriptor, header, sizeof header, 0) &&
+        trace_recognise(header, sizeof header))
+        return fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+
+    if (S_ISREG(status.st_mode)) progress_expect(progress, (uint64_t)status.st_size);
+    int scratch = file_scratch(error);
+    if (scratch < 0) return -1;
+    struct source *source = source_open(descriptor, progress);
+    bool done = convert(source, scratch, error);
+    source_close(source);
+    if (done) return scratch;
+    close(scratch);
+    return -1;
+}
+
+struct trace_reader *input_open_descriptor(int descriptor, struct progress *progress, struct error *error) {
+    error_set(error, "too many files are open");
+    int trace = as_trace(descriptor, progress, error);
+    return trace < 0 ? NULL : trace_reader_open(trace, error);
+}
 
 struct trace_reader *input_open(const char *path, struct progress *progress, struct error *error) {
-    (void)progress;
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0) {
-        error_set(error, "%s: %s", path, strerror(errno));
-        return NULL;
-    }
-    struct trace_reader *reader = trace_reader_open(descriptor, error);
-    if (!reader) error_prefix(error, "%s", path);
+    bool is_standard = !strcmp(path, "-");
+    int descriptor = is_standard ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
+    struct trace_reader *reader = NULL;
+    if (descriptor >= 0)
+        reader = input_open_descriptor(descriptor, progress, error);
+    else
+        error_set(error, "%s%s", strerror(errno), errno == ENOENT ? "; name " ACCEPTED : "");
+    if (descriptor >= 0 && !is_standard) close(descriptor);
+    if (!reader) error_prefix(error, "%s", is_standard ? "standard input" : path);
     return reader;
 }

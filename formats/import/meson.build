@@ -1,1 +1,1 @@
-formats_sources += files('input.c')
+formats_sources += files('input.c', 'source.c')
