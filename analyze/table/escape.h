@@ -1,0 +1,17 @@
+/* Any bytes as inert text in each output format. All append valid UTF-8 with no control characters. */
+#pragma once
+
+#include "formats/base/buffer.h"
+
+/* In double quotes, for JSON and YAML alike. A byte that is not UTF-8 becomes U+FFFD. */
+void escape_quoted(struct buffer *buffer, const char *text);
+/* A key of a YAML mapping: bare where that reads back as the same string. */
+void escape_yaml_key(struct buffer *buffer, const char *text);
+/* A finite number, in the fewest digits that JSON and YAML read back as the same float. */
+void escape_number(struct buffer *buffer, double number);
+/* One field. What a spreadsheet would run as a formula gets an apostrophe before it. */
+void escape_csv(struct buffer *buffer, const char *text);
+
+/* These two take safe text (see formats/cli/display.h), for a paragraph or a table's cell. */
+void escape_markdown(struct buffer *buffer, const char *text);
+void escape_rst(struct buffer *buffer, const char *text);
