@@ -14,6 +14,8 @@ enum { INDEX_BYTES = 256 << 10 }; /* written in pieces, so that memory stays fla
 
 struct chunk_writer {
     int descriptor;
+    chunk_sink *sink;
+    void *owner;
     ZSTD_CCtx *compressor;
     uint64_t size, last_index;
     struct buffer stored, framed, index;
@@ -23,19 +25,22 @@ struct chunk_writer {
 
 static void write_framed(struct chunk_writer *writer) {
     if (writer->failed) return;
-    if (file_write_all(writer->descriptor, writer->framed.bytes, writer->framed.size)) {
+    if (writer->sink ? writer->sink(writer->owner, writer->framed.bytes, writer->framed.size)
+                     : file_write_all(writer->descriptor, writer->framed.bytes, writer->framed.size)) {
         writer->size += writer->framed.size;
         return;
     }
     writer->failed = true;
     error_set(&writer->failure, "cannot write the trace: %s", strerror(errno));
     /* Where this fails too, readers still stop at the torn chunk. */
-    if (ftruncate(writer->descriptor, (off_t)writer->size)) return;
+    if (writer->sink || ftruncate(writer->descriptor, (off_t)writer->size)) return;
 }
 
-struct chunk_writer *chunk_writer_create(int descriptor, int level) {
+struct chunk_writer *chunk_writer_create(int descriptor, int level, chunk_sink *sink, void *owner) {
     struct chunk_writer *writer = memory_zeroed(1, sizeof *writer);
     writer->descriptor = descriptor;
+    writer->sink = sink;
+    writer->owner = owner;
     writer->compressor = ZSTD_createCCtx();
     if (!writer->compressor) {
         writer->failed = true;

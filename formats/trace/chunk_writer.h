@@ -4,8 +4,11 @@
 #include "formats/base/error.h"
 #include "formats/trace/chunk.h"
 
-/* Writes the header. The caller keeps the descriptor, which may be a pipe. */
-struct chunk_writer *chunk_writer_create(int descriptor, int level);
+/* Takes each whole chunk in place of the descriptor. Returns false, with errno set, if it cannot. */
+typedef bool chunk_sink(void *owner, const void *bytes, size_t size);
+
+/* Writes the header. The caller keeps the descriptor, which may be a pipe. `sink` may be NULL. */
+struct chunk_writer *chunk_writer_create(int descriptor, int level, chunk_sink *sink, void *owner);
 /* Writes the index and the trailer. Returns false if any write ever failed. */
 bool chunk_writer_close(struct chunk_writer *writer, struct error *error);
 

@@ -1,8 +1,9 @@
 #include "formats/trace/writer.h"
 
 #include "formats/base/limits.h"
+#include "formats/base/text.h"
+#include "formats/event/facts.h"
 #include "formats/state/keyframe.h"
-#include "formats/trace/chunk_writer.h"
 #include "formats/trace/columns.h"
 #include "formats/trace/definitions.h"
 
@@ -35,12 +36,14 @@ struct trace_stream {
     struct chunk_totals totals[DEVICE_COUNT];
     struct buffer record_bytes;
     uint64_t last_keyframe;
+    bool stopped;
 };
 
 struct trace_writer *trace_writer_create(int descriptor, const struct trace_writer_options *options) {
     struct trace_writer *writer = memory_zeroed(1, sizeof *writer);
     if (options) writer->options = *options;
-    writer->chunks = chunk_writer_create(descriptor, writer->options.level ? writer->options.level : DEFAULT_LEVEL);
+    writer->chunks = chunk_writer_create(descriptor, writer->options.level ? writer->options.level : DEFAULT_LEVEL,
+                                         writer->options.write, writer->options.owner);
     return writer;
 }
 
@@ -203,14 +206,22 @@ static void improve_rule(struct tracker *tracker, uint32_t flags) {
         tracker->rule = ITERATE_BY_STEPS;
 }
 
+static void stop_at_limit(struct trace_stream *stream) {
+    char *sentence = text_format("Recording stopped early: %s.", stream->writer->failure.message);
+    catalog_set_fact(&stream->catalog, FACT_INEXACT_PREFIX "limit", sentence);
+    free(sentence);
+    stream->stopped = true;
+    stream->writer->failed = !stream->writer->options.outlasts_limits;
+}
+
 void trace_stream_event(struct trace_stream *stream, const struct event *event) {
     struct trace_writer *writer = stream->writer;
-    if (writer->failed) return;
+    if (writer->failed || stream->stopped) return;
     if (!stream->events.count) open_events(stream, event->time);
     uint32_t flag = chunk_flag_of(event);
     improve_rule(stream->tracker, flag);
     if (!tracker_apply(stream->tracker, event, &writer->failure)) {
-        writer->failed = true;
+        stop_at_limit(stream);
         return;
     }
     column_encoder_add(stream->encoder, event);

@@ -9,10 +9,14 @@
 #include "formats/event/catalog.h"
 #include "formats/event/record.h"
 #include "formats/state/tracker.h"
+#include "formats/trace/chunk_writer.h"
 
 struct trace_writer_options {
     int level;                /* zstd's; 0 for the default */
     uint64_t keyframe_events; /* 0 for the default, which grows with the live set */
+    chunk_sink *write;        /* or NULL, for the descriptor */
+    void *owner;
+    bool outlasts_limits; /* a process that passes a limit is recorded no further, and says so; the rest go on */
 };
 
 /* The caller keeps the descriptor. `options` may be NULL. */
