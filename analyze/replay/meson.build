@@ -1,1 +1,11 @@
-analyze_sources += files()
+analyze_sources += files(
+  'groups.c',
+  'holding.c',
+  'lookahead.c',
+  'positions.c',
+  'replay.c',
+  'run.c',
+  'stacks.c',
+  'survey.c',
+  'tree.c',
+)

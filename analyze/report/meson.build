@@ -1,1 +1,7 @@
-analyze_sources += files()
+analyze_sources += files(
+  'phrases.c',
+  'report.c',
+  'request.c',
+  'scopes.c',
+  'warnings.c',
+)

@@ -1,0 +1,54 @@
+/* One or more trace files, read as one run of processes. */
+#pragma once
+
+#include "analyze/replay/tree.h"
+#include "formats/base/progress.h"
+#include "formats/trace/reader.h"
+
+#include <pthread.h>
+
+struct process {
+    struct run *run;
+    const struct trace_process *trace;
+    const struct catalog *catalog;
+    const char *path; /* of its file */
+    const char *host; /* NULL if unknown */
+    int rank, attempt;
+    struct tree tree;
+    uint8_t *file_kinds; /* for stacks.h */
+
+    struct survey *survey; /* use survey_of() */
+    pthread_mutex_t survey_lock;
+};
+
+struct run_file {
+    char *path;
+    struct trace_reader *reader;
+};
+
+struct run {
+    ARRAY(struct run_file) files;
+    ARRAY(struct process *) processes; /* those that train, by rank and then attempt */
+    ARRAY(struct process *) helpers;   /* launchers, DataLoader workers and the like */
+    struct progress *progress;         /* surveys add their events to it, and stop when it is cancelled; or NULL */
+};
+
+/* Reads only descriptors and catalogs, so it is quick for a trace of any length; other formats are imported here.
+ * It succeeds on a trace with no processes. `progress` may be NULL, and else must outlive the run. */
+struct run *run_open(const char *const *paths, size_t count, struct progress *progress, struct error *error);
+void run_close(struct run *run);
+/* Takes in what has been written since, and returns whether there was any. If so, every process is replaced.
+ * No replay may be open. */
+bool run_refresh(struct run *run);
+
+bool process_uses(const struct process *process, unsigned device);
+/* The highest allocated total that the descriptors state, with no replay. */
+uint64_t process_stated_peak(const struct process *process, unsigned device);
+/* The accelerator with the highest peak, or the CPU where there is none. */
+unsigned process_main_device(const struct process *process);
+/* A fact such as FACT_DEVICE_CAPACITY, or NULL. */
+const char *process_device_fact(const struct process *process, unsigned device, const char *suffix);
+/* 0 if unknown. */
+uint64_t process_capacity(const struct process *process, unsigned device);
+/* "exit N", "signal N" or "unknown". */
+const char *process_ended(const struct process *process);

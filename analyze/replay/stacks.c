@@ -1,0 +1,121 @@
+#include "analyze/replay/stacks.h"
+
+#include "formats/base/limits.h"
+#include "formats/base/text.h"
+#include "formats/event/facts.h"
+
+static const char *const package_folders[] = {"site-packages", "dist-packages"};
+
+static bool contains_any(const char *text, const char *const *parts, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (strstr(text, parts[i])) return true;
+    return false;
+}
+
+static bool is_under_any(const char *path, const char *folders) {
+    for (size_t length; folders && *folders; folders += length + (folders[length] != 0)) {
+        length = strcspn(folders, "\n");
+        if (length > 1 && !strncmp(path, folders, length) && path[length] == '/') return true;
+    }
+    return false;
+}
+
+static enum file_kind classify(const char *name, const char *library_paths) {
+    static const char *const native_ends[] = {".cpp", ".cc", ".c", ".h",  ".hpp", ".cu",
+                                              ".cuh", ".S",  ".o", ".so", "??"};
+    static const char *const torch_parts[] = {
+        "-packages/torch/", "/torch/nn/",   "/torch/_",       "/torch/autograd/",    "/torch/optim/",
+        "/torch/utils/",    "/torch/cuda/", "/torch/amp/",    "/torch/distributed/", "torchinductor_",
+        "<eval_with_key",   "<frozen ",     "/contextlib.py", "-packages/memcap/"};
+    static const char *const library_parts[] = {"site-packages/", "dist-packages/", "/lib/python3", "/Lib/"};
+    for (size_t i = 0; i < COUNT_OF(native_ends); i++)
+        if (!*name || text_ends_with(name, native_ends[i])) return FILE_NATIVE;
+
+    char *path = text_format("/%s", name); /* profiler traces give paths from the package on */
+    for (char *letter = path; (letter = strchr(letter, '\\'));) *letter = '/';
+    enum file_kind kind = FILE_USER;
+    if (contains_any(path, torch_parts, COUNT_OF(torch_parts)))
+        kind = FILE_TORCH;
+    else if (contains_any(path, library_parts, COUNT_OF(library_parts)) || is_under_any(name, library_paths))
+        kind = FILE_LIBRARY;
+    free(path);
+    return kind;
+}
+
+uint8_t *stacks_classify_files(const struct catalog *catalog) {
+    uint8_t *kinds = memory_zeroed(catalog->strings.count, 1), *seen = memory_zeroed(catalog->strings.count, 1);
+    const char *library_paths = catalog_fact(catalog, FACT_LIBRARY_PATHS);
+    array_each (frame, &catalog->frames) {
+        if (frame->file >= catalog->strings.count || seen[frame->file]) continue;
+        seen[frame->file] = 1;
+        kinds[frame->file] = (uint8_t)classify(catalog_string(catalog, frame->file), library_paths);
+    }
+    free(seen);
+    return kinds;
+}
+
+enum file_kind stack_frame_kind(const struct process *process, uint32_t frame) {
+    uint32_t file = catalog_frame(process->catalog, frame)->file;
+    return file < process->catalog->strings.count ? (enum file_kind)process->file_kinds[file] : FILE_NATIVE;
+}
+
+struct source_line stack_frame_line(const struct process *process, uint32_t frame) {
+    if (!frame) return (struct source_line){0};
+    const struct frame *found = catalog_frame(process->catalog, frame);
+    return (struct source_line){catalog_string(process->catalog, found->file),
+                                catalog_string(process->catalog, found->function), found->line};
+}
+
+static uint32_t innermost_of(const struct process *process, uint32_t stack, enum file_kind enough) {
+    uint32_t best = stack;
+    for (unsigned depth = 0; stack && depth < LIMIT_STACK_DEPTH; depth++) {
+        enum file_kind kind = stack_frame_kind(process, stack);
+        if (kind >= enough) return stack;
+        if (kind > stack_frame_kind(process, best)) best = stack;
+        stack = catalog_frame(process->catalog, stack)->caller;
+    }
+    return best;
+}
+
+uint32_t stack_user_frame(const struct process *process, uint32_t stack) {
+    return innermost_of(process, stack, FILE_USER);
+}
+
+uint32_t stack_code_frame(const struct process *process, uint32_t stack) {
+    return innermost_of(process, stack, FILE_LIBRARY);
+}
+
+uint64_t stack_line_key(const struct process *process, uint32_t frame) {
+    if (!frame) return 0;
+    struct source_line line = stack_frame_line(process, frame);
+    uint64_t parts[] = {map_hash(line.file, strlen(line.file)), map_hash(line.function, strlen(line.function)),
+                        line.line};
+    return map_hash(parts, sizeof parts);
+}
+
+const char *stack_short_path(const struct process *process, const char *path) {
+    for (size_t i = 0; i < COUNT_OF(package_folders); i++) {
+        const char *folder = strstr(path, package_folders[i]);
+        if (folder && folder[strlen(package_folders[i])]) return folder + strlen(package_folders[i]) + 1;
+    }
+    const char *directory = catalog_fact(process->catalog, FACT_DIRECTORY);
+    if (directory && text_starts_with(path, directory) && path[strlen(directory)] == '/')
+        return path + strlen(directory) + 1;
+    return path;
+}
+
+char *stack_frame_text(const struct process *process, uint32_t frame) {
+    if (!frame) return memory_string("(no stack)");
+    struct source_line line = stack_frame_line(process, frame);
+    return text_format("%s:%u in %s", stack_short_path(process, line.file), line.line, line.function);
+}
+
+char *stack_text(const struct process *process, uint32_t stack) {
+    struct buffer text = {0};
+    for (unsigned depth = 0; stack && depth < LIMIT_STACK_DEPTH; depth++) {
+        struct source_line line = stack_frame_line(process, stack);
+        buffer_print(&text, "%s%s:%u in %s", depth ? "\n" : "", line.file, line.line, line.function);
+        stack = catalog_frame(process->catalog, stack)->caller;
+    }
+    return buffer_text(&text);
+}

@@ -1,0 +1,108 @@
+#include "analyze/report/phrases.h"
+
+#include "analyze/replay/stacks.h"
+#include "formats/base/text.h"
+#include "formats/event/facts.h"
+
+#include <signal.h>
+
+static void add(struct phrase *phrase, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+static void add(struct phrase *phrase, const char *format, ...) {
+    size_t length = strlen(phrase->text);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(phrase->text + length, sizeof phrase->text - length, format, arguments);
+    va_end(arguments);
+}
+
+static const char *doing(const struct context *context) {
+    if (context->recomputing) return "recomputation";
+    if (context->evaluating) return "evaluation forward";
+    if (context->phase == PHASE_OTHER) return "outside any pass";
+    return context->phase == PHASE_OPTIMIZER ? "optimizer step" : phase_name((enum phase)context->phase);
+}
+
+struct phrase phrase_instant(const struct process *process, const struct instant *instant) {
+    struct phrase phrase = {""};
+    const struct context *context = &instant->context;
+    if (context->iteration)
+        add(&phrase, "iteration %u", context->iteration);
+    else
+        add(&phrase, "set-up");
+    if (context->phase != PHASE_SETUP) add(&phrase, ", %s", doing(context));
+    if (instant->node)
+        add(&phrase, " %s %s", context->phase == PHASE_OPTIMIZER ? "in" : "of", node_name(process, instant->node));
+    return phrase;
+}
+
+struct phrase phrase_line(const struct process *process, uint32_t stack) {
+    struct phrase phrase = {""};
+    char *text = stack_frame_text(process, stack_user_frame(process, stack));
+    add(&phrase, "%s", text);
+    free(text);
+    return phrase;
+}
+
+static const char *signal_name(int64_t number) {
+    static const char *const names[] = {
+        [SIGHUP] = "SIGHUP",   [SIGINT] = "SIGINT",   [SIGQUIT] = "SIGQUIT", [SIGILL] = "SIGILL",
+        [SIGABRT] = "SIGABRT", [SIGBUS] = "SIGBUS",   [SIGFPE] = "SIGFPE",   [SIGKILL] = "SIGKILL",
+        [SIGUSR1] = "SIGUSR1", [SIGSEGV] = "SIGSEGV", [SIGUSR2] = "SIGUSR2", [SIGPIPE] = "SIGPIPE",
+        [SIGALRM] = "SIGALRM", [SIGTERM] = "SIGTERM", [SIGXCPU] = "SIGXCPU"};
+    return number >= 0 && number < (int64_t)COUNT_OF(names) ? names[number] : NULL;
+}
+
+struct phrase phrase_ending(const struct process *process) {
+    struct phrase phrase = {""};
+    const char *ended = process_ended(process), *exception = catalog_fact(process->catalog, FACT_EXCEPTION);
+    int64_t number;
+    if (text_starts_with(ended, "signal ") && text_to_integer(ended + 7, &number)) {
+        add(&phrase, "was killed by %s", ended);
+        if (signal_name(number)) add(&phrase, " (%s)", signal_name(number));
+        return phrase;
+    }
+    if (text_starts_with(ended, "exit "))
+        add(&phrase, "exited with status %s", ended + 5);
+    else
+        add(&phrase, exception ? "raised an exception" : "has no recorded end");
+    if (exception) add(&phrase, " (%s)", exception);
+    return phrase;
+}
+
+struct phrase phrase_numbers(const int *numbers, size_t count) {
+    struct phrase phrase = {""};
+    for (size_t first = 0, last; first < count; first = last + 1) {
+        if (strlen(phrase.text) > 120) {
+            add(&phrase, " and %zu more", count - first);
+            break;
+        }
+        for (last = first; last + 1 < count && numbers[last + 1] <= numbers[last] + 1;) last++;
+        add(&phrase, "%s%d", first ? ", " : "", numbers[first]);
+        if (numbers[last] > numbers[first]) add(&phrase, "-%d", numbers[last]);
+    }
+    return phrase;
+}
+
+struct phrase phrase_traces(const struct request *request) {
+    struct phrase phrase = {""};
+    const char *path = request->path_count == 1 ? request->paths[0] : "";
+    if (!*path || !strcmp(path, "-") || strchr(path, '\''))
+        add(&phrase, "TRACE%s", request->path_count > 1 ? "..." : "");
+    else
+        add(&phrase, strpbrk(path, " \t\"$&*()<>?;|\\`!#") ? "'%s'" : "%s", path);
+    return phrase;
+}
+
+const char *node_name(const struct process *process, uint32_t node) {
+    return node ? process->tree.nodes.items[node].name : NULL;
+}
+
+bool category_applies(const struct process *process, enum category category) {
+    return category < CATEGORY_UNSHARDED_PARAMETER || process->trace->flags & CHUNK_HAS_FSDP;
+}
+
+void row_categories(struct row *row, const uint64_t *categories) {
+    for (enum category category = 0; category < CATEGORY_COUNT; category++)
+        row_integer(row, (int64_t)categories[category]);
+}

@@ -1,0 +1,47 @@
+#include "analyze/report/report.h"
+
+#include "analyze/report_list.h"
+
+#define REPORT(name) extern const struct report name##_report;
+ALL_REPORTS
+#undef REPORT
+
+#define REPORT(name) &name##_report,
+const struct report *const reports[] = {ALL_REPORTS NULL};
+
+const struct report *report_find(const char *name) {
+    const struct report *const *report = reports;
+    while (*report && strcmp((*report)->name, name) != 0) report++;
+    return *report;
+}
+
+static bool build_scopes(const struct report *report, const struct request *request, struct document *document,
+                         struct error *error) {
+    struct scopes scopes;
+    struct document folded = {0}; /* its sentences belong after the answer */
+    bool built = request_scopes(request, report->every_rank ? NULL : &folded, &scopes, error);
+    for (size_t i = 0; built && i < scopes.count; i++)
+        built = report->build_scope(request, &scopes.items[i], document, error);
+    array_each (item, &folded.items) document_say(document, NULL, item->kind, "%s", item->text);
+    document_clear(&folded);
+    scopes_clear(&scopes);
+    return built;
+}
+
+static void add_warnings(const struct report *report, const struct request *request, struct document *document) {
+    struct process_list list;
+    if (!request->run || !request_processes(request, &list, NULL)) return;
+    array_each (process, &list) report_warn(*process, !report->quick && (*process)->survey, document);
+    array_clear(&list);
+}
+
+bool report_run(const struct report *report, const struct request *request, struct document *document,
+                struct error *error) {
+    /* Data formats keep the report's own order of tables, whichever was filled first. */
+    for (size_t i = 0; i < report->table_count && !format_is_for_people(request->render.format); i++)
+        document_table(document, report->tables[i]);
+    if (report->build_scope && request->run && !build_scopes(report, request, document, error)) return false;
+    if (report->build && !report->build(request, document, error)) return false;
+    add_warnings(report, request, document);
+    return true;
+}

@@ -1,0 +1,104 @@
+/* A report turns a request into a document. memreport prints that, and memview draws it. */
+#pragma once
+
+#include "analyze/replay/survey.h"
+#include "analyze/table/render.h"
+#include "formats/cli/arguments.h"
+
+enum { ANY = -1, DEPTH_ALL = 1 << 20 };
+
+struct request {
+    struct run *run; /* NULL where no trace was given, or the report opens its own */
+    const char *const *paths;
+    size_t path_count;
+    struct progress *progress; /* for long work of the report's own; or NULL */
+
+    unsigned depth;
+    const char *root;                        /* or NULL */
+    int rank, attempt, device;               /* or ANY */
+    int64_t first_iteration, last_iteration; /* --iteration N or N-M; or ANY */
+    struct range range;                      /* for callers that know positions; an iteration overrides it */
+    struct render_options render;
+    const char *output;                /* -o, or NULL */
+    const struct arguments *arguments; /* for the report's own options; or NULL */
+};
+
+/* One device of one process, under the request's filters. */
+struct scope {
+    const struct process *process;
+    unsigned device;
+    struct origin origin;
+    uint32_t root;                      /* NODE_NONE for everything */
+    struct range range;                 /* the whole run, or the chosen iterations */
+    const struct survey *survey;        /* of that range */
+    const struct device_survey *levels; /* the survey's, for this device */
+    struct survey *own_survey;
+};
+
+struct report {
+    const char *name, *about;
+    const char *usage;       /* NULL for "TRACE... [OPTION...]" */
+    const char *description; /* more help, or NULL; the columns' own is added to it */
+    const struct option_spec *options;
+    size_t option_count;
+    const struct table_spec *const *tables; /* all that it can fill; data formats give them even when empty */
+    size_t table_count;
+
+    /* One or both. `build_scope` runs for each scope first, and `build` once after. */
+    bool (*build_scope)(const struct request *request, const struct scope *scope, struct document *document,
+                        struct error *error);
+    bool (*build)(const struct request *request, struct document *document, struct error *error);
+
+    bool every_rank;     /* people see all ranks, even those that are alike */
+    bool trace_optional; /* it may be asked with no trace */
+    bool opens_traces;   /* it opens `paths` itself, as separate runs */
+    bool writes_output;  /* -o names the file that it makes, and the document goes to standard output */
+    bool quick;          /* it replays only parts, so its warnings must not need a survey */
+};
+
+/* All of them, in the order of the help, ended by NULL. */
+extern const struct report *const reports[];
+const struct report *report_find(const char *name);
+/* Builds it, and adds the warnings that every report owes: damage, lost events, and what was inferred. */
+bool report_run(const struct report *report, const struct request *request, struct document *document,
+                struct error *error);
+
+/* The defaults: everything, at depth 2, as a table in MiB. */
+struct request request_default(struct run *run);
+/* --depth, --units, --rank and the rest, which memview shares; then those that only memreport has. */
+extern const struct option_spec request_options[];
+extern const size_t request_filter_count, request_option_count;
+/* Fills in the request from the options. Where they are silent, the trace's own configuration speaks. */
+bool request_read(struct request *request, const struct arguments *arguments, struct error *error);
+/* In the request's unit, for a sentence. */
+struct size_text request_size(const struct request *request, uint64_t bytes);
+
+struct process_list {
+    struct process **items;
+    size_t count, capacity;
+};
+
+struct scopes {
+    struct scope *items;
+    size_t count, capacity;
+};
+
+/* The processes that the filters allow, by rank; release with array_clear(). The error says what there is. */
+bool request_processes(const struct request *request, struct process_list *list, struct error *error);
+/* Their devices, surveyed on all cores. People get the accelerators of the worst rank first. Given `folded`, they get
+ * only one of each set of ranks that are alike, and a sentence there says so. */
+bool request_scopes(const struct request *request, struct document *folded, struct scopes *scopes, struct error *error);
+void scopes_clear(struct scopes *scopes);
+/* One scope, whatever the request's rank and device. Release it with scope_clear(). */
+bool scope_make(const struct request *request, const struct process *process, unsigned device, struct scope *scope,
+                struct error *error);
+void scope_clear(struct scope *scope);
+/* `device` may be ANY, for a row about the whole process. */
+struct origin process_origin(const struct process *process, int device);
+
+/* Whether nothing casts doubt on the device's totals. */
+bool scope_is_exact(const struct scope *scope);
+/* The warnings that report_run() adds, for a report that opens its own runs. */
+void report_warn(const struct process *process, bool surveyed, struct document *document);
+/* The position that "peak", "end", "oom", a time in seconds or "#POSITION" names. NULL is the peak. */
+bool scope_position(const struct scope *scope, const char *at, uint64_t *position, struct error *error);

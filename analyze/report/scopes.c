@@ -1,0 +1,226 @@
+/* Which processes and devices a request is about, and in what order people see them. */
+#include "analyze/report/phrases.h"
+
+#include "formats/base/text.h"
+#include "formats/event/facts.h"
+
+#include <math.h>
+
+enum { ALIKE_PERCENT = 2, MOST_UNFOLDED = 4 };
+
+struct origin process_origin(const struct process *process, int device) {
+    return (struct origin){process->host, process->rank, process->attempt, device};
+}
+
+static bool no_such_process(const struct request *request, struct error *error) {
+    ARRAY(int) ranks = {0}, attempts = {0};
+    array_each (process, &request->run->processes) {
+        *array_push(&ranks) = (*process)->rank;
+        if (request->rank == ANY ? (*process)->rank == ranks.items[0] : (*process)->rank == request->rank)
+            *array_push(&attempts) = (*process)->attempt;
+    }
+    if (!ranks.count)
+        error_set(error, "%s: holds no process that used PyTorch", request->run->files.items[0].path);
+    else if (!attempts.count)
+        error_set(error, "no rank %d; the trace has rank%s %s", request->rank, text_plural(ranks.count),
+                  phrase_numbers(ranks.items, ranks.count).text);
+    else
+        error_set(error, "no attempt %d; the trace has attempt%s %s", request->attempt, text_plural(attempts.count),
+                  phrase_numbers(attempts.items, attempts.count).text);
+    array_clear(&ranks);
+    array_clear(&attempts);
+    return false;
+}
+
+bool request_processes(const struct request *request, struct process_list *list, struct error *error) {
+    *list = (struct process_list){0};
+    array_each (process, &request->run->processes) {
+        if ((request->rank == ANY || (*process)->rank == request->rank) &&
+            (request->attempt == ANY || (*process)->attempt == request->attempt))
+            *array_push(list) = *process;
+    }
+    return list->count || no_such_process(request, error);
+}
+
+bool scope_make(const struct request *request, const struct process *process, unsigned device, struct scope *scope,
+                struct error *error) {
+    *scope = (struct scope){process, device, process_origin(process, (int)device), .range = request->range};
+    if (!process_uses(process, device))
+        return error_set(error, "rank %d never used %s", process->rank, device_name(device));
+    if (request->root && *request->root && !tree_find(&process->tree, request->root, &scope->root, error)) return false;
+    if (request->first_iteration != ANY &&
+        !survey_iteration_range(process, (uint32_t)request->first_iteration, (uint32_t)request->last_iteration,
+                                &scope->range, error))
+        return false;
+    if (scope->range.first || scope->range.last != POSITION_END)
+        scope->own_survey = survey_create(process, scope->range);
+    scope->survey = scope->own_survey ? scope->own_survey : survey_of(process);
+    scope->levels = scope->survey->devices[device];
+    if (!scope->survey->stopped) return true;
+    error_set(error, "%s: %s", process->path, scope->survey->why_stopped.message);
+    scope_clear(scope);
+    return false;
+}
+
+void scope_clear(struct scope *scope) {
+    survey_destroy(scope->own_survey);
+    scope->survey = scope->own_survey = NULL;
+}
+
+void scopes_clear(struct scopes *scopes) {
+    array_each (scope, scopes) scope_clear(scope);
+    array_clear(scopes);
+}
+
+static uint64_t main_peak(const struct process *process) {
+    return process_stated_peak(process, process_main_device(process));
+}
+
+static bool ran_out(const struct process *process) { return process->trace->flags & CHUNK_HAS_OUT_OF_MEMORY; }
+
+static int worst_first(const void *first, const void *second) {
+    const struct process *a = *(struct process *const *)first, *b = *(struct process *const *)second;
+    if (ran_out(a) != ran_out(b)) return COMPARE(ran_out(b), ran_out(a));
+    if (main_peak(a) != main_peak(b)) return COMPARE(main_peak(b), main_peak(a));
+    return a->rank != b->rank ? COMPARE(a->rank, b->rank) : COMPARE(b->attempt, a->attempt);
+}
+
+static bool is_like(const struct process *worse, const struct process *process) {
+    return main_peak(worse) - main_peak(process) <= main_peak(worse) / 100 * ALIKE_PERCENT &&
+           ran_out(worse) == ran_out(process) && worse->attempt == process->attempt &&
+           worse->tree.nodes.count == process->tree.nodes.count &&
+           !strcmp(process_ended(worse), process_ended(process));
+}
+
+static int by_value(const void *a, const void *b) { return COMPARE(*(const int *)a, *(const int *)b); }
+
+/* Takes out of the list, and names, those from `from` on that are like `model`, or all of them if that is NULL. */
+static void fold_into(const struct process *model, struct process_list *list, size_t from, struct document *document) {
+    ARRAY(int) ranks = {0};
+    size_t kept = from;
+    for (size_t i = from; i < list->count; i++) {
+        if (!model || is_like(model, list->items[i]))
+            *array_push(&ranks) = list->items[i]->rank;
+        else
+            list->items[kept++] = list->items[i];
+    }
+    list->count = kept;
+    if (!ranks.count) return;
+    array_sort(&ranks, by_value);
+    struct phrase which = phrase_numbers(ranks.items, ranks.count);
+    if (model)
+        document_say(document, NULL, SENTENCE_NOTE,
+                     "Like rank %d, with a peak within %d%%: rank%s %s. Show one with --rank.", model->rank,
+                     ALIKE_PERCENT, text_plural(ranks.count), which.text);
+    else
+        document_say(document, NULL, SENTENCE_NOTE,
+                     "Left out, with lower peaks: rank%s %s. `memreport ranks` compares all.", text_plural(ranks.count),
+                     which.text);
+    array_clear(&ranks);
+}
+
+static void fold(struct process_list *list, struct document *document) {
+    for (size_t i = 0; i < MINIMUM(list->count, MOST_UNFOLDED); i++) fold_into(list->items[i], list, i + 1, document);
+    if (list->count > MOST_UNFOLDED) fold_into(NULL, list, MOST_UNFOLDED, document);
+}
+
+static bool wants_device(const struct request *request, const struct process *process, unsigned device) {
+    if (!process_uses(process, device)) return false;
+    if (request->device != ANY) return (int)device == request->device;
+    bool holds_all = request->render.format == FORMAT_JSON || request->render.format == FORMAT_YAML;
+    return holds_all || device != DEVICE_CPU || process_main_device(process) == DEVICE_CPU;
+}
+
+static bool no_such_device(const struct request *request, const struct process_list *list, struct error *error) {
+    struct buffer names = {0};
+    for (unsigned device = 0; device < DEVICE_COUNT; device++) {
+        bool used = false;
+        array_each (process, list) used |= process_uses(*process, device);
+        if (used) buffer_print(&names, "%s%s", names.size ? ", " : "", device_name(device));
+    }
+    if (names.size)
+        error_set(error, "no device %s; the trace has %s", device_name((unsigned)request->device), buffer_text(&names));
+    else
+        error_set(error, "%s: holds no memory events: no tensor was allocated while it was recorded",
+                  list->items[0]->path);
+    buffer_clear(&names);
+    return false;
+}
+
+static bool uses_a_wanted_device(const struct request *request, const struct process *process) {
+    for (unsigned device = 0; device < DEVICE_COUNT; device++)
+        if (wants_device(request, process, device)) return true;
+    return false;
+}
+
+/* A module or an iteration that only some ranks have, as in a pipeline, is no error. */
+static bool add_scopes(const struct request *request, const struct process *process, struct scopes *scopes,
+                       struct error *error) {
+    unsigned main_device = process_main_device(process);
+    for (unsigned turn = 0; turn <= DEVICE_COUNT; turn++) {
+        unsigned device = turn ? turn % DEVICE_COUNT : main_device; /* then the other accelerators, and the CPU last */
+        if ((turn && device == main_device) || !wants_device(request, process, device)) continue;
+        struct scope scope;
+        if (!scope_make(request, process, device, &scope, error)) return !survey_of(process)->stopped;
+        *array_push(scopes) = scope;
+    }
+    return true;
+}
+
+bool request_scopes(const struct request *request, struct document *folded, struct scopes *scopes,
+                    struct error *error) {
+    struct process_list all, list = {0};
+    *scopes = (struct scopes){0};
+    if (!request_processes(request, &all, error)) return false;
+    array_each (process, &all) {
+        if (uses_a_wanted_device(request, *process)) *array_push(&list) = *process;
+    }
+    bool sound = list.count || no_such_device(request, &all, error);
+    if (format_is_for_people(request->render.format)) {
+        array_sort(&list, worst_first);
+        if (folded && !request->render.unfold && !request->root) fold(&list, folded);
+    }
+    survey_prepare(list.items, list.count);
+    for (size_t i = 0; sound && i < list.count; i++) sound = add_scopes(request, list.items[i], scopes, error);
+    array_clear(&all);
+    array_clear(&list);
+    if (sound && scopes->count) return true;
+    scopes_clear(scopes);
+    return false;
+}
+
+static bool failure_position(const struct scope *scope, uint64_t *position, struct error *error) {
+    bool found = false;
+    array_each (failure, &scope->survey->failures) {
+        /* The other devices, such as the CPU in JSON, are shown as they were at that moment too. */
+        if (found && failure->event.device != scope->device) continue;
+        *position = failure->instant.position;
+        found = failure->event.device == scope->device;
+    }
+    return scope->survey->failures.count ||
+           error_set(error, "rank %d has no out-of-memory event; --at takes peak, end or a time", scope->process->rank);
+}
+
+bool scope_position(const struct scope *scope, const char *at, uint64_t *position, struct error *error) {
+    int64_t number;
+    *position = scope->levels->peak.position;
+    if (!at || !strcasecmp(at, "peak")) return true;
+    if (!strcasecmp(at, "oom")) return failure_position(scope, position, error);
+    if (!strcasecmp(at, "end")) {
+        *position = scope->range.last;
+        return true;
+    }
+    if (*at == '#' && text_to_integer(at + 1, &number) && number >= 0) {
+        *position = (uint64_t)number;
+        return true;
+    }
+    char *unit;
+    double seconds = strtod(at, &unit);
+    if (!strcmp(unit, "ms")) seconds /= 1000;
+    if (unit == at || !isfinite(seconds) || seconds < 0 || (*unit && strcmp(unit, "s") != 0 && strcmp(unit, "ms") != 0))
+        return error_set(error, "--at takes peak, end, oom or a time in seconds, such as 12.5, not '%s'", at);
+    if (catalog_fact(scope->process->catalog, FACT_NO_TIMES))
+        return error_set(error, "%s has no times; --at takes peak, end or oom", scope->process->path);
+    *position = process_position_at(scope->process, (uint64_t)llround(fmin(seconds * 1e6, 1e18)));
+    return true;
+}

@@ -1,0 +1,72 @@
+/* What casts doubt on a process's figures. */
+#include "analyze/report/report.h"
+
+#include "formats/base/text.h"
+#include "formats/event/facts.h"
+
+#include <inttypes.h>
+
+static bool has_inexact_fact(const struct catalog *catalog) {
+    array_each (fact, &catalog->facts) {
+        if (*fact->value && text_starts_with(fact->key, FACT_INEXACT_PREFIX)) return true;
+    }
+    return catalog_fact(catalog, FACT_PREDICTED);
+}
+
+/* A process whose end was recorded is whole, even in a file that stops short. */
+static bool stops_early(const struct process *process) {
+    struct trace_damage damage = trace_reader_damage(process->trace->reader);
+    return (damage.unfinished || damage.torn_bytes || damage.skipped_bytes) &&
+           !catalog_fact(process->catalog, FACT_ENDED);
+}
+
+bool scope_is_exact(const struct scope *scope) {
+    const struct process *process = scope->process;
+    return !survey_of(process)->lost_events && !scope->levels->disagreements && !stops_early(process) &&
+           !trace_reader_damage(process->trace->reader).skipped_bytes && !has_inexact_fact(process->catalog);
+}
+
+static void warn_of_damage(const struct process *process, struct document *document) {
+    struct trace_damage damage = trace_reader_damage(process->trace->reader);
+    if (damage.skipped_bytes || damage.bad_chunks || (damage.torn_bytes && !damage.unfinished))
+        document_say(document, NULL, SENTENCE_WARNING,
+                     "%s is damaged; what could be read is shown. `memreport repair` makes a clean copy.",
+                     process->path);
+    else if (damage.unfinished)
+        document_say(document, NULL, SENTENCE_WARNING,
+                     "%s ends early: it is still being written, was cut short, or memcap could not finish it. "
+                     "The figures cover what it holds.",
+                     process->path);
+}
+
+static void warn_of_survey(const struct process *process, struct document *document) {
+    const struct survey *survey = survey_of(process);
+    if (survey->lost_events)
+        document_say(document, NULL, SENTENCE_WARNING, "Rank %d lost %" PRIu64 " events, so its figures are inexact.",
+                     process->rank, survey->lost_events);
+    for (unsigned device = 0; device < DEVICE_COUNT; device++) {
+        const struct device_survey *levels = survey->devices[device];
+        if (!levels || !levels->disagreements) continue;
+        document_say(document, NULL, SENTENCE_WARNING,
+                     "On rank %d, %s, the replay differs from PyTorch's own total at %" PRIu64
+                     " event%s, by up to %s, so its figures are inexact.",
+                     process->rank, device_name(device), levels->disagreements, text_plural(levels->disagreements),
+                     size_text(levels->widest_disagreement, UNIT_AUTO).text);
+    }
+}
+
+void report_warn(const struct process *process, bool surveyed, struct document *document) {
+    if (surveyed) warn_of_survey(process, document);
+    warn_of_damage(process, document);
+    array_each (fact, &process->catalog->facts) {
+        if (!*fact->value) continue;
+        if (text_starts_with(fact->key, FACT_WARNING_PREFIX) || text_starts_with(fact->key, FACT_INEXACT_PREFIX))
+            document_say(document, NULL, SENTENCE_WARNING, "%s", fact->value);
+        else if (!strcmp(fact->key, FACT_INFERRED))
+            document_say(document, NULL, SENTENCE_NOTE, "%s", fact->value);
+        else if (!strcmp(fact->key, FACT_PREDICTED))
+            document_say(document, NULL, SENTENCE_WARNING, "Predicted, not recorded: %s.", fact->value);
+        else if (!strcmp(fact->key, FACT_STAND_IN))
+            document_say(document, NULL, SENTENCE_NOTE, "Recorded on the stand-in CUDA runtime, not on a GPU.");
+    }
+}
