@@ -1,1 +1,1 @@
-formats_sources += files()
+formats_sources += files('yaml.c', 'yaml_getters.c')
