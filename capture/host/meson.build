@@ -1,0 +1,1 @@
+capture_sources += files('census.c', 'machine.c', 'proc.c', 'sampler.c')

@@ -1,0 +1,258 @@
+#include "capture/host/sampler.h"
+
+#include "capture/host/census.h"
+#include "capture/ring/layout.h"
+
+#include <math.h>
+#include <pthread.h>
+
+enum { GLANCE_MICROSECONDS = 100000, HOST_FIELDS = 12 + MACHINE_FIELDS };
+
+static const double DANGER = 0.9;     /* of a limit */
+static const double NEWS_STEP = 0.01; /* in danger, growth by this much of the limit is worth a sample out of turn */
+
+struct watch {
+    pid_t pid;
+    struct cgroup cgroup;
+    int64_t limit;
+    double fullness; /* at its last sample */
+    bool is_sampled;
+};
+
+struct sampler {
+    struct sampler_options options;
+    uint64_t origin;
+    pthread_t thread;
+    bool is_running;
+    _Atomic bool sees_danger;
+    struct census census; /* the thread's own */
+
+    pthread_mutex_t lock; /* guards the rest, and is never held while a file is read */
+    pthread_cond_t changed;
+    ARRAY(struct watch) watches;
+    struct buffer records; /* each after its process's id */
+    uint64_t due;
+    bool should_stop;
+};
+
+struct sampler *sampler_create(struct sampler_options options, uint64_t origin) {
+    struct sampler *sampler = memory_zeroed(1, sizeof *sampler);
+    sampler->options = options;
+    sampler->origin = origin;
+    sampler->due = UINT64_MAX;
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&sampler->changed, &attributes);
+    pthread_mutex_init(&sampler->lock, NULL);
+    return sampler;
+}
+
+void sampler_destroy(struct sampler *sampler) {
+    sampler_stop(sampler);
+    census_clear(&sampler->census);
+    array_clear(&sampler->watches);
+    buffer_clear(&sampler->records);
+    free(sampler);
+}
+
+static struct record_field percent_field(const char *name, double percent) {
+    return (struct record_field){name, RECORD_NUMBER, .number = round(percent * 1000) / 1000};
+}
+
+static void put_record(struct buffer *out, pid_t pid, struct record record) {
+    buffer_put_number(out, (uint64_t)pid);
+    record_encode(&record, out);
+}
+
+static void put_worker(struct buffer *out, pid_t root, const struct member *worker, uint64_t time) {
+    const struct record_field fields[] = {
+        {"pid", .integer = worker->pid},
+        {"started", .integer = llround(worker->status.started * 1000)},
+        {"name", RECORD_TEXT, .text = worker->status.name},
+        percent_field("cpu_percent", worker->cpu_percent),
+        {"rss", .integer = worker->sizes.rss},
+        {"pss", .integer = worker->pss},
+        {"private", .integer = worker->private_bytes},
+    };
+    put_record(out, root, (struct record){"worker", time, 0, fields, COUNT_OF(fields) - (worker->is_fresh ? 0 : 2)});
+}
+
+static bool is_worker(const struct census *census, const struct member *member, pid_t root) {
+    return member->is_counted && census_descends_from(census, member, root);
+}
+
+static void put_host(struct buffer *out, const struct census *census, const struct member *own,
+                     const struct machine *machine, uint64_t time) {
+    int64_t count = 0, rss = 0, vms = 0, pss = own->pss;
+    double cpu = 0, to_percent = machine->host_total > 0 ? 100 / (double)machine->host_total : 0;
+    array_each (member, &census->members) {
+        if (!is_worker(census, member, own->pid)) continue;
+        count++;
+        cpu += member->cpu_percent;
+        rss += member->sizes.rss;
+        vms += member->sizes.vms;
+        pss = pss < 0 || member->pss < 0 ? -1 : pss + member->pss;
+    }
+    struct record_field fields[HOST_FIELDS] = {
+        percent_field("cpu_percent", own->cpu_percent),
+        percent_field("mem_percent", (double)own->sizes.rss * to_percent),
+        {"mem_rss", .integer = own->sizes.rss},
+        {"mem_vms", .integer = own->sizes.vms},
+        {"mem_shared", .integer = own->sizes.shared},
+        {"mem_rss_total", .integer = own->sizes.rss + rss},
+        {"mem_vms_total", .integer = own->sizes.vms + vms},
+        percent_field("child_cpu_percent", count ? cpu / (double)count : 0),
+        percent_field("child_mem_percent", count ? (double)rss * to_percent / (double)count : 0),
+        {"num_child_procs", .integer = count},
+    };
+    size_t used = 0;
+    while (fields[used].name) used++;
+    if (pss >= 0) fields[used++] = (struct record_field){"mem_pss_total", .integer = pss};
+    if (own->is_fresh) fields[used++] = (struct record_field){"mem_private", .integer = own->private_bytes};
+    used += machine_fields(machine, fields + used);
+    put_record(out, own->pid, (struct record){"host", time, 0, fields, used});
+}
+
+static bool wants_sample(const struct sampler *sampler, const struct watch *watch) {
+    return !sampler->options.only_once || !watch->is_sampled;
+}
+
+static void sample(struct sampler *sampler, struct watch *watches, size_t count, struct buffer *out) {
+    ARRAY(pid_t) roots = {0};
+    for (size_t i = 0; i < count; i++)
+        if (wants_sample(sampler, &watches[i])) *array_push(&roots) = watches[i].pid;
+    uint64_t time = ring_clock() - sampler->origin;
+    if (roots.count) census_take(&sampler->census, roots.items, roots.count);
+    array_clear(&roots);
+
+    for (struct watch *watch = watches; watch < watches + count; watch++) {
+        struct machine machine;
+        machine_read(&watch->cgroup, &machine);
+        watch->limit = machine.cgroup_limit;
+        watch->fullness = machine_fullness(&machine);
+        const struct member *own = census_find(&sampler->census, watch->pid);
+        if (!own || !wants_sample(sampler, watch)) continue;
+        watch->is_sampled = true;
+        put_host(out, &sampler->census, own, &machine, time);
+        array_each (member, &sampler->census.members) {
+            if (is_worker(&sampler->census, member, watch->pid)) put_worker(out, watch->pid, member, time);
+        }
+    }
+}
+
+/* Between samples: returns whether memory is nearly full, and has grown since the last one. */
+static bool glance(struct sampler *sampler, const struct watch *watches, size_t count) {
+    bool danger = false, news = false;
+    double fullness = 0;
+    for (const struct watch *watch = watches; watch < watches + count; watch++) {
+        if (watch == watches || strcmp(watch->cgroup.limited, watch[-1].cgroup.limited) != 0) {
+            fullness = cgroup_rough_fullness(&watch->cgroup, watch->limit);
+            if (fullness >= DANGER || watch->fullness >= DANGER) {
+                struct machine machine;
+                machine_read(&watch->cgroup, &machine);
+                fullness = machine_fullness(&machine);
+            }
+        }
+        danger |= fullness >= DANGER;
+        news |= fullness >= DANGER && fullness >= watch->fullness + NEWS_STEP;
+    }
+    sampler->sees_danger = danger;
+    return news;
+}
+
+static struct watch *find_watch(const struct sampler *sampler, pid_t pid) {
+    array_each (watch, &sampler->watches) {
+        if (watch->pid == pid) return watch;
+    }
+    return NULL;
+}
+
+/* Called with the lock, and works on a copy without it. */
+static void take_turn(struct sampler *sampler) {
+    size_t count = sampler->watches.count;
+    struct watch *watches = memory_copy(sampler->watches.items, count * sizeof *watches);
+    uint64_t now = ring_clock(), interval = (uint64_t)(sampler->options.interval * 1e6);
+    bool is_due = now >= sampler->due;
+    if (is_due) sampler->due = (now - sampler->due < interval / 2 ? sampler->due : now) + interval;
+    pthread_mutex_unlock(&sampler->lock);
+
+    struct buffer made = {0};
+    if (glance(sampler, watches, count) || is_due) sample(sampler, watches, count, &made);
+
+    pthread_mutex_lock(&sampler->lock);
+    for (size_t i = 0; i < count; i++) {
+        struct watch *watch = find_watch(sampler, watches[i].pid);
+        if (watch) *watch = watches[i];
+    }
+    buffer_append(&sampler->records, made.bytes, made.size);
+    buffer_clear(&made);
+    free(watches);
+}
+
+static void *run(void *context) {
+    struct sampler *sampler = context;
+    pthread_mutex_lock(&sampler->lock);
+    while (!sampler->should_stop) {
+        if (sampler->watches.count) take_turn(sampler);
+        uint64_t until = ring_clock() + GLANCE_MICROSECONDS;
+        if (sampler->watches.count) until = MINIMUM(until, sampler->due);
+        struct timespec deadline = {(time_t)(until / 1000000), (long)(until % 1000000 * 1000)};
+        if (!sampler->should_stop) pthread_cond_timedwait(&sampler->changed, &sampler->lock, &deadline);
+    }
+    pthread_mutex_unlock(&sampler->lock);
+    return NULL;
+}
+
+void sampler_start(struct sampler *sampler) {
+    sampler->should_stop = false;
+    sampler->is_running = !pthread_create(&sampler->thread, NULL, run, sampler);
+    if (sampler->is_running) pthread_setname_np(sampler->thread, "sampler");
+}
+
+void sampler_stop(struct sampler *sampler) {
+    if (!sampler->is_running) return;
+    pthread_mutex_lock(&sampler->lock);
+    sampler->should_stop = true;
+    pthread_cond_signal(&sampler->changed);
+    pthread_mutex_unlock(&sampler->lock);
+    pthread_join(sampler->thread, NULL);
+    sampler->is_running = false;
+}
+
+void sampler_watch(struct sampler *sampler, pid_t pid, const struct cgroup *cgroup, uint64_t delay) {
+    pthread_mutex_lock(&sampler->lock);
+    struct watch *watch = find_watch(sampler, pid);
+    *(watch ? watch : array_push(&sampler->watches)) = (struct watch){pid, *cgroup};
+    uint64_t wanted = ring_clock() + delay;
+    sampler->due = MINIMUM(sampler->due, wanted);
+    pthread_cond_signal(&sampler->changed);
+    pthread_mutex_unlock(&sampler->lock);
+}
+
+void sampler_forget(struct sampler *sampler, pid_t pid) {
+    pthread_mutex_lock(&sampler->lock);
+    struct watch *watch = find_watch(sampler, pid);
+    if (watch) array_remove(&sampler->watches, watch - sampler->watches.items, 1);
+    if (!sampler->watches.count) sampler->sees_danger = false;
+    pthread_mutex_unlock(&sampler->lock);
+}
+
+void sampler_collect(struct sampler *sampler, void (*visit)(pid_t pid, const struct record *record, void *context),
+                     void *context) {
+    pthread_mutex_lock(&sampler->lock);
+    struct buffer records = sampler->records;
+    sampler->records = (struct buffer){0};
+    pthread_mutex_unlock(&sampler->lock);
+
+    struct record_field fields[RECORD_MOST_FIELDS];
+    struct record record;
+    for (struct slice slice = slice_of(records.bytes, records.size); slice_left(&slice);) {
+        pid_t pid = (pid_t)slice_number(&slice);
+        if (!record_decode(&slice, &record, fields)) break;
+        visit(pid, &record, context);
+    }
+    buffer_clear(&records);
+}
+
+bool sampler_sees_danger(const struct sampler *sampler) { return sampler->sees_danger; }

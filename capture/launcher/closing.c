@@ -1,0 +1,98 @@
+#include "capture/launcher/closing.h"
+
+#include "capture/launcher/installation.h"
+#include "formats/base/text.h"
+#include "formats/cli/program.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+static const char *base_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+/* Which of -I, -E and -S is among the interpreter's own options, or 0. */
+static char isolating_option(char *const *python) {
+    for (char *const *word = python + 1; *word && **word == '-'; word++) {
+        if ((*word)[1] == '-') continue;
+        const char *stop = strpbrk(*word, "IEScmWX");
+        if (!stop) continue;
+        if (strchr("IES", *stop)) return *stop;
+        if (strchr("cm", *stop)) break;
+        if (!stop[1] && word[1]) word++;
+    }
+    return 0;
+}
+
+static bool is_one_of(const char *word, const char *const *names, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (!strcmp(base_name(word), names[i])) return true;
+    return false;
+}
+
+static char *why_nothing(char *const *words) {
+    static const char *const carriers[] = {"docker", "podman", "ssh",     "srun", "sbatch",
+                                           "qsub",   "bsub",   "kubectl", "sudo"};
+    for (char *const *word = words; *word; word++) {
+        char option = text_starts_with(base_name(*word), "python") ? isolating_option(word) : 0;
+        if (option)
+            return text_format("python -%c ignores %s, through which memcap gets in; leave -%c out, or call "
+                               "memcap.record() in the script",
+                               option, option == 'S' ? "sitecustomize" : "PYTHONPATH", option);
+        if (text_starts_with(*word, "PYTHONPATH="))
+            return memory_string("the command replaces PYTHONPATH, through which memcap gets in; set it before memcap");
+        if (!strcmp(base_name(*word), "memcap")) return memory_string("the command's own memcap took its processes");
+    }
+    if (is_one_of(words[0], carriers, COUNT_OF(carriers)))
+        return text_format(
+            "%s runs its command out of memcap's reach; put memcap after it: %s ... memcap -- python ...",
+            base_name(words[0]), base_name(words[0]));
+    if (text_starts_with(base_name(words[0]), "python")) return memory_string("the command never imported torch");
+    return memory_string("the command never imported torch; or its Python ran with -I, -E or -S, with PYTHONPATH "
+                         "replaced, or on another host");
+}
+
+static void run_report(struct session *session, const char *report, int output) {
+    const char *path = session->file.path;
+    char *program = installation_program("memreport"), *trace = text_format("%s%s", *path == '-' ? "./" : "", path);
+    char *words[] = {program, (char *)report, trace, NULL};
+    struct command command;
+    struct error error;
+    if (command_start(&command, words, &session->relay.inheritance, output, &error))
+        program_say("the trace is in %s, but: %s", path, error.message);
+    else
+        relay_wait(&session->relay, &command);
+    free(program);
+    free(trace);
+}
+
+static bool died_for_memory(const struct session *session) {
+    const struct recorder_outcome *outcome = &session->outcome;
+    int status = command_status(&session->command);
+    if (session->command.pid && !status) return false;
+    /* A shell reports a killed child as 137, which on an old kernel is all that we learn. */
+    return outcome->ran_out_of_memory || outcome->was_killed ||
+           (outcome->has_unknown_ending && status == EXIT_BY_SIGNAL + SIGKILL);
+}
+
+static void write_statistics(struct session *session) {
+    int nothing = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    run_report(session, "stats", session->options->quiet ? nothing : STDERR_FILENO);
+    close(nothing);
+}
+
+void closing_tell(struct session *session) {
+    const struct session_options *options = session->options;
+    if (!session->outcome.processes) {
+        if (!options->words || session->outcome.has_failed) return;
+        char *cause = why_nothing(options->words);
+        program_say("no allocations were recorded: %s", cause);
+        free(cause);
+        return;
+    }
+    if (!session->file.is_regular) return;
+    if (!options->quiet) run_report(session, "brief", STDERR_FILENO);
+    if (options->configuration) write_statistics(session);
+    if (!options->quiet && died_for_memory(session)) run_report(session, "oom", STDERR_FILENO);
+}
