@@ -15,3 +15,5 @@ analyze = declare_dependency(
   link_with: static_library('analyze', analyze_sources, dependencies: formats),
   dependencies: formats,
 )
+
+memreport = executable('memreport', 'memreport.c', dependencies: analyze, install: true)

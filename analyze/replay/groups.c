@@ -44,7 +44,10 @@ void groups_gather(struct groups *groups, const struct process *process, const s
         for (const struct share *share = holding->shares; share < holding->shares + holding->share_count; share++) {
             if (!tree_contains(&process->tree, root, share->node) || (!share->bytes && holding->share_count > 1))
                 continue;
-            uint64_t key = key_of(process, holding, share, frame, grouping), place = map_get(&places, key);
+            uint64_t key = key_of(process, holding, share, frame, grouping);
+            if (grouping == GROUP_BY_MODULE && groups->depth)
+                key = tree_ancestor(&process->tree, share->node, groups->depth);
+            uint64_t place = map_get(&places, key);
             if (!place) {
                 array_push(groups)->key = key;
                 map_put(&places, key, place = groups->count);
@@ -59,12 +62,14 @@ void groups_gather(struct groups *groups, const struct process *process, const s
     map_clear(&last_counted);
 }
 
-enum category group_main_category(const struct group *group) {
-    enum category largest = group->share.category;
+enum category category_largest(const uint64_t *categories) {
+    enum category largest = CATEGORY_OTHER;
     for (enum category category = 0; category < CATEGORY_COUNT; category++)
-        if (group->categories[category] > group->categories[largest]) largest = category;
+        if (categories[category] > categories[largest]) largest = category;
     return largest;
 }
+
+enum category group_main_category(const struct group *group) { return category_largest(group->categories); }
 
 struct ownership *ownership_gather(const struct process *process, const struct moment *moment, unsigned device) {
     struct ownership *nodes = memory_zeroed(process->tree.nodes.count, sizeof *nodes);

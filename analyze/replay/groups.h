@@ -29,12 +29,14 @@ struct group {
 struct groups {
     struct group *items;
     size_t count, capacity;
+    unsigned depth; /* set this to count deeper modules as their ancestors at this depth */
 };
 
 /* Only what `root` and its children own; NODE_NONE for everything. */
 void groups_gather(struct groups *groups, const struct process *process, const struct moment *moment, unsigned device,
                    uint32_t root, enum grouping grouping);
 enum category group_main_category(const struct group *group);
+enum category category_largest(const uint64_t *categories);
 
 /* What a module and its children own. */
 struct ownership {

@@ -9,6 +9,8 @@
 
 #include <stdio.h>
 
+enum { WORK_FLAGS = CHUNK_HAS_CALL | CHUNK_HAS_BACKWARD | CHUNK_HAS_STEP | CHUNK_HAS_USER_STEP };
+
 bool process_uses(const struct process *process, unsigned device) {
     return device < DEVICE_COUNT && process->trace->devices[device];
 }
@@ -24,6 +26,10 @@ unsigned process_main_device(const struct process *process) {
             (best == DEVICE_CPU || process_stated_peak(process, device) > process_stated_peak(process, best)))
             best = device;
     return best;
+}
+
+bool process_knows_phases(const struct process *process) {
+    return process->trace->flags & WORK_FLAGS || !catalog_fact(process->catalog, FACT_ORIGIN);
 }
 
 const char *process_device_fact(const struct process *process, unsigned device, const char *suffix) {
@@ -84,8 +90,7 @@ static enum standing standing_of(const struct process *process) {
     for (unsigned device = 0; device < DEVICE_COUNT; device++) allocates |= process_uses(process, device);
     if (catalog_fact(process->catalog, FACT_RANK) && allocates) return STANDING_TRAINER;
     if (!allocates) return STANDING_IDLE;
-    uint32_t work =
-        CHUNK_HAS_CALL | CHUNK_HAS_BACKWARD | CHUNK_HAS_STEP | CHUNK_HAS_USER_STEP | CHUNK_HAS_OUT_OF_MEMORY;
+    uint32_t work = WORK_FLAGS | CHUNK_HAS_OUT_OF_MEMORY;
     return process->trace->flags & work || process_main_device(process) != DEVICE_CPU ? STANDING_TRAINER
                                                                                       : STANDING_BYSTANDER;
 }

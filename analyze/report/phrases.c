@@ -44,6 +44,14 @@ struct phrase phrase_line(const struct process *process, uint32_t stack) {
     return phrase;
 }
 
+struct phrase phrase_group_line(const struct process *process, const struct group *group) {
+    struct phrase phrase = {""};
+    char *text = stack_frame_text(process, group->frame);
+    add(&phrase, "%s", !group->frame && group->holding->block.marks & BLOCK_PREEXISTING ? "(before recording)" : text);
+    free(text);
+    return phrase;
+}
+
 static const char *signal_name(int64_t number) {
     static const char *const names[] = {
         [SIGHUP] = "SIGHUP",   [SIGINT] = "SIGINT",   [SIGQUIT] = "SIGQUIT", [SIGILL] = "SIGILL",
@@ -92,6 +100,58 @@ struct phrase phrase_traces(const struct request *request) {
     else
         add(&phrase, strpbrk(path, " \t\"$&*()<>?;|\\`!#") ? "'%s'" : "%s", path);
     return phrase;
+}
+
+/* "cuda:0", or in a run of several processes "cuda:0 of rank 3". */
+static struct phrase phrase_device(const struct process *process, unsigned device) {
+    struct phrase phrase = {""};
+    add(&phrase, "%s", device_name(device));
+    if (process->run->processes.count > 1 || process->rank) add(&phrase, " of rank %d", process->rank);
+    return phrase;
+}
+
+/* " in iteration 2, ...", or nothing for a dump that tells nothing of it. */
+static struct phrase phrase_when(const struct process *process, const struct instant *instant) {
+    struct phrase phrase = {""};
+    if (process_knows_phases(process)) add(&phrase, " in %s", phrase_instant(process, instant).text);
+    return phrase;
+}
+
+void say_peak(const struct request *request, const struct process *process, unsigned device,
+              const struct moment *moment, uint64_t reserved, struct document *document) {
+    struct origin origin = process_origin(process, (int)device);
+    struct phrase beside = {""};
+    uint64_t capacity = process_capacity(process, device);
+    if (reserved) add(&beside, " (reserved %s", request_size(request, reserved).text);
+    if (reserved && capacity) add(&beside, " of %s", request_size(request, capacity).text);
+    if (reserved) add(&beside, ")");
+    document_say(document, &origin, SENTENCE_LEAD, "%s peaked at %s%s%s.", phrase_device(process, device).text,
+                 request_size(request, moment->devices[device].allocated).text, beside.text,
+                 phrase_when(process, &moment->instant).text);
+}
+
+void say_moment(const struct request *request, const struct scope *scope, const struct moment *moment,
+                struct document *document) {
+    uint64_t allocated = moment->devices[scope->device].allocated;
+    document_say(document, &scope->origin, SENTENCE_LEAD, "%s %s %s%s.",
+                 phrase_device(scope->process, scope->device).text,
+                 allocated == scope->levels->peak_allocated ? "peaked at" : "held",
+                 request_size(request, allocated).text, phrase_when(scope->process, &moment->instant).text);
+}
+
+void say_ending(const struct request *request, const struct process *process, const struct instant *end,
+                struct document *document) {
+    struct origin origin = process_origin(process, ANY);
+    struct phrase who = {""};
+    process->run->processes.count > 1 ? add(&who, "Rank %d", process->rank) : add(&who, "The process");
+    bool failed = catalog_fact(process->catalog, FACT_EXCEPTION) ||
+                  (catalog_fact(process->catalog, FACT_ENDED) && strcmp(process_ended(process), "exit 0") != 0);
+    if (failed)
+        document_say(document, &origin, SENTENCE_TEXT, "%s %s%s.", who.text, phrase_ending(process).text,
+                     phrase_when(process, end).text);
+    if (process->trace->flags & CHUNK_HAS_OUT_OF_MEMORY)
+        document_say(document, &origin, SENTENCE_TEXT, "%s ran out of memory: `memreport oom %s` says why.",
+                     failed ? "It" : who.text, phrase_traces(request).text);
 }
 
 const char *node_name(const struct process *process, uint32_t node) {

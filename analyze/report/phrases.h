@@ -1,6 +1,7 @@
 /* Words and columns that reports share. */
 #pragma once
 
+#include "analyze/replay/groups.h"
 #include "analyze/report/report.h"
 
 /* Returned by value, for use inside a call. */
@@ -12,12 +13,26 @@ struct phrase {
 struct phrase phrase_instant(const struct process *process, const struct instant *instant);
 /* "train.py:12 in main": the user's own line in the stack. */
 struct phrase phrase_line(const struct process *process, uint32_t stack);
+/* The same for a group, which says so if it is older than the recording. */
+struct phrase phrase_group_line(const struct process *process, const struct group *group);
 /* "exited with status 1 (ValueError)", "was killed by signal 9 (SIGKILL)" and so on. */
 struct phrase phrase_ending(const struct process *process);
 /* "0-3, 7", from rising numbers. */
 struct phrase phrase_numbers(const int *numbers, size_t count);
 /* The run's files as they would be typed in a command. */
 struct phrase phrase_traces(const struct request *request);
+
+/* The opening sentences of a report: the device's peak, at which `moment` stands (`reserved` is 0 if unknown);
+ * what it held at any moment; and how the process ended, unless that was well. */
+void say_peak(const struct request *request, const struct process *process, unsigned device,
+              const struct moment *moment, uint64_t reserved, struct document *document);
+void say_moment(const struct request *request, const struct scope *scope, const struct moment *moment,
+                struct document *document);
+void say_ending(const struct request *request, const struct process *process, const struct instant *end,
+                struct document *document);
+
+#define AT_OPTION                                                                                                      \
+    { "at", 0, "WHEN", "The moment: peak (the default), end, oom, or seconds into the trace" }
 
 /* The node's name, or NULL for none. */
 const char *node_name(const struct process *process, uint32_t node);

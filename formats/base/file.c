@@ -84,7 +84,7 @@ bool output_commit(struct output *output, struct error *error) {
 }
 
 void output_discard(struct output *output) {
-    if (output->stream && output->stream != stdout) fclose(output->stream);
+    if (output->stream && output->path) fclose(output->stream);
     if (output->temporary) unlink(output->temporary);
     free(output->temporary);
     free(output->path);

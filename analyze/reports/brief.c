@@ -1,0 +1,64 @@
+/* The lines that memcap ends with. Descriptors say which chunk holds the peak, so no more than that is replayed. */
+#include "analyze/report/phrases.h"
+#include "formats/base/text.h"
+
+static struct replay *seek_peak(const struct process *process, unsigned device) {
+    uint64_t peak = process_stated_peak(process, device);
+    const struct chunk *chunk = NULL;
+    array_each (candidate, &process->trace->events) {
+        const struct chunk_totals *totals = trace_process_totals(process->trace, candidate, device);
+        if (!chunk && totals && totals->peak_allocated == peak) chunk = &candidate->chunk;
+    }
+    struct replay *replay = replay_open(process, chunk ? chunk->position : 0);
+    const struct levels *levels = &replay_moment(replay)->devices[device];
+    while (chunk && levels->allocated < peak && replay_next_until(replay, chunk->position + chunk->count - 1)) continue;
+    return replay;
+}
+
+static void say_end(const struct request *request, const struct process *process, struct document *document) {
+    struct replay *replay = replay_open_after(process, POSITION_END);
+    say_ending(request, process, &replay_moment(replay)->instant, document);
+    replay_close(replay);
+}
+
+static uint64_t main_peak(const struct process *process) {
+    return process_stated_peak(process, process_main_device(process));
+}
+
+static bool was_killed(const struct process *process) {
+    return text_starts_with(process_ended(process), "signal") && strcmp(process_ended(process), "signal 15") != 0;
+}
+
+static bool build(const struct request *request, struct document *document, struct error *error) {
+    struct process_list list;
+    if (!request_processes(request, &list, error)) return false;
+    const struct process *worst = list.items[0], *killed = NULL;
+    array_each (process, &list) {
+        if (main_peak(*process) > main_peak(worst)) worst = *process;
+        if (!killed && was_killed(*process)) killed = *process;
+    }
+    struct request own = *request;
+    if (!arguments_value(request->arguments, "units")) own.render.unit = UNIT_AUTO;
+    unsigned device = request->device == ANY ? process_main_device(worst) : (unsigned)request->device;
+    if (process_uses(worst, device)) {
+        struct replay *replay = seek_peak(worst, device);
+        say_peak(&own, worst, device, replay_moment(replay), worst->trace->devices[device]->peak_reserved, document);
+        replay_close(replay);
+    } else {
+        document_say(document, NULL, SENTENCE_LEAD, "No tensor was allocated on %s.", device_name(device));
+    }
+    say_end(&own, killed ? killed : worst, document);
+    array_each (item, &document->items) item->has_origin = false; /* the sentences name their ranks, with no headings */
+    struct phrase traces = phrase_traces(request);
+    document_say(document, NULL, SENTENCE_TEXT, "Look further with `memreport %s` or `memview %s`.", traces.text,
+                 traces.text);
+    array_clear(&list);
+    return true;
+}
+
+const struct report brief_report = {
+    .name = "brief",
+    .about = "The peak and the ending in a few lines, at once for a run of any length",
+    .build = build,
+    .quick = true,
+};
