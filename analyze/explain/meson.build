@@ -1,1 +1,6 @@
-analyze_sources += files()
+analyze_sources += files(
+  'findings.c',
+  'segment_map.c',
+  'walker.c',
+  'wording.c',
+)

@@ -1,0 +1,97 @@
+#include "analyze/explain/findings.h"
+
+#include "analyze/explain/wording.h"
+
+static const struct column columns[] = {
+    {"kind", COLUMN_TEXT, "What kind of finding it is"},
+    {"saving", COLUMN_BYTES, "How far the change would lower the peak"},
+    {"lowers", COLUMN_TEXT, "Which peak: allocated or reserved"},
+    {"estimated", COLUMN_BOOLEAN, "The saving rests on a model of the changed run, or on a sample of this one"},
+    {"title", COLUMN_TEXT, "The finding, in a line"},
+    {"evidence", COLUMN_TEXT, "What the trace shows"},
+    {"change", COLUMN_TEXT, "What to do"},
+    LINE_COLUMNS,
+    {"module", COLUMN_TEXT, "The module that it is about"},
+    {"position", COLUMN_INTEGER, "The moment that shows it, for `live --at #POSITION`"},
+};
+
+const struct table_spec advice_table = {"advice", NULL, COLUMNS(columns), TABLE_OF_DEVICES | TABLE_DATA_ONLY};
+
+const char *finding_kind_name(enum finding_kind kind) {
+    static const char *const names[] = {
+        [FINDING_FAILURE] = "out_of_memory",
+        [FINDING_LEAK] = "leak",
+        [FINDING_NO_BACKWARD] = "no_backward",
+        [FINDING_HUGE_BLOCKS] = "huge_blocks",
+        [FINDING_OPTIMIZER_TEMPORARIES] = "optimizer_temporaries",
+        [FINDING_STALE_GRADIENTS] = "stale_gradients",
+        [FINDING_STALE_OUTPUTS] = "stale_outputs",
+        [FINDING_SETUP_BLOCKS] = "setup_blocks",
+        [FINDING_FRAGMENTATION] = "fragmentation",
+    };
+    return names[kind];
+}
+
+static int best_first(const void *first, const void *second) {
+    const struct finding *a = first, *b = second;
+    if ((a->kind == FINDING_FAILURE) != (b->kind == FINDING_FAILURE)) return a->kind == FINDING_FAILURE ? -1 : 1;
+    if (a->saving != b->saving) return COMPARE(b->saving, a->saving);
+    return a->kind != b->kind ? COMPARE(a->kind, b->kind) : COMPARE(b->position, a->position);
+}
+
+void findings_gather(struct findings *findings, const struct scope *scope, enum unit unit, bool failures) {
+    findings_clear(findings);
+    (void)scope, (void)unit, (void)failures;
+    array_sort(findings, best_first);
+}
+
+void findings_clear(struct findings *findings) {
+    array_each (finding, findings) {
+        free(finding->title);
+        free(finding->evidence);
+        free(finding->change);
+    }
+    array_clear(findings);
+}
+
+static void add_row(const struct scope *scope, const struct finding *finding, struct document *document) {
+    struct row *row = table_add_row(document_table(document, &advice_table), &scope->origin);
+    row->key = finding->position;
+    row_text(row, finding_kind_name(finding->kind));
+    row_integer(row, (int64_t)finding->saving);
+    row_text(row, finding->of_reserved ? "reserved" : "allocated");
+    row_integer(row, finding->estimated);
+    row_text(row, finding->title);
+    row_text(row, finding->evidence);
+    row_text(row, finding->change);
+    row_source_line(row, scope->process, finding->frame);
+    row_text(row, node_name(scope->process, finding->node));
+    row_integer(row, (int64_t)finding->position);
+}
+
+void finding_add(const struct request *request, const struct scope *scope, const struct finding *finding, size_t number,
+                 struct document *document) {
+    add_row(scope, finding, document);
+    if (!format_is_for_people(request->render.format)) return;
+    struct buffer saving = {0};
+    uint64_t peak = finding->of_reserved ? scope->levels->peak_reserved : scope->levels->peak_allocated;
+    if (finding->saving)
+        buffer_print(&saving, "Save %s%s (%s of the %speak). ", finding->estimated ? "about " : "",
+                     request_size(request, finding->saving).text, wording_percent(finding->saving, peak).text,
+                     finding->of_reserved ? "reserved " : "");
+    document_say(document, &scope->origin, SENTENCE_TEXT, "%zu. %s%s. %s %s", number, buffer_text(&saving),
+                 finding->title, finding->evidence, finding->change);
+    buffer_clear(&saving);
+}
+
+size_t findings_add_top(const struct request *request, const struct scope *scope, size_t most,
+                        struct document *document) {
+    struct findings findings = {0};
+    findings_gather(&findings, scope, request->render.unit, false);
+    size_t count = MINIMUM(most, findings.count);
+    if (count && format_is_for_people(request->render.format))
+        document_say(document, &scope->origin, SENTENCE_LEAD, "What to change on %s:", device_name(scope->device));
+    for (size_t i = 0; i < count; i++) finding_add(request, scope, &findings.items[i], i + 1, document);
+    findings_clear(&findings);
+    return count;
+}

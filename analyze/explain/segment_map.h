@@ -1,0 +1,48 @@
+/* The used and free pieces of each of a device's segments, at one moment. */
+#pragma once
+
+#include "analyze/replay/replay.h"
+
+enum piece_state { PIECE_USED, PIECE_FREE, PIECE_HELD /* freed, but record_stream keeps it from reuse */ };
+
+struct piece {
+    uint64_t address, size;
+    enum piece_state state;
+    /* The rest describes a used piece's block. */
+    enum category category;
+    uint64_t birth;
+    uint32_t stack, node;
+};
+
+struct segment_usage {
+    uint64_t reserved, allocated, held, largest_free;
+    uint64_t releasable; /* what torch.cuda.empty_cache() would return */
+};
+
+struct mapped_segment {
+    struct segment segment;
+    struct segment_usage usage;
+    bool small;                      /* of the pool for blocks of up to 1 MiB */
+    size_t first_piece, piece_count; /* in the map's `pieces`: by address, and covering the whole segment */
+};
+
+/* Zeroed is empty. It borrows nothing from the replay. */
+struct segment_map {
+    ARRAY(struct mapped_segment) segments; /* by address; none on the CPU, or where the input has no segments */
+    ARRAY(struct piece) pieces;
+    struct segment_usage usage; /* of them all */
+    uint64_t unplaced;          /* bytes of live blocks that lie in no known segment */
+    bool rounded;               /* the input gives requested sizes, so the blocks' own were inferred */
+};
+
+/* Replaces the map's contents. `held` gives the size of each held block by its tracker_key(); without it (NULL),
+ * those show as free. */
+void segment_map_build(struct segment_map *map, const struct process *process, const struct moment *moment,
+                       unsigned device, const struct map *held);
+/* The same, held blocks and all, just after the event at `position`. It seeks there itself. */
+void segment_map_at(struct segment_map *map, const struct process *process, unsigned device, uint64_t position);
+void segment_map_clear(struct segment_map *map);
+
+void segment_usage_add(struct segment_usage *total, const struct segment_usage *part);
+/* The size of the segment, or of the pages, that the allocator asks its device for to serve a request. */
+uint64_t segment_size_for(uint64_t request, bool expandable);
