@@ -1,1 +1,1 @@
-analyze_sources += files()
+analyze_sources += files('allocator.c', 'allocator_settings.c')
