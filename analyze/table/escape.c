@@ -15,21 +15,6 @@
 
 static bool is_among(char character, const char *set) { return character && strchr(set, character); }
 
-void escape_quoted(struct buffer *buffer, const char *text) {
-    buffer_append(buffer, "\"", 1);
-    while (*text) {
-        const char *start = text;
-        uint32_t character = character_take(&text);
-        if (character == '"' || character == '\\' || character == '\n')
-            buffer_print(buffer, "\\%c", character == '\n' ? 'n' : (char)character);
-        else if (character == CHARACTER_INVALID || character_is_control(character))
-            buffer_print(buffer, "\\u%04x", character == CHARACTER_INVALID ? 0xfffd : character);
-        else
-            buffer_append(buffer, start, (size_t)(text - start));
-    }
-    buffer_append(buffer, "\"", 1);
-}
-
 void escape_yaml_key(struct buffer *buffer, const char *text) {
     static const char *const words[] = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"};
     bool bare = is_among(*text, LETTERS) && !text[strspn(text, LETTERS DIGITS "_.")];

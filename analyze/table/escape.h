@@ -1,10 +1,10 @@
 /* Any bytes as inert text in each output format. All append valid UTF-8 with no control characters. */
 #pragma once
 
-#include "formats/base/buffer.h"
+#include "formats/cli/display.h"
 
-/* In double quotes, for JSON and YAML alike. A byte that is not UTF-8 becomes U+FFFD. */
-void escape_quoted(struct buffer *buffer, const char *text);
+/* A string of JSON or YAML. */
+static inline void escape_quoted(struct buffer *buffer, const char *text) { display_quote(buffer, text); }
 /* A key of a YAML mapping: bare where that reads back as the same string. */
 void escape_yaml_key(struct buffer *buffer, const char *text);
 /* A finite number, in the fewest digits that JSON and YAML read back as the same float. */

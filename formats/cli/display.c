@@ -56,6 +56,21 @@ char *display_safe(const char *text) {
     return buffer_text(&buffer);
 }
 
+void display_quote(struct buffer *buffer, const char *text) {
+    buffer_append(buffer, "\"", 1);
+    while (*text) {
+        const char *start = text;
+        uint32_t character = character_take(&text);
+        if (character == '"' || character == '\\' || character == '\n')
+            buffer_print(buffer, "\\%c", character == '\n' ? 'n' : (char)character);
+        else if (character == CHARACTER_INVALID || character_is_control(character))
+            buffer_print(buffer, "\\u%04x", character == CHARACTER_INVALID ? 0xfffd : character);
+        else
+            buffer_append(buffer, start, (size_t)(text - start));
+    }
+    buffer_append(buffer, "\"", 1);
+}
+
 static locale_t utf8_locale;
 
 static void find_utf8_locale(void) {

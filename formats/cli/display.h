@@ -16,6 +16,8 @@ void display_append(struct buffer *buffer, const char *text);
 void display_append_lines(struct buffer *buffer, const char *text);
 /* What display_append() gives, as a new string. The caller frees it. */
 char *display_safe(const char *text);
+/* Appends it in double quotes, for JSON and YAML alike. A byte that is not UTF-8 becomes U+FFFD. */
+void display_quote(struct buffer *buffer, const char *text);
 
 /* The rest take text that is already safe, and do not depend on the locale. */
 size_t display_width(const char *text);
