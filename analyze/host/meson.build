@@ -1,1 +1,2 @@
-analyze_sources += files()
+analyze_sources += files('host.c', 'samples.c', 'trend.c', 'workers.c')
+report_names += 'host'

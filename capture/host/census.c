@@ -40,7 +40,7 @@ struct roll {
 static void enrol(pid_t pid, uint64_t inode, void *context) {
     struct roll *roll = context;
     const struct member *known = member_of(roll->before, pid);
-    struct member member = {.pid = pid, .pss = -1, .private_bytes = -1};
+    struct member member = {.pid = pid, .own = {-1, -1, -1}};
     if (pid == roll->self || ((!known || known->inode != inode) && !proc_status(pid, &member.status))) return;
     if (known && (known->inode == inode || known->status.started == member.status.started)) member = *known;
     member.inode = inode;
@@ -70,7 +70,7 @@ static void read_own_sizes(struct census *census, double now) {
     for (struct member *member; (member = longest_unread(census, now));) {
         if (census->credit <= (member->read_at ? 0 : -PSS_MOST_CREDIT)) break;
         double start = seconds_on(CLOCK_THREAD_CPUTIME_ID);
-        member->is_fresh = proc_own_sizes(member->pid, &member->pss, &member->private_bytes);
+        member->is_fresh = proc_own_sizes(member->pid, &member->own);
         member->read_at = now;
         census->credit -= seconds_on(CLOCK_THREAD_CPUTIME_ID) - start;
     }

@@ -9,11 +9,11 @@ struct member {
     uint64_t inode;
     struct proc_status status;
     struct proc_sizes sizes;
-    double cpu_percent;         /* since the last census, or since it started */
-    int64_t pss, private_bytes; /* the latest reading, or -1 */
-    double read_at;             /* when that was tried, in seconds since boot, or 0 */
-    bool is_counted;            /* it is a root or descends from one, so the figures above are filled in */
-    bool is_fresh;              /* `pss` and `private_bytes` are of this census */
+    double cpu_percent;        /* since the last census, or since it started */
+    struct proc_own_sizes own; /* the latest reading, or -1 */
+    double read_at;            /* when that was tried, in seconds since boot, or 0 */
+    bool is_counted;           /* it is a root or descends from one, so the figures above are filled in */
+    bool is_fresh;             /* `own` is of this census */
 };
 
 /* Zeroed is empty. */

@@ -89,15 +89,15 @@ static int64_t sum_of_field(const char *text, const char *name) {
     return sum;
 }
 
-bool proc_own_sizes(pid_t pid, int64_t *pss, int64_t *private_bytes) {
+bool proc_own_sizes(pid_t pid, struct proc_own_sizes *sizes) {
     struct buffer buffer = {0};
     const char *text = proc_read(&buffer, "/proc/%d/smaps_rollup", pid);
     if (!text) text = proc_read(&buffer, "/proc/%d/smaps", pid); /* before Linux 4.14, and in gVisor */
     int64_t found = text ? sum_of_field(text, "Pss") : 0;
     if (found) {
-        *pss = found;
-        *private_bytes = sum_of_field(text, "Private_Clean") + sum_of_field(text, "Private_Dirty") +
-                         sum_of_field(text, "Private_Hugetlb");
+        sizes->pss = found;
+        sizes->private_dirty = sum_of_field(text, "Private_Dirty") + sum_of_field(text, "Private_Hugetlb");
+        sizes->private_bytes = sizes->private_dirty + sum_of_field(text, "Private_Clean");
     }
     buffer_clear(&buffer);
     return found;

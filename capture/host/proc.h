@@ -28,8 +28,12 @@ struct proc_sizes {
 };
 
 bool proc_sizes(pid_t pid, struct proc_sizes *sizes);
+struct proc_own_sizes {
+    int64_t pss, private_bytes, private_dirty;
+};
+
 /* The kernel walks all of the process's pages for these, which takes milliseconds a gigabyte. */
-bool proc_own_sizes(pid_t pid, int64_t *pss, int64_t *private_bytes);
+bool proc_own_sizes(pid_t pid, struct proc_own_sizes *sizes);
 
 bool proc_descends_from(pid_t pid, pid_t ancestor);
 /* Whether the process started with this "NAME=value" in its environment. */

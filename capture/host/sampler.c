@@ -72,36 +72,38 @@ static void put_worker(struct buffer *out, pid_t root, const struct member *work
         {"name", RECORD_TEXT, .text = worker->status.name},
         percent_field("cpu_percent", worker->cpu_percent),
         {"rss", .integer = worker->sizes.rss},
-        {"pss", .integer = worker->pss},
-        {"private", .integer = worker->private_bytes},
+        {"shared", .integer = worker->sizes.shared},
+        {"pss", .integer = worker->own.pss},
+        {"private", .integer = worker->own.private_bytes},
+        {"private_dirty", .integer = worker->own.private_dirty},
     };
-    put_record(out, root, (struct record){"worker", time, 0, fields, COUNT_OF(fields) - (worker->is_fresh ? 0 : 2)});
+    put_record(out, root, (struct record){"worker", time, 0, fields, COUNT_OF(fields) - (worker->is_fresh ? 0 : 3)});
 }
 
 static bool is_worker(const struct census *census, const struct member *member, pid_t root) {
     return member->is_counted && census_descends_from(census, member, root);
 }
 
-static void put_host(struct buffer *out, const struct census *census, const struct member *own,
+static void put_host(struct buffer *out, const struct census *census, const struct member *root,
                      const struct machine *machine, uint64_t time) {
-    int64_t count = 0, rss = 0, vms = 0, pss = own->pss;
+    int64_t count = 0, rss = 0, vms = 0, pss = root->own.pss;
     double cpu = 0, to_percent = machine->host_total > 0 ? 100 / (double)machine->host_total : 0;
     array_each (member, &census->members) {
-        if (!is_worker(census, member, own->pid)) continue;
+        if (!is_worker(census, member, root->pid)) continue;
         count++;
         cpu += member->cpu_percent;
         rss += member->sizes.rss;
         vms += member->sizes.vms;
-        pss = pss < 0 || member->pss < 0 ? -1 : pss + member->pss;
+        pss = pss < 0 || member->own.pss < 0 ? -1 : pss + member->own.pss;
     }
     struct record_field fields[HOST_FIELDS] = {
-        percent_field("cpu_percent", own->cpu_percent),
-        percent_field("mem_percent", (double)own->sizes.rss * to_percent),
-        {"mem_rss", .integer = own->sizes.rss},
-        {"mem_vms", .integer = own->sizes.vms},
-        {"mem_shared", .integer = own->sizes.shared},
-        {"mem_rss_total", .integer = own->sizes.rss + rss},
-        {"mem_vms_total", .integer = own->sizes.vms + vms},
+        percent_field("cpu_percent", root->cpu_percent),
+        percent_field("mem_percent", (double)root->sizes.rss * to_percent),
+        {"mem_rss", .integer = root->sizes.rss},
+        {"mem_vms", .integer = root->sizes.vms},
+        {"mem_shared", .integer = root->sizes.shared},
+        {"mem_rss_total", .integer = root->sizes.rss + rss},
+        {"mem_vms_total", .integer = root->sizes.vms + vms},
         percent_field("child_cpu_percent", count ? cpu / (double)count : 0),
         percent_field("child_mem_percent", count ? (double)rss * to_percent / (double)count : 0),
         {"num_child_procs", .integer = count},
@@ -109,9 +111,9 @@ static void put_host(struct buffer *out, const struct census *census, const stru
     size_t used = 0;
     while (fields[used].name) used++;
     if (pss >= 0) fields[used++] = (struct record_field){"mem_pss_total", .integer = pss};
-    if (own->is_fresh) fields[used++] = (struct record_field){"mem_private", .integer = own->private_bytes};
+    if (root->is_fresh) fields[used++] = (struct record_field){"mem_private", .integer = root->own.private_bytes};
     used += machine_fields(machine, fields + used);
-    put_record(out, own->pid, (struct record){"host", time, 0, fields, used});
+    put_record(out, root->pid, (struct record){"host", time, 0, fields, used});
 }
 
 static bool wants_sample(const struct sampler *sampler, const struct watch *watch) {
@@ -131,10 +133,10 @@ static void sample(struct sampler *sampler, struct watch *watches, size_t count,
         machine_read(&watch->cgroup, &machine);
         watch->limit = machine.cgroup_limit;
         watch->fullness = machine_fullness(&machine);
-        const struct member *own = census_find(&sampler->census, watch->pid);
-        if (!own || !wants_sample(sampler, watch)) continue;
+        const struct member *root = census_find(&sampler->census, watch->pid);
+        if (!root || !wants_sample(sampler, watch)) continue;
         watch->is_sampled = true;
-        put_host(out, &sampler->census, own, &machine, time);
+        put_host(out, &sampler->census, root, &machine, time);
         array_each (member, &sampler->census.members) {
             if (is_worker(&sampler->census, member, watch->pid)) put_worker(out, watch->pid, member, time);
         }
