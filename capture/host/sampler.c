@@ -8,6 +8,7 @@
 
 enum { GLANCE_MICROSECONDS = 100000, HOST_FIELDS = 12 + MACHINE_FIELDS };
 
+static const double SHORTEST_INTERVAL = 0.001, LONGEST_INTERVAL = 1e9;
 static const double DANGER = 0.9;     /* of a limit */
 static const double NEWS_STEP = 0.01; /* in danger, growth by this much of the limit is worth a sample out of turn */
 
@@ -38,6 +39,7 @@ struct sampler {
 struct sampler *sampler_create(struct sampler_options options, uint64_t origin) {
     struct sampler *sampler = memory_zeroed(1, sizeof *sampler);
     sampler->options = options;
+    sampler->options.interval = fmin(fmax(options.interval, SHORTEST_INTERVAL), LONGEST_INTERVAL);
     sampler->origin = origin;
     sampler->due = UINT64_MAX;
     pthread_condattr_t attributes;

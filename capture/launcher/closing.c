@@ -4,7 +4,6 @@
 #include "formats/base/text.h"
 #include "formats/cli/program.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 static const char *base_name(const char *path) {
@@ -53,13 +52,13 @@ static char *why_nothing(char *const *words) {
                          "replaced, or on another host");
 }
 
-static void run_report(struct session *session, const char *report, int output) {
+static void run_report(struct session *session, const char *report, const char *option) {
     const char *path = session->file.path;
     char *program = installation_program("memreport"), *trace = text_format("%s%s", *path == '-' ? "./" : "", path);
-    char *words[] = {program, (char *)report, trace, NULL};
+    char *words[] = {program, (char *)report, trace, (char *)option, NULL};
     struct command command;
     struct error error;
-    if (command_start(&command, words, &session->relay.inheritance, output, &error))
+    if (command_start(&command, words, &session->relay.inheritance, STDERR_FILENO, &error))
         program_say("the trace is in %s, but: %s", path, error.message);
     else
         relay_wait(&session->relay, &command);
@@ -76,12 +75,6 @@ static bool died_for_memory(const struct session *session) {
            (outcome->has_unknown_ending && status == EXIT_BY_SIGNAL + SIGKILL);
 }
 
-static void write_statistics(struct session *session) {
-    int nothing = open("/dev/null", O_WRONLY | O_CLOEXEC);
-    run_report(session, "stats", session->options->quiet ? nothing : STDERR_FILENO);
-    close(nothing);
-}
-
 void closing_tell(struct session *session) {
     const struct session_options *options = session->options;
     if (!session->outcome.processes) {
@@ -92,7 +85,7 @@ void closing_tell(struct session *session) {
         return;
     }
     if (!session->file.is_regular) return;
-    if (!options->quiet) run_report(session, "brief", STDERR_FILENO);
-    if (options->configuration) write_statistics(session);
-    if (!options->quiet && died_for_memory(session)) run_report(session, "oom", STDERR_FILENO);
+    if (!options->quiet) run_report(session, "brief", NULL);
+    if (options->configuration) run_report(session, "stats", options->quiet ? "--quiet" : "--brief");
+    if (!options->quiet && died_for_memory(session)) run_report(session, "oom", NULL);
 }

@@ -1,8 +1,11 @@
+#include "capture/launcher/installation.h"
 #include "capture/launcher/session.h"
 #include "formats/base/text.h"
 #include "formats/cli/program.h"
+#include "formats/config/config.h"
 
 #include <fcntl.h>
+#include <libgen.h>
 #include <unistd.h>
 
 static const struct option_spec option_specs[] = {
@@ -54,6 +57,50 @@ static bool read_target(const struct arguments *arguments, struct session_option
     return true;
 }
 
+static bool read_config(const struct arguments *arguments, struct config *config, struct error *error) {
+    array_each (option, &arguments->options) {
+        if (!strcmp(option->name, "config") && !config_load(config, option->value, error)) return false;
+    }
+    array_each (option, &arguments->options) {
+        if (!strcmp(option->name, "set") && !config_set(config, option->value, error)) return false;
+    }
+    return config_finish(config, error);
+}
+
+static bool check_hooks(const struct config *config, char *const *words, struct error *error) {
+    char *boot_folder = installation_boot_folder(error), *python = installation_program("python3");
+    bool are_found =
+        boot_folder && config_check_hooks(config, (const char *const *)words, dirname(boot_folder), python, error);
+    free(boot_folder);
+    free(python);
+    return are_found;
+}
+
+static int run_unrecorded(const struct session_options *options) {
+    program_say("the configuration has enabled: false, so nothing is recorded");
+    if (!options->words) {
+        session_answer("disabled", "", "", "");
+        return 0;
+    }
+    struct error error;
+    int status = command_become(options->words, &error);
+    program_say("%s", error.message);
+    return status;
+}
+
+static int run_configured(struct session_options *options, const struct config *config) {
+    if (!config->values[CONFIG_ENABLED].boolean) return run_unrecorded(options);
+    struct error error;
+    if (config->given && options->words && !check_hooks(config, options->words, &error)) return program_fail(&error);
+    char *configuration = config->given ? config_json(config) : NULL;
+    options->configuration = configuration;
+    options->sampling.interval = config->values[CONFIG_PING_INTERVAL].number;
+    options->sampling.only_once = config->values[CONFIG_ONLY_LOG_ONCE].boolean;
+    int status = session_run(options);
+    free(configuration);
+    return status;
+}
+
 static int run(const struct arguments *arguments, char **own_words) {
     const char *output = arguments_value(arguments, "output");
     struct session_options options = {
@@ -61,10 +108,17 @@ static int run(const struct arguments *arguments, char **own_words) {
         .force = arguments_value(arguments, "force"),
         .quiet = arguments_value(arguments, "quiet"),
         .own_words = own_words,
-        .sampling = {.interval = 1},
     };
+    struct config config = {0};
     struct error error;
-    int status = read_target(arguments, &options, &error) ? session_run(&options) : program_fail(&error);
+    int status = EXIT_OWN_FAILURE;
+    if (read_target(arguments, &options, &error) && read_config(arguments, &config, &error))
+        status = run_configured(&options, &config);
+    else if (options.served)
+        session_answer("invalid", error.message, "", "");
+    else
+        program_fail(&error);
+    config_clear(&config);
     free((void *)options.words);
     return status;
 }
@@ -72,13 +126,20 @@ static int run(const struct arguments *arguments, char **own_words) {
 int main(int count, char **words) {
     fill_closed_streams();
     program_start(program.name, EXIT_OWN_FAILURE);
+    struct buffer description = {0};
+    buffer_print(&description, "%s\n\n", program.description);
+    config_describe(&description);
+    struct command_spec described = program;
+    described.description = buffer_text(&description);
+
     struct arguments arguments = {0};
     struct error error;
     int status = 0;
-    if (!arguments_parse(&program, count, words, &arguments, &error))
+    if (!arguments_parse(&described, count, words, &arguments, &error))
         status = program_fail(&error);
-    else if (!arguments_answer(&program, &arguments, stdout))
+    else if (!arguments_answer(&described, &arguments, stdout))
         status = run(&arguments, words);
     arguments_clear(&arguments);
+    buffer_clear(&description);
     return status;
 }

@@ -7,6 +7,7 @@
 #include "formats/base/text.h"
 #include "formats/base/units.h"
 #include "formats/cli/program.h"
+#include "formats/config/config.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -65,7 +66,7 @@ static void prepare_environment(const struct session *session, const char *boot_
     char *trace = realpath(session->file.path, NULL);
     set_variable("MEMCAP_SESSION", recorder_address(session->recorder));
     set_variable("MEMCAP_TRACE", trace);
-    set_variable("MEMCAP_CONFIG", options->configuration);
+    set_variable(CONFIG_VARIABLE, options->configuration);
     set_variable("MEMCAP_QUIET", options->quiet ? "1" : NULL);
     prepend_to_python_path(boot_folder);
     free(trace);
@@ -149,6 +150,7 @@ static bool awaits_served(const struct session *session, uint64_t idle) {
     struct recorder_outcome outcome = recorder_outcome(session->recorder);
     struct proc_status status;
     (void)idle;
+    if (poll(&(struct pollfd){STDOUT_FILENO, POLLRDHUP}, 1, 0) > 0) return false; /* it has changed its mind */
     return !outcome.processes && !outcome.has_failed && proc_status(session->options->served, &status) &&
            !status.is_dead;
 }
@@ -217,14 +219,16 @@ static int record_command(struct session *session, struct error *error) {
     return 0;
 }
 
-/* Standard output gets the address, the trace's path and the configuration, each ending in a zero byte; it is closed
- * when the trace is complete. The served process must not find a child that it did not ask for, hence the fork. */
+void session_answer(const char *verdict, const char *detail, const char *path, const char *configuration) {
+    dprintf(STDOUT_FILENO, "%s%c%s%c%s%c%s%c", verdict, 0, detail, 0, path, 0, configuration ? configuration : "", 0);
+}
+
+/* The served process must not find a child that it did not ask for, hence the fork. It knows that the trace is complete
+ * when our standard output closes. */
 static int serve(struct session *session, struct error *error) {
     if (!leave_foreground()) _exit(0);
     if (!open_recording(session, error)) return EXIT_OWN_FAILURE;
-    const char *configuration = session->options->configuration;
-    dprintf(STDOUT_FILENO, "%s%c%s%c%s%c", recorder_address(session->recorder), 0, session->file.path, 0,
-            configuration ? configuration : "", 0);
+    session_answer("ready", recorder_address(session->recorder), session->file.path, session->options->configuration);
     recorder_start(session->recorder);
     record_while(session, awaits_served);
     finish(session);
@@ -237,7 +241,8 @@ int session_run(const struct session_options *options) {
     int failure = EXIT_OWN_FAILURE;
     if (relay_open(&session.relay, options->words ? options->own_words : NULL, &error))
         failure = options->words ? record_command(&session, &error) : serve(&session, &error);
-    if (failure) program_say("%s", error.message);
+    if (failure && options->words) program_say("%s", error.message);
+    if (failure && !options->words) session_answer("failed", error.message, "", "");
     if (session.recorder) recorder_destroy(session.recorder);
     if (session.file.descriptor >= 0) close(session.file.descriptor);
     trace_file_clear(&session.file);

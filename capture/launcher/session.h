@@ -26,3 +26,6 @@ struct session {
 
 /* Returns the status to exit with. */
 int session_run(const struct session_options *options);
+/* Answers memcap.record(), in four texts that each end in a zero byte: "ready", the address, the trace's path and the
+ * configuration; or "invalid" or "failed", and why; or "disabled". */
+void session_answer(const char *verdict, const char *detail, const char *path, const char *configuration);
