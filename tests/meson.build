@@ -2,7 +2,7 @@ cmocka = dependency('cmocka')
 
 # A folder adds to `unit_tests` a [name, dependencies] for each NAME_test.c that it holds.
 test_support = declare_dependency(
-  link_with: static_library('test_support', 'unit/support/story.c', dependencies: [analyze, cmocka]),
+  link_with: static_library('test_support', 'unit/support/story.c', 'unit/support/training.c', dependencies: [analyze, cmocka]),
   dependencies: [analyze, cmocka],
 )
 foreach area : ['core', 'agent', 'launcher', 'import', 'output', 'tui', 'distributed', 'explain', 'whatif']
@@ -13,6 +13,7 @@ foreach area : ['core', 'agent', 'launcher', 'import', 'output', 'tui', 'distrib
       '@0@_@1@_test'.format(area, entry[0]),
       'unit' / area / entry[0] + '_test.c',
       dependencies: [test_support] + entry[1],
+      build_by_default: false,
     )
     test(entry[0], program, suite: area, workdir: meson.project_source_root(), timeout: 180)
   endforeach

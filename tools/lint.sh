@@ -12,7 +12,7 @@ sources '*.c' '*.h' | xargs clang-format --dry-run --Werror
 ruff format --check
 ruff check
 mypy
-quietly ninja -C build/release # -Wall -Wextra -Werror
+quietly ninja -C build/release all meson-test-prereq # -Wall -Wextra -Werror
 
 cuda_headers=$(echo "$venv"/lib/python*/site-packages/nvidia/cu*/include/cuda_runtime_api.h)
 sources '*.c' | xargs -P "$(nproc)" -n 8 clang-tidy --quiet -p build/release \

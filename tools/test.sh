@@ -4,10 +4,10 @@ need_programs
 need_stand_in
 (($#)) && exec pytest "$@"
 
-configure sanitized -Dbuildtype=debug -Doptimization=0 -Db_sanitize=address,undefined \
+configure sanitized -Dbuildtype=debug -Db_sanitize=address,undefined \
     -Dc_args=-fno-sanitize-recover=all
 for build in release sanitized; do
-    quietly ninja -C build/$build
+    quietly ninja -C build/$build meson-test-prereq
     meson test -C build/$build --no-rebuild --print-errorlogs
 done
 pytest --numprocesses auto --dist loadfile --durations 10

@@ -1,3 +1,4 @@
+#include "analyze/explain/findings.h"
 #include "analyze/replay/stacks.h"
 #include "analyze/report/phrases.h"
 #include "analyze/reports/owners.h"
@@ -5,7 +6,7 @@
 #include "formats/event/facts.h"
 
 /* People get few rows, so that the whole answer fits one screen. */
-enum { CATEGORIES_SHOWN = 5, OWNERS_SHOWN = 3, LINES_SHOWN = 3, ROWS_IN_DATA = 10 };
+enum { CATEGORIES_SHOWN = 5, OWNERS_SHOWN = 3, LINES_SHOWN = 3, FINDINGS_SHOWN = 3, ROWS_IN_DATA = 10 };
 
 static const struct column device_columns[] = {
     {"peak_allocated", COLUMN_BYTES, "The highest allocated total: on CUDA, torch.cuda.max_memory_allocated()"},
@@ -207,6 +208,7 @@ static bool build_scope(const struct request *request, const struct scope *scope
     add_lines(scope, moment, document);
     free(owned);
     replay_close(replay);
+    findings_add_top(request, scope, FINDINGS_SHOWN, document);
     return true;
 }
 
@@ -236,7 +238,8 @@ static bool build(const struct request *request, struct document *document, stru
     return true;
 }
 
-static const struct table_spec *const tables[] = {&devices, &categories, &processes, &top_modules, &top_lines};
+static const struct table_spec *const tables[] = {&devices,     &categories, &processes,
+                                                  &top_modules, &top_lines,  &advice_table};
 
 const struct report summary_report = {
     .name = "summary",

@@ -99,8 +99,9 @@ static bool read_descriptor(const struct trace_reader *reader, uint64_t offset, 
     uint8_t bytes[CHUNK_DESCRIPTOR_MOST];
     if (offset >= reader->size) return false;
     size_t size = MINIMUM(sizeof bytes, reader->size - offset);
+    if (!file_read_at(reader->descriptor, bytes, size, offset)) return false;
     struct slice slice = slice_of(bytes, size);
-    if (!file_read_at(reader->descriptor, bytes, size, offset) || !chunk_decode(&slice, chunk, totals)) return false;
+    if (!chunk_decode(&slice, chunk, totals)) return false;
     chunk->offset = offset + (uint64_t)(slice.next - bytes);
     return chunk->stored_size <= reader->size - chunk->offset;
 }

@@ -1,1 +1,3 @@
-unit_tests += []
+foreach name : ['base', 'trace', 'resolve', 'iterations', 'seek', 'tree']
+  unit_tests += [[name, []]]
+endforeach

@@ -1,0 +1,71 @@
+#include "analyze/replay/tree.h"
+#include "formats/base/buffer.h"
+#include "tests/unit/support/story.h"
+
+static void assert_names(const struct story *story, const char *expected) {
+    struct tree tree;
+    struct buffer names = {0};
+    tree_build(&tree, story->catalog);
+    for (size_t node = 1; node < tree.nodes.count; node++) buffer_print(&names, "%s ", tree.nodes.items[node].name);
+    assert_string_equal(buffer_text(&names), expected);
+    buffer_clear(&names);
+    tree_clear(&tree);
+    catalog_clear(story->catalog);
+}
+
+static void wrappers_stay_out_of_names(void **state) {
+    (void)state;
+    struct catalog catalog = {0};
+    struct story story = {.catalog = &catalog};
+    uint32_t compiled = story_module(&story, 0, "", "OptimizedModule");
+    uint32_t parallel = story_module(&story, compiled, "_orig_mod", "DistributedDataParallel");
+    uint32_t net = story_module(&story, parallel, "module", "FSDPNet");
+    uint32_t unit = story_module(&story, net, "module", "FullyShardedDataParallel");
+    story_module(&story, story_module(&story, unit, "_fsdp_wrapped_module", "Block"), "up", "Linear");
+    assert_names(&story, "Net Net.module Net.module.up ");
+}
+
+static void a_second_root_of_a_class_is_numbered(void **state) {
+    (void)state;
+    struct catalog catalog = {0};
+    struct story story = {.catalog = &catalog};
+    story_module(&story, 0, "", "Net");
+    story_module(&story, story_module(&story, 0, "", "Net"), "head", "Linear");
+    assert_names(&story, "Net Net#2 Net#2.head ");
+}
+
+static void a_cycle_of_parents_still_gives_a_tree(void **state) {
+    (void)state;
+    struct catalog catalog = {0};
+    struct story story = {.catalog = &catalog};
+    story_module(&story, 2, "a", "A");
+    story_module(&story, 1, "b", "B");
+    assert_names(&story, "A A.b ");
+}
+
+static void a_module_is_found_with_or_without_its_roots_class(void **state) {
+    (void)state;
+    struct catalog catalog = {0};
+    struct story story = {.catalog = &catalog};
+    story_module(&story, story_module(&story, story_module(&story, 0, "", "Net"), "model", "Body"), "norm", "Norm");
+    struct tree tree;
+    struct error error;
+    uint32_t node;
+    tree_build(&tree, story.catalog);
+    assert_true(tree_find(&tree, "Net.model.norm", &node, NULL) && node == 3);
+    assert_true(tree_find(&tree, "model", &node, NULL) && node == 2);
+    assert_false(tree_find(&tree, "model.nrom", &node, &error));
+    assert_string_equal(error.message, "no module 'model.nrom'; Net.model holds norm");
+    tree_clear(&tree);
+    catalog_clear(story.catalog);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(wrappers_stay_out_of_names),
+        cmocka_unit_test(a_second_root_of_a_class_is_numbered),
+        cmocka_unit_test(a_cycle_of_parents_still_gives_a_tree),
+        cmocka_unit_test(a_module_is_found_with_or_without_its_roots_class),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
