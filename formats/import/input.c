@@ -1,7 +1,8 @@
 #include "formats/import/input.h"
 
 #include "formats/base/file.h"
-#include "formats/import/source.h"
+#include "formats/import/dumps.h"
+#include "formats/import/pickle.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -29,7 +30,11 @@ static bool refuse(const struct source *source, struct error *error) {
 
 static bool convert(struct source *source, int scratch, struct error *error) {
     if (trace_recognise(source->next, source_left(source))) return copy_trace(source, scratch, error);
-    return refuse(source, error);
+    bool is_pickle = pickle_recognise(source->next, source_left(source));
+    if (!is_pickle && !profiler_recognise(source->next, source_left(source))) return refuse(source, error);
+    struct trace_writer *writer = trace_writer_create(scratch, &(struct trace_writer_options){.level = 1});
+    bool done = (is_pickle ? snapshot_import : profiler_import)(source, writer, error);
+    return trace_writer_close(writer, done ? error : NULL) && done;
 }
 
 /* A descriptor of the input as a plain trace file, or -1. */

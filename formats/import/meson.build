@@ -1,1 +1,18 @@
-formats_sources += files('input.c', 'source.c')
+formats_sources += files(
+  'inference.c',
+  'input.c',
+  'pickle.c',
+  'pickle_machine.c',
+  'places.c',
+  'profiler.c',
+  'profiler_json.c',
+  'profiler_memory.c',
+  'profiler_rows.c',
+  'profiler_slices.c',
+  'snapshot.c',
+  'snapshot_history.c',
+  'snapshot_rows.c',
+  'snapshot_start.c',
+  'source.c',
+  'spool.c',
+)

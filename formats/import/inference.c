@@ -1,0 +1,134 @@
+#include "formats/import/inference.h"
+
+#include "formats/base/text.h"
+
+#include <stdio.h>
+
+enum { MOST_INPUTS = 16, MOST_OPTIMIZERS = 64 };
+
+void inference_clear(struct inference *inference) {
+    array_clear(&inference->newborns);
+    map_clear(&inference->optimizers);
+}
+
+void inference_emit(struct inference *inference, struct event event) {
+    event.time = inference->time;
+    event.thread = inference->thread;
+    if (event.kind == EVENT_OUT_OF_MEMORY || event.kind == EVENT_ALLOCATE)
+        inference->failed = event.kind == EVENT_OUT_OF_MEMORY;
+    trace_stream_event(inference->stream, &event);
+}
+
+static const struct block *block_at(const struct inference *inference, uint64_t key) {
+    return tracker_block_of(map_get(&trace_stream_tracker(inference->stream)->blocks, key));
+}
+
+const struct block *inference_block(const struct inference *inference, unsigned device, uint64_t address) {
+    return block_at(inference, tracker_key(device, address));
+}
+
+static const struct block *still_live(const struct inference *inference, const struct newborn *newborn) {
+    const struct block *block = block_at(inference, newborn->key);
+    return block && block->birth == newborn->birth ? block : NULL;
+}
+
+void inference_role(struct inference *inference, const struct block *block, enum category category, uint32_t module) {
+    if (!block || block->roles.count) return;
+    inference_emit(inference, (struct event){.kind = EVENT_ROLE,
+                                             .device = block->device,
+                                             .address = block->address,
+                                             .size = block->size,
+                                             .module = module,
+                                             .role.category = category});
+}
+
+static void forget_dead(struct inference *inference) {
+    size_t kept = 0;
+    array_each (newborn, &inference->newborns) {
+        if (still_live(inference, newborn)) inference->newborns.items[kept++] = *newborn;
+    }
+    inference->newborns.count = kept;
+    array_reserve(&inference->newborns, 2 * kept + 256);
+}
+
+void inference_allocate(struct inference *inference, struct event event, enum category category, uint32_t module) {
+    const struct tracker *tracker = trace_stream_tracker(inference->stream);
+    struct newborn newborn = {tracker_key(event.device, event.address), tracker->position};
+    event.kind = EVENT_ALLOCATE;
+    inference_emit(inference, event);
+    if (category != CATEGORY_COUNT) {
+        inference_role(inference, block_at(inference, newborn.key), category, module);
+    } else if (!(event.flags & MEMORY_PREEXISTING) && !tracker->forward.calls) {
+        if (inference->newborns.count == inference->newborns.capacity) forget_dead(inference);
+        inference->newborns.items[inference->newborns.count++] = newborn;
+    }
+}
+
+static void settle(struct inference *inference, enum phase phase, enum category category) {
+    array_each (newborn, &inference->newborns) {
+        const struct block *block = still_live(inference, newborn);
+        if (block && block->phase == phase && !(block->marks & BLOCK_RECOMPUTED) && !inference->failed)
+            inference_role(inference, block, category, block->module);
+    }
+    inference->newborns.count = 0;
+}
+
+void inference_inputs(struct inference *inference) {
+    if (inference->in_backward) return;
+    size_t count = inference->newborns.count;
+    for (size_t i = count - MINIMUM(count, MOST_INPUTS); i < count; i++) {
+        const struct block *block = still_live(inference, &inference->newborns.items[i]);
+        /* A long run of blocks is more likely a copy of a model than a batch. */
+        if (block && (block->phase == PHASE_SETUP || block->phase == PHASE_OTHER) && count <= 16 * MOST_INPUTS)
+            inference_role(inference, block, CATEGORY_INPUT, 0);
+    }
+    inference->newborns.count = 0;
+}
+
+void inference_begin_backward(struct inference *inference, uint32_t stack) {
+    if (inference->in_backward) return;
+    inference->in_backward = true;
+    inference->backward_thread = inference->thread;
+    inference_emit(inference, (struct event){.kind = EVENT_BACKWARD_BEGIN, .stack = stack});
+}
+
+void inference_end_backward(struct inference *inference) {
+    if (!inference->in_backward) return;
+    uint32_t thread = inference->thread;
+    inference->in_backward = false;
+    inference->thread = inference->backward_thread;
+    settle(inference, PHASE_BACKWARD, CATEGORY_GRADIENT);
+    inference_emit(inference, (struct event){.kind = EVENT_BACKWARD_END, .flags = inference->failed ? CALL_FAILED : 0});
+    inference->thread = thread;
+}
+
+void inference_begin_step(struct inference *inference, uint32_t optimizer, uint32_t stack) {
+    if (inference->in_step) return;
+    inference->in_step = true;
+    inference->optimizer = optimizer;
+    inference_emit(inference, (struct event){.kind = EVENT_STEP_BEGIN, .optimizer = optimizer, .stack = stack});
+}
+
+void inference_end_step(struct inference *inference) {
+    if (!inference->in_step) return;
+    inference->in_step = false;
+    settle(inference, PHASE_OPTIMIZER, CATEGORY_OPTIMIZER);
+    inference_emit(inference, (struct event){.kind = EVENT_STEP_END,
+                                             .optimizer = inference->optimizer,
+                                             .flags = inference->failed ? CALL_FAILED : 0});
+}
+
+uint32_t inference_optimizer(struct inference *inference, const char *annotation) {
+    static const char start[] = "Optimizer.step#";
+    if (!text_starts_with(annotation, start)) return 0;
+    char class_name[128];
+    snprintf(class_name, sizeof class_name, "%.*s", (int)strcspn(annotation + strlen(start), "."),
+             annotation + strlen(start));
+    uint32_t name = catalog_intern_string(trace_stream_catalog(inference->stream), class_name);
+    uint32_t id = (uint32_t)map_get(&inference->optimizers, name);
+    if (id || inference->optimizers.count >= MOST_OPTIMIZERS) return id ? id : MOST_OPTIMIZERS;
+    id = (uint32_t)inference->optimizers.count + 1;
+    map_put(&inference->optimizers, name, id);
+    inference_emit(inference, (struct event){.kind = EVENT_OPTIMIZER, .optimizer = id, .label.name = name});
+    return id;
+}

@@ -1,0 +1,271 @@
+#include "formats/import/places.h"
+
+#include "formats/base/buffer.h"
+#include "formats/base/limits.h"
+#include "formats/base/text.h"
+#include "formats/event/facts.h"
+
+#include <stdio.h>
+
+#define AUTOGRAD_FILE "<autograd>"
+
+enum { MOST_MODULE_DEPTH = 64, MOST_LIBRARIES = 16, PATH_TAIL = 256 };
+
+/* `list` is words with a space before and after each. */
+static bool is_among(const char *word, const char *list) {
+    size_t length = strlen(word);
+    for (const char *at = list; length && (at = strstr(at + 1, word));)
+        if (at[-1] == ' ' && at[length] == ' ') return true;
+    return false;
+}
+
+static bool is_native(const char *file) {
+    const char *ending = strrchr(file, '.');
+    return !*file || !strcmp(file, "??") || strstr(file, ".so.") || strstr(file, "/include/c++/") ||
+           (ending &&
+            is_among(ending, " .c .cc .cpp .cxx .cu .cuh .h .hh .hpp .hip .inl .tcc .S .s .o .so .dll .pyd "));
+}
+
+void stack_builder_add(struct stack_builder *builder, const char *file, const char *function, uint32_t line) {
+    struct catalog *catalog = builder->catalog;
+    if (!is_native(file)) {
+        uint32_t file_id = catalog_intern_string(catalog, file);
+        builder->stack = catalog_intern_frame(
+            catalog, (struct frame){builder->stack, file_id, catalog_intern_string(catalog, function), line});
+        return;
+    }
+    builder->hints |= PLACE_HINT_NATIVE;
+    if (text_starts_with(function, "torch::autograd::Engine::")) builder->hints |= PLACE_HINT_BACKWARD;
+    if (text_starts_with(function, "torch::autograd::") && strstr(function, "::apply(")) builder->node = function;
+    if (text_starts_with(function, "at::cuda::") && (strstr(function, "Workspace") || strstr(function, "BlasHandle")))
+        builder->hints |= PLACE_HINT_WORKSPACE;
+}
+
+uint32_t stack_builder_finish(struct stack_builder *builder) {
+    if (builder->stack || !(builder->hints & PLACE_HINT_BACKWARD)) return builder->stack;
+    char name[128] = "backward";
+    if (builder->node) {
+        const char *end = strstr(builder->node, "::apply("), *start = end;
+        while (start > builder->node && start[-1] != ':') start--;
+        snprintf(name, sizeof name, "%.*s", (int)(end - start), start);
+    }
+    uint32_t file = catalog_intern_string(builder->catalog, AUTOGRAD_FILE);
+    return catalog_intern_frame(builder->catalog,
+                                (struct frame){0, file, catalog_intern_string(builder->catalog, name)});
+}
+
+/* The end of a frame's path, from a slash and with forward slashes, and its function. */
+struct site {
+    char path[PATH_TAIL + 2];
+    const char *function;
+    uint32_t id, file, line;
+};
+
+static void site_read(const struct catalog *catalog, uint32_t id, struct site *site) {
+    const struct frame *frame = catalog_frame(catalog, id);
+    const char *path = catalog_string(catalog, frame->file);
+    size_t length = strlen(path), kept = MINIMUM(length, PATH_TAIL);
+    site->path[0] = '/';
+    memcpy(site->path + 1, path + length - kept, kept + 1);
+    for (char *slash = site->path; (slash = strchr(slash, '\\'));) *slash = '/';
+    site->function = catalog_string(catalog, frame->function);
+    site->id = id;
+    site->file = frame->file;
+    site->line = frame->line;
+}
+
+static bool is_in(const struct site *site, const char *part) { return strstr(site->path, part); }
+static bool is_named(const struct site *site, const char *names) { return is_among(site->function, names); }
+
+static bool is_pytorch(const struct site *site) {
+    return is_in(site, "-packages/torch/") || text_starts_with(site->path, "/torch/") || is_in(site, "/torch/nn/") ||
+           is_in(site, "/torch/_") || is_in(site, "/torch/autograd/") || is_in(site, "/torch/utils/") ||
+           is_in(site, "/torch/distributed/");
+}
+
+static bool shows_backward(const struct site *site, bool is_outermost) {
+    if (is_in(site, AUTOGRAD_FILE)) return true;
+    if (is_in(site, "/torch/autograd/"))
+        return is_named(site, " backward grad _engine_run_backward ") || (is_outermost && is_named(site, " apply "));
+    return is_pytorch(site) && is_named(site, " backward unpack_hook recompute_fn pre_backward post_backward "
+                                              "_pre_backward _pre_backward_hook _post_backward_hook ");
+}
+
+static bool shows_step(const struct site *site) {
+    return is_in(site, "/torch/optim/") && is_named(site, " wrapper step _use_grad _init_group ");
+}
+
+static bool shows_parameter(const struct site *site) {
+    if (is_in(site, "/torch/nn/")) return is_named(site, " _apply __init__ materialize ");
+    return is_named(site, " from_pretrained from_config _from_config set_module_tensor_to_device load_model "
+                          "_materialize_copy ");
+}
+
+/* The state of a walk from the outermost frame inwards. */
+struct walk {
+    struct place place;
+    uint32_t call_site; /* the latest frame that is no wrapper */
+    uint32_t line;      /* in the innermost module's `forward` */
+    uint32_t depth;
+    bool calling, compiled;
+};
+
+static uint32_t add_module(struct places *places, const struct walk *walk, const struct site *site, uint32_t line) {
+    const char *stem = strrchr(site->path, '/') + 1;
+    char name[96];
+    snprintf(name, sizeof name, "%.*s@%u", (int)MINIMUM(strcspn(stem, "."), 64), stem, line);
+    uint32_t text = catalog_intern_string(places->catalog, name), parent = walk->place.module;
+    uint32_t module = catalog_add_module(places->catalog, (struct module_definition){parent, parent ? text : 0, text});
+    if (module >= places->modules.count) array_resize(&places->modules, module + 1);
+    places->modules.items[module] =
+        (struct inferred_module){.stack = walk->call_site,
+                                 .has_parameters = !is_in(site, "/torch/nn/modules/loss.py") &&
+                                                   !is_in(site, "/torch/nn/modules/activation.py") &&
+                                                   !is_in(site, "/transforms/") && !is_in(site, "/torchmetrics/"),
+                                 .is_container = is_in(site, "/torch/nn/modules/container.py")};
+    return module;
+}
+
+/* A stack names no object, so a module is known by the file of its `forward` and by the line that called it. */
+static void enter_module(struct places *places, struct walk *walk, const struct site *site) {
+    uint32_t parent = walk->place.module, module;
+    uint64_t at_line = (uint64_t)site->file << 32 | site->line;
+    if (!parent && walk->place.phase == PLACE_BACKWARD) { /* a recomputation starts in the middle of the tree */
+        module = (uint32_t)map_get(&places->modules_by_line, at_line);
+    } else {
+        const struct frame *caller = catalog_frame(places->catalog, walk->call_site);
+        uint32_t call[] = {parent, site->file, parent ? walk->line : caller->line, parent ? 0 : caller->file};
+        uint64_t key = map_hash(call, sizeof call);
+        module = (uint32_t)map_get(&places->modules_by_call, key);
+        if (!module && (module = add_module(places, walk, site, call[2])))
+            map_put(&places->modules_by_call, key, module);
+        if (module && !map_get(&places->modules_by_line, at_line)) map_put(&places->modules_by_line, at_line, module);
+    }
+    walk->calling = false;
+    if (!module) return;
+    if (!walk->depth++) {
+        walk->place.root = module;
+        walk->place.root_line = site->line;
+    }
+    walk->place.module = module;
+    walk->line = site->line;
+    if (walk->place.phase != PLACE_BACKWARD) walk->place.phase = PLACE_FORWARD;
+    walk->place.category = CATEGORY_COUNT;
+}
+
+static void mark_compiled(struct places *places, struct walk *walk) {
+    walk->compiled = true; /* Inductor adds the frames of the source that it replaced, which are no calls */
+    if (!walk->place.module) return;
+    struct module_definition definition = *catalog_module(places->catalog, walk->place.module);
+    definition.flags |= MODULE_COMPILED;
+    catalog_define_module(places->catalog, walk->place.module, definition);
+}
+
+static void follow_modules(struct places *places, struct walk *walk, const struct site *site) {
+    bool is_own = is_pytorch(site);
+    if (walk->compiled || walk->depth >= MOST_MODULE_DEPTH) return;
+    if (is_in(site, "/torch/_inductor/") || is_in(site, "/torch/_functorch/_aot_autograd/") ||
+        is_in(site, "/torch/_functorch/aot_autograd")) {
+        if (!walk->place.module && walk->place.phase != PLACE_BACKWARD) enter_module(places, walk, site);
+        mark_compiled(places, walk);
+    } else if (is_in(site, "/torch/nn/modules/module.py") && is_named(site, " _call_impl ")) {
+        walk->calling = true;
+    } else if (is_in(site, "/torch/autograd/function.py")) {
+        if (!walk->place.module && !walk->calling) walk->compiled = walk->place.phase != PLACE_BACKWARD;
+    } else if (is_named(site, " forward ") && (walk->calling || (!walk->depth && !is_own))) {
+        enter_module(places, walk, site);
+        walk->call_site = site->id;
+    } else if (!is_own && !walk->calling && !is_named(site, " __call__ ")) {
+        walk->call_site = site->id;
+    }
+}
+
+static void follow(struct places *places, struct walk *walk, const struct site *site, bool is_outermost) {
+    struct place *place = &walk->place;
+    if (shows_backward(site, is_outermost)) {
+        *walk = (struct walk){.place = {.phase = PLACE_BACKWARD, .category = CATEGORY_COUNT}};
+        place->calls_backward = !is_outermost && is_in(site, "/torch/autograd/__init__.py");
+    } else if (shows_step(site) && place->phase != PLACE_BACKWARD) {
+        place->phase = PLACE_OPTIMIZER;
+        place->in_closure = false;
+        if (is_named(site, " _init_group ")) place->category = CATEGORY_OPTIMIZER;
+    } else if (is_named(site, " closure training_step ")) {
+        if (place->phase == PLACE_OPTIMIZER) place->phase = PLACE_OUTSIDE;
+        place->in_closure = true;
+    } else if (is_named(site, " zero_grad ")) {
+        place->clears_gradients = true;
+    } else if (place->phase == PLACE_OUTSIDE && shows_parameter(site)) {
+        place->category = CATEGORY_PARAMETER;
+    } else if (!place->module && is_named(site, " decorate_context ")) {
+        place->without_gradients = true;
+    }
+    if (places->infers_modules) follow_modules(places, walk, site);
+}
+
+static struct place describe(struct places *places, uint32_t stack) {
+    ARRAY(uint32_t) frames = {0};
+    for (; stack && frames.count < LIMIT_STACK_DEPTH; stack = catalog_frame(places->catalog, stack)->caller)
+        *array_push(&frames) = stack;
+    struct walk walk = {.place = {.phase = PLACE_OUTSIDE, .category = CATEGORY_COUNT}};
+    bool constructs = false;
+    for (size_t i = frames.count; i--;) {
+        struct site site;
+        site_read(places->catalog, frames.items[i], &site);
+        follow(places, &walk, &site, i + 1 == frames.count);
+        if (!is_pytorch(&site))
+            constructs = is_named(&site, " __init__ create_weights ") && map_get(&places->module_files, site.file);
+    }
+    if (constructs && walk.place.phase == PLACE_OUTSIDE) walk.place.category = CATEGORY_PARAMETER;
+    array_clear(&frames);
+    return walk.place;
+}
+
+/* Catches up with the catalog. A file that has a `forward` defines modules, so its constructors make parameters. */
+static void learn_frames(struct places *places) {
+    const struct catalog *catalog = places->catalog;
+    for (size_t id = places->known.count; id < catalog->frames.count; id++) {
+        const struct frame *frame = &catalog->frames.items[id];
+        if (!strcmp(catalog_string(catalog, frame->function), "forward"))
+            map_put(&places->module_files, frame->file, 1);
+    }
+    array_resize(&places->known, catalog->frames.count);
+}
+
+struct place places_find(struct places *places, uint32_t stack) {
+    if (!stack || stack >= places->catalog->frames.count) return (struct place){.category = CATEGORY_COUNT};
+    if (stack >= places->known.count) learn_frames(places);
+    if (!places->known.items[stack].phase) places->known.items[stack] = describe(places, stack);
+    return places->known.items[stack];
+}
+
+void places_clear(struct places *places) {
+    array_clear(&places->known);
+    array_clear(&places->modules);
+    map_clear(&places->modules_by_call);
+    map_clear(&places->modules_by_line);
+    map_clear(&places->module_files);
+}
+
+/* The length of the folder of libraries that the path starts with, or 0. */
+static size_t library_length(const char *path) {
+    const char *found = strstr(path, "/lib/python3.");
+    if (found && (found = strchr(found + 5, '/'))) return (size_t)(found - path);
+    if ((found = strstr(path, "\\Lib\\")) || (found = strstr(path, "\\lib\\site-packages\\"))) return found + 4 - path;
+    if ((found = strstr(path, "/torch/nn/modules/")) || (found = strstr(path, "/torch/autograd/")))
+        return (size_t)(found - path) + strlen("/torch");
+    return text_starts_with(path, "torch/") || text_starts_with(path, "torch\\") ? strlen("torch") : 0;
+}
+
+void places_note_libraries(struct catalog *catalog) {
+    struct buffer paths = {0};
+    struct map seen = {0};
+    for (size_t id = 1; id < catalog->strings.count && seen.count < MOST_LIBRARIES; id++) {
+        const char *path = catalog_string(catalog, id);
+        size_t length = library_length(path);
+        if (length && !map_put(&seen, map_hash(path, length), 1))
+            buffer_print(&paths, "%s%.*s", paths.size ? "\n" : "", (int)length, path);
+    }
+    catalog_set_fact(catalog, FACT_LIBRARY_PATHS, buffer_text(&paths));
+    buffer_clear(&paths);
+    map_clear(&seen);
+}

@@ -1,0 +1,320 @@
+#include "formats/import/snapshot_history.h"
+
+#include "formats/base/limits.h"
+#include "formats/base/text.h"
+
+enum { LOOKS_AN_EVENT = 16, LAST_TEMPORARIES = 8 };
+
+struct history {
+    struct snapshot_walk walk;
+    struct snapshot_row row; /* the next event */
+    unsigned device;
+    uint64_t time;
+    bool ended;
+};
+
+struct teller {
+    struct snapshot_import *import;
+    struct inference *inference;
+    ARRAY(struct history) histories;
+    struct history annotations;
+    const struct history *current;
+    uint64_t looks_left; /* keeps looking ahead linear, whatever the file holds */
+
+    ARRAY(uint32_t) calls, wanted; /* modules, outermost first */
+    uint16_t call_flags;
+    uint32_t first_stack, first_line; /* of the running root's first allocation */
+    bool has_moved_on;
+
+    uint32_t annotated_steps, annotated_optimizer; /* how many are open, and the outermost one's */
+    bool clears_gradients, has_annotated_steps;
+    uint64_t passes_since_step, steps;
+    uint64_t backward_allocations[LAST_TEMPORARIES], backward_count; /* the latest positions */
+    enum { NEXT_UNSEEN, NEXT_IN_BACKWARD, NEXT_ELSEWHERE } next_allocation;
+};
+
+static void advance(struct snapshot *snapshot, struct history *history) {
+    history->ended = !snapshot_walk_next(snapshot, &history->walk, &history->row);
+    if (!history->ended && history->row.flags & SNAPSHOT_TIMED)
+        history->time = MAXIMUM(history->time, history->row.time);
+}
+
+/* The place of the next allocation that shows a phase; PLACE_UNKNOWN at the end. */
+static struct place look_ahead(struct teller *teller, struct snapshot_walk *walk) {
+    struct snapshot_import *import = teller->import;
+    for (struct snapshot_row row; teller->looks_left && snapshot_walk_next(&import->snapshot, walk, &row);) {
+        teller->looks_left--;
+        if (row.kind != SNAPSHOT_ALLOCATE) continue;
+        struct place place = places_find(&import->places, row.stack);
+        if ((place.phase = snapshot_phase(import, &row, place))) return place;
+    }
+    return (struct place){0};
+}
+
+/* A stack does not show whether gradients are on, but a backward pass before the next such call does. */
+static bool builds_graph(struct teller *teller, struct place place) {
+    if (place.without_gradients) return false;
+    if (!teller->import->backward_passes) return teller->import->has_failure;
+    struct snapshot_walk walk = teller->current->walk;
+    for (bool has_left = false;;) {
+        struct place next = look_ahead(teller, &walk);
+        if (next.phase == PLACE_UNKNOWN || next.phase == PLACE_BACKWARD) return true;
+        if (next.phase == PLACE_OPTIMIZER || (has_left && next.root == place.root)) return false;
+        has_left |= next.root != place.root;
+    }
+}
+
+static void leave_calls(struct teller *teller, size_t depth) {
+    while (teller->calls.count > depth)
+        inference_emit(teller->inference, (struct event){.kind = EVENT_CALL_EXIT,
+                                                         .module = teller->calls.items[--teller->calls.count],
+                                                         .flags = teller->inference->failed ? CALL_FAILED : 0});
+}
+
+static void begin_root(struct teller *teller, struct place place, uint32_t stack) {
+    teller->first_stack = stack;
+    teller->first_line = place.root_line;
+    teller->has_moved_on = false;
+    teller->call_flags = teller->import->places.modules.items[place.root].has_parameters ? CALL_HAS_PARAMETERS : 0;
+    if (teller->inference->in_backward)
+        teller->call_flags |= CALL_IN_BACKWARD | CALL_GRAD_ENABLED | CALL_TRAINING;
+    else if (builds_graph(teller, place))
+        teller->call_flags |= CALL_GRAD_ENABLED | CALL_TRAINING;
+    if (teller->call_flags & CALL_HAS_PARAMETERS) inference_inputs(teller->inference);
+}
+
+/* In a loop of inference, nothing may come between two calls but the return to the first one's first line. */
+static bool starts_again(struct teller *teller, struct place place, uint32_t stack) {
+    teller->has_moved_on |= place.root_line != teller->first_line;
+    return stack == teller->first_stack && teller->has_moved_on && !(teller->call_flags & CALL_GRAD_ENABLED);
+}
+
+static void enter_calls(struct teller *teller, struct place place, uint32_t stack) {
+    if (teller->calls.count && starts_again(teller, place, stack)) leave_calls(teller, 0);
+    if (teller->calls.count ? *array_last(&teller->calls) == place.module : !place.module) return;
+    const struct catalog *catalog = teller->import->places.catalog;
+    teller->wanted.count = 0;
+    for (uint32_t module = place.module; module;
+         module = module == place.root ? 0 : catalog_module(catalog, module)->parent)
+        *array_push(&teller->wanted) = module;
+    size_t depth = 0, count = teller->wanted.count;
+    while (depth < MINIMUM(count, teller->calls.count) &&
+           teller->calls.items[depth] == teller->wanted.items[count - 1 - depth])
+        depth++;
+    leave_calls(teller, depth);
+    if (!depth && count) begin_root(teller, place, stack);
+    for (; depth < count; depth++) {
+        uint32_t module = *array_push(&teller->calls) = teller->wanted.items[count - 1 - depth];
+        uint16_t flags = teller->call_flags | (catalog_module(catalog, module)->parent ? 0 : CALL_ROOT);
+        inference_emit(teller->inference, (struct event){.kind = EVENT_CALL_ENTER,
+                                                         .module = module,
+                                                         .flags = flags,
+                                                         .stack = teller->import->places.modules.items[module].stack});
+    }
+}
+
+static void begin_step(struct teller *teller, uint32_t stack) {
+    teller->steps += !teller->inference->in_step;
+    teller->passes_since_step = 0;
+    inference_begin_step(teller->inference, MAXIMUM(teller->annotated_optimizer, 1), stack);
+}
+
+static void end_backward(struct teller *teller) {
+    if (!teller->inference->in_backward) return;
+    leave_calls(teller, 0);
+    inference_end_backward(teller->inference);
+    teller->passes_since_step++;
+}
+
+/* A fused optimizer allocates only in its first step. With no annotations, the rest are taken to come as often. */
+static void add_silent_step(struct teller *teller) {
+    const struct snapshot_import *import = teller->import;
+    if (teller->has_annotated_steps || import->steps != 1 || !teller->steps ||
+        teller->passes_since_step < MAXIMUM(import->passes_before_step, 1))
+        return;
+    begin_step(teller, 0);
+    inference_end_step(teller->inference);
+}
+
+static void move_to(struct teller *teller, enum place_phase phase, struct place place, uint32_t stack) {
+    struct inference *inference = teller->inference;
+    if (teller->annotated_steps && phase == PLACE_OUTSIDE && !place.in_closure) phase = PLACE_OPTIMIZER;
+    if (teller->annotated_steps && phase == PLACE_UNKNOWN && !teller->import->has_stacks) phase = PLACE_OPTIMIZER;
+    if (phase == PLACE_UNKNOWN) return;
+    if (phase != PLACE_BACKWARD) end_backward(teller);
+    if (phase != PLACE_OPTIMIZER) inference_end_step(inference);
+    if (phase == PLACE_FORWARD && !teller->calls.count) add_silent_step(teller);
+    if (phase == PLACE_OPTIMIZER || (phase == PLACE_BACKWARD && !inference->in_backward)) leave_calls(teller, 0);
+    /* Blocks with no stack of their own are shown at this one, so it must be the user's call, and no node's. */
+    if (phase == PLACE_BACKWARD) inference_begin_backward(inference, place.calls_backward ? stack : 0);
+    if (phase == PLACE_OPTIMIZER)
+        begin_step(teller, stack);
+    else
+        enter_calls(teller, place, stack);
+}
+
+static void annotate(struct teller *teller, const struct snapshot_row *row, bool is_before_history) {
+    const char *name = catalog_string(&teller->import->snapshot.words, row->name);
+    bool starts = row->flags & SNAPSHOT_STARTS;
+    uint32_t optimizer = inference_optimizer(teller->inference, name);
+    if (text_starts_with(name, "Optimizer.zero_grad#")) {
+        teller->clears_gradients = starts;
+        if (starts) end_backward(teller);
+    } else if (optimizer && starts) {
+        if (!teller->annotated_steps++) teller->annotated_optimizer = optimizer;
+        end_backward(teller);
+    } else if (optimizer) {
+        if (!teller->annotated_steps) teller->annotated_optimizer = optimizer;
+        if (teller->annotated_steps && --teller->annotated_steps) return;
+        if (!is_before_history) move_to(teller, PLACE_OPTIMIZER, (struct place){0}, 0);
+        inference_end_step(teller->inference);
+    } else if (!is_before_history) {
+        inference_emit(teller->inference,
+                       (struct event){.kind = starts ? EVENT_SPAN_BEGIN : EVENT_SPAN_END,
+                                      .label.name = catalog_intern_string(teller->import->places.catalog, name)});
+    }
+}
+
+static void set_time(struct teller *teller, uint64_t time) {
+    uint64_t first = teller->import->first_time;
+    if (!first)
+        teller->inference->time++;
+    else if (time > first + teller->inference->time)
+        teller->inference->time = time - first;
+}
+
+/* An event in the very microsecond of an annotation's start or end is inside it. */
+static void annotate_until(struct teller *teller, uint64_t time) {
+    struct history *next = &teller->annotations;
+    for (; !next->ended; advance(&teller->import->snapshot, next)) {
+        if (next->time > time || (next->time == time && !(next->row.flags & SNAPSHOT_STARTS))) return;
+        set_time(teller, next->time);
+        if (next->row.kind == SNAPSHOT_ANNOTATION)
+            annotate(teller, &next->row, next->time < teller->import->first_time);
+    }
+}
+
+/* Between a backward pass's last allocation and whatever comes next, its last temporaries go, and then, where no
+ * stack or annotation shows the pass to be over, the gradients. */
+static bool is_late_gradient(struct teller *teller, const struct block *block) {
+    if (!teller->inference->in_backward || block->phase != PHASE_BACKWARD || block->marks & BLOCK_RECOMPUTED ||
+        block->birth >= teller->backward_allocations[teller->backward_count % LAST_TEMPORARIES])
+        return false;
+    if (teller->next_allocation == NEXT_UNSEEN) {
+        struct snapshot_walk walk = teller->current->walk;
+        teller->next_allocation = look_ahead(teller, &walk).phase == PLACE_BACKWARD ? NEXT_IN_BACKWARD : NEXT_ELSEWHERE;
+    }
+    return teller->next_allocation == NEXT_ELSEWHERE && !teller->inference->failed;
+}
+
+static void write_free(struct teller *teller, const struct snapshot_row *row, struct event event) {
+    const struct block *block = inference_block(teller->inference, event.device, event.address);
+    if (!block) return;
+    /* Unless frees were given stacks of their own, each repeats its allocation's. */
+    struct place place = {0};
+    if (row->stack != block->stack && !(row->hints & PLACE_HINT_BACKWARD) && !(block->marks & BLOCK_PREEXISTING))
+        place = places_find(&teller->import->places, row->stack);
+    if (place.phase == PLACE_OUTSIDE && !teller->annotated_steps) {
+        end_backward(teller);
+        inference_end_step(teller->inference);
+        leave_calls(teller, 0);
+    }
+    if (teller->clears_gradients || place.clears_gradients || is_late_gradient(teller, block))
+        inference_role(teller->inference, block, CATEGORY_GRADIENT, block->module);
+    inference_emit(
+        teller->inference,
+        (struct event){.kind = EVENT_FREE, .device = event.device, .address = event.address, .size = block->size});
+}
+
+static void write_request(struct teller *teller, const struct snapshot_row *row, struct event event) {
+    struct snapshot_import *import = teller->import;
+    struct place place = places_find(&import->places, row->stack);
+    move_to(teller, snapshot_phase(import, row, place), place, row->stack);
+    const struct tracker *tracker = trace_stream_tracker(teller->inference->stream);
+    if (row->kind == SNAPSHOT_ALLOCATE) {
+        teller->next_allocation = NEXT_UNSEEN;
+        teller->backward_allocations[teller->backward_count++ % LAST_TEMPORARIES] = tracker->position;
+        event.memory.requested = row->size;
+        inference_allocate(teller->inference, event, snapshot_category(row, place), 0);
+        return;
+    }
+    event.kind = EVENT_OUT_OF_MEMORY;
+    event.address = 0;
+    event.flags = row->flags & SNAPSHOT_HAS_DEVICE_FREE ? MEMORY_DEVICE_FREE : 0;
+    event.failure.allocated = tracker->devices[event.device].allocated;
+    event.failure.reserved = tracker->devices[event.device].reserved;
+    event.failure.device_free = row->device_free;
+    inference_emit(teller->inference, event);
+}
+
+static void write_segment(struct teller *teller, const struct snapshot_row *row, struct event event) {
+    bool adds = row->kind == SNAPSHOT_SEGMENT_ADD;
+    struct place place = places_find(&teller->import->places, row->stack);
+    if (adds && row->stack) move_to(teller, snapshot_phase(teller->import, row, place), place, row->stack);
+    event.kind = adds ? EVENT_SEGMENT_ADD : EVENT_SEGMENT_REMOVE;
+    event.stack = 0;
+    event.flags = adds && row->flags & SNAPSHOT_EXPANDABLE ? MEMORY_EXPANDABLE : 0;
+    event.segment.pool = adds ? row->pool : 0;
+    inference_emit(teller->inference, event);
+}
+
+static void write_row(struct teller *teller, const struct history *history) {
+    const struct snapshot_row *row = &history->row;
+    bool frees = row->kind == SNAPSHOT_FREE ||
+                 (row->kind == SNAPSHOT_FREE_REQUESTED && teller->import->frees_on_request[history->device]);
+    if (!frees && (row->kind == SNAPSHOT_FREE_REQUESTED || !row->kind || row->kind > SNAPSHOT_OUT_OF_MEMORY)) return;
+    teller->current = history;
+    annotate_until(teller, history->time);
+    set_time(teller, history->time);
+    struct event event = snapshot_event(teller->import, history->device, row);
+    if (frees)
+        write_free(teller, row, event);
+    else if (row->kind == SNAPSHOT_ALLOCATE || row->kind == SNAPSHOT_OUT_OF_MEMORY)
+        write_request(teller, row, event);
+    else
+        write_segment(teller, row, event);
+}
+
+static void start(struct teller *teller) {
+    struct snapshot *snapshot = &teller->import->snapshot;
+    for (unsigned device = 0; device < MINIMUM(snapshot->histories.count, SNAPSHOT_DEVICES); device++) {
+        struct history history = {.walk = snapshot_walk_start(snapshot, snapshot->histories.items[device]),
+                                  .device = device};
+        advance(snapshot, &history);
+        if (!history.ended) *array_push(&teller->histories) = history;
+    }
+    /* Annotations are placed by time alone. Every optimizer must be known before the first of them steps. */
+    struct snapshot_walk walk = snapshot_walk_start(snapshot, teller->import->first_time ? snapshot->annotations : 0);
+    teller->annotations.walk = walk;
+    advance(snapshot, &teller->annotations);
+    for (struct snapshot_row row; snapshot_walk_next(snapshot, &walk, &row);)
+        if (row.kind == SNAPSHOT_ANNOTATION &&
+            inference_optimizer(teller->inference, catalog_string(&snapshot->words, row.name)))
+            teller->has_annotated_steps = true;
+}
+
+void snapshot_write_history(struct snapshot_import *import) {
+    struct teller teller = {
+        .import = import, .inference = &import->inference, .looks_left = LOOKS_AN_EVENT * import->snapshot.rows.count};
+    start(&teller);
+    for (;;) {
+        struct history *earliest = NULL;
+        array_each (history, &teller.histories) {
+            if (!history->ended && (!earliest || history->time < earliest->time)) earliest = history;
+        }
+        if (!earliest) break;
+        write_row(&teller, earliest);
+        advance(&import->snapshot, earliest);
+    }
+    /* After a failure, all stays open, as it was when the run died. */
+    if (!import->inference.failed) {
+        annotate_until(&teller, UINT64_MAX);
+        end_backward(&teller);
+        leave_calls(&teller, 0);
+        inference_end_step(&import->inference);
+    }
+    array_each (block, &import->latecomers) snapshot_restate_block(import, block, 0);
+    array_clear(&teller.histories);
+    array_clear(&teller.calls);
+    array_clear(&teller.wanted);
+}
