@@ -40,14 +40,15 @@ static void hear(void *owner, enum tracker_news kind, const struct event *event,
     }
     if (lookahead->tail - lookahead->head == lookahead->capacity) grow(lookahead);
     struct news *news = news_at(lookahead, lookahead->tail++);
-    news->event = event ? *event : no_event;
+    if (!event) event = &no_event;
+    news->event = *event;
     news->event.time = tracker->time;
     news->kind = (uint8_t)kind;
     news->position = tracker->position;
     news->restated = tracker->restating;
-    news->context = tracker_context(tracker, &news->event);
-    news->reserved = tracker->devices[news->event.device].reserved;
-    news->has_reserved = tracker->devices[news->event.device].has_reserved;
+    tracker_context(tracker, event, &news->context);
+    news->reserved = tracker->devices[event->device].reserved;
+    news->has_reserved = tracker->devices[event->device].has_reserved;
     if (activity) {
         news->activity = *activity;
     } else {

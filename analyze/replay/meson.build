@@ -7,5 +7,6 @@ analyze_sources += files(
   'run.c',
   'stacks.c',
   'survey.c',
+  'surveyor.c',
   'tree.c',
 )

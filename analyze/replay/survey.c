@@ -1,279 +1,105 @@
-#include "analyze/replay/survey.h"
-
+#include "analyze/replay/surveyor.h"
 #include "formats/base/parallel.h"
 
-enum { MOST_ITERATIONS = 1 << 18, PROGRESS_EVENTS = 1 << 15 };
+/* How a run is cut up does not depend on the machine, so neither does any figure. Each piece looks ahead by itself,
+ * which is what bounds their number. */
+enum { MOST_PIECES = 6, KEYFRAMES_A_PIECE = 2 };
 
-struct surveyor {
-    struct survey *survey;
-    const struct tree *tree;
-    const struct moment *now;
-    uint8_t devices[DEVICE_COUNT]; /* those in use */
-    size_t device_count;
-    uint64_t *owned[DEVICE_COUNT]; /* by node, children included */
-    uint64_t allocated_before[DEVICE_COUNT];
-    uint32_t stride; /* iterations to a row */
+struct pieces {
+    const struct process *process;
+    size_t count;
+    struct survey *surveys[MOST_PIECES];
 };
 
-static inline void raise_to(uint64_t *highest, uint64_t value) {
-    if (value > *highest) *highest = value;
+static uint64_t piece_start(const struct pieces *pieces, size_t index) {
+    const struct trace_process *trace = pieces->process->trace;
+    return index ? trace->keyframes.items[index * (trace->keyframes.count + 1) / pieces->count - 1].position : 0;
 }
 
-static void merge_iterations(struct surveyor *surveyor) {
-    struct survey *survey = surveyor->survey;
-    size_t kept = 1; /* set-up stays alone */
-    for (size_t i = 1; i < survey->iterations.count; i += 2, kept++) {
-        size_t second = MINIMUM(i + 1, survey->iterations.count - 1);
-        struct iteration merged = survey->iterations.items[second];
-        merged.number = survey->iterations.items[i].number;
-        merged.holds |= survey->iterations.items[i].holds;
-        merged.range.first = survey->iterations.items[i].range.first;
-        merged.start_time = survey->iterations.items[i].start_time;
-        survey->iterations.items[kept] = merged;
-        for (size_t d = 0; d < surveyor->device_count; d++) {
-            struct iteration_levels *levels = survey->devices[surveyor->devices[d]]->iterations.items;
-            struct iteration_levels both =
-                levels[levels[second].peak_allocated > levels[i].peak_allocated ? second : i];
-            both.start_allocated = levels[i].start_allocated;
-            both.end_allocated = levels[second].end_allocated;
-            both.peak_reserved = MAXIMUM(levels[i].peak_reserved, levels[second].peak_reserved);
-            levels[kept] = both;
-        }
-    }
-    survey->iterations.count = kept;
-    for (size_t d = 0; d < surveyor->device_count; d++) survey->devices[surveyor->devices[d]]->iterations.count = kept;
-    surveyor->stride *= 2;
+static void survey_piece(size_t index, void *context) {
+    struct pieces *pieces = context;
+    struct range range = {piece_start(pieces, index),
+                          index + 1 < pieces->count ? piece_start(pieces, index + 1) - 1 : POSITION_END};
+    pieces->surveys[index] = surveyor_run(pieces->process, range, pieces->process->run->progress);
 }
 
-/* The step that opens an iteration has already been applied, so its starting level is the one before. */
-static void begin_iteration(struct surveyor *surveyor, bool follows_on) {
-    struct survey *survey = surveyor->survey;
-    const struct instant *instant = &surveyor->now->instant;
-    uint32_t number = instant->context.iteration;
-    struct iteration *last = survey->iterations.count ? array_last(&survey->iterations) : NULL;
-    if (last && last->number && number > last->number && number - last->number < surveyor->stride) {
-        last->last_number = number;
-        return;
+static void append_device(struct device_survey *whole, const struct device_survey *later, size_t node_count) {
+    if (later->peak_allocated > whole->peak_allocated) whole->peak = later->peak;
+    raise_to(&whole->peak_allocated, later->peak_allocated);
+    raise_to(&whole->peak_reserved, later->peak_reserved);
+    raise_to(&whole->widest_disagreement, later->widest_disagreement);
+    whole->end_allocated = later->end_allocated;
+    whole->end_reserved = later->end_reserved;
+    whole->has_reserved |= later->has_reserved;
+    whole->preexisting += later->preexisting;
+    whole->disagreements += later->disagreements;
+    for (size_t i = 0; i < CATEGORY_COUNT; i++) raise_to(&whole->category_peaks[i], later->category_peaks[i]);
+    for (size_t node = 0; node < node_count; node++) {
+        raise_to(&whole->nodes[node].during, later->nodes[node].during);
+        raise_to(&whole->nodes[node].owned, later->nodes[node].owned);
     }
-    uint64_t start_time = last && follows_on ? last->end_time : instant->time;
-    if (survey->iterations.count == MOST_ITERATIONS) merge_iterations(surveyor);
-    *array_push(&survey->iterations) =
-        (struct iteration){number, number, 0, {instant->position, instant->position}, start_time, instant->time};
-    for (size_t d = 0; d < surveyor->device_count; d++) {
-        unsigned device = surveyor->devices[d];
-        uint64_t start = surveyor->allocated_before[device];
-        *array_push(&survey->devices[device]->iterations) =
-            (struct iteration_levels){start, start, start, surveyor->now->devices[device].reserved, instant->position};
-    }
+    array_each (levels, &later->iterations) *array_push(&whole->iterations) = *levels;
 }
 
-static void note_levels(struct surveyor *surveyor, unsigned index) {
-    struct device_survey *device = surveyor->survey->devices[index];
-    if (!device) return;
-    const struct levels *levels = &surveyor->now->devices[index];
-    surveyor->allocated_before[index] = levels->allocated;
-    raise_to(&device->peak_reserved, levels->reserved);
-    if (levels->allocated > device->peak_allocated) {
-        device->peak_allocated = levels->allocated;
-        device->peak = surveyor->now->instant;
-    }
-    if (!device->iterations.count) return;
-    struct iteration_levels *iteration = array_last(&device->iterations);
-    iteration->end_allocated = levels->allocated;
-    raise_to(&iteration->peak_reserved, levels->reserved);
-    if (levels->allocated <= iteration->peak_allocated) return;
-    iteration->peak_allocated = levels->allocated;
-    iteration->peak_position = surveyor->now->instant.position;
+/* The keyframe between two pieces usually falls inside an iteration, which each then has a part of. */
+static void mend_seam(struct survey *survey, size_t seam) {
+    if (!seam || seam == survey->iterations.count) return;
+    struct iteration *before = &survey->iterations.items[seam - 1], *after = before + 1;
+    after->start_time = before->end_time;
+    if (before->last_number != after->number) return;
+    survey_join_iterations(survey, seam - 1, seam - 1, seam);
+    array_remove(&survey->iterations, seam, 1);
+    for (size_t device = 0; device < DEVICE_COUNT; device++)
+        if (survey->devices[device]) array_remove(&survey->devices[device]->iterations, seam, 1);
 }
 
-static void note_running(struct surveyor *surveyor, unsigned device) {
-    struct node_peaks *nodes = surveyor->survey->devices[device]->nodes;
-    uint64_t total = surveyor->now->devices[device].allocated;
-    array_each (running, &surveyor->now->running) raise_to(&nodes[running->node].during, total);
-    if (!surveyor->now->running.count) raise_to(&nodes[NODE_NONE].during, total);
+static void append(struct survey *whole, const struct survey *later, size_t node_count) {
+    size_t seam = whole->iterations.count;
+    for (size_t device = 0; device < DEVICE_COUNT; device++)
+        if (whole->devices[device]) append_device(whole->devices[device], later->devices[device], node_count);
+    for (size_t node = 0; node < node_count; node++) {
+        whole->nodes[node].calls += later->nodes[node].calls;
+        whole->nodes[node].ran |= later->nodes[node].ran;
+    }
+    array_each (iteration, &later->iterations) *array_push(&whole->iterations) = *iteration;
+    mend_seam(whole, seam);
+    array_each (failure, &later->failures) survey_add_failure(whole, *failure);
+    whole->outside.count = 0;
+    array_each (role, &later->outside) *array_push(&whole->outside) = *role;
+    whole->failure_count += later->failure_count;
+    whole->end = later->end;
+    whole->completed_iterations = later->completed_iterations;
+    if (later->stopped) whole->why_stopped = later->why_stopped;
+    whole->stopped |= later->stopped;
 }
 
-static void note_shares(struct surveyor *surveyor, const struct holding *holding, int sign) {
-    unsigned index = holding->block.device;
-    struct device_survey *device = surveyor->survey->devices[index];
-    if (!device) return;
-    uint64_t *owned = surveyor->owned[index];
-    for (const struct share *share = holding->shares; share < holding->shares + holding->share_count; share++) {
-        uint64_t change = (uint64_t)sign * share->bytes;
-        uint32_t node = share->node;
-        do raise_to(&device->nodes[node].owned, owned[node] += change);
-        while ((node = surveyor->tree->nodes.items[node].parent));
-        raise_to(&device->category_peaks[share->category], surveyor->now->devices[index].categories[share->category]);
+static size_t count_pieces(const struct trace_process *trace) {
+    for (size_t i = 0; i < trace->keyframes.count; i++) {
+        const struct chunk *keyframe = &trace->keyframes.items[i];
+        if (keyframe->flags & CHUNK_AFTER_CUT || keyframe->position <= (i ? keyframe[-1].position : 0)) return 1;
     }
+    size_t count = MINIMUM((trace->keyframes.count + 1) / KEYFRAMES_A_PIECE, MOST_PIECES);
+    return trace->flags & CHUNK_HAS_LOST ? 1 : MAXIMUM(count - count % 2, 1);
 }
 
-static void restart(struct surveyor *surveyor) {
-    for (size_t d = 0; d < surveyor->device_count; d++) {
-        unsigned index = surveyor->devices[d];
-        struct device_survey *device = surveyor->survey->devices[index];
-        memset(surveyor->owned[index], 0, surveyor->tree->nodes.count * sizeof *surveyor->owned[index]);
-        if (!device->peak_allocated) device->peak = surveyor->now->instant;
-        surveyor->allocated_before[index] = surveyor->now->devices[index].allocated;
-        raise_to(&device->peak_reserved, surveyor->now->devices[index].reserved);
-        note_running(surveyor, index);
+static struct survey *survey_whole(const struct process *process) {
+    struct pieces pieces = {process, count_pieces(process->trace)};
+    parallel_for(pieces.count, survey_piece, &pieces);
+    struct survey *whole = pieces.surveys[0];
+    for (size_t i = 1; i < pieces.count; i++) {
+        append(whole, pieces.surveys[i], process->tree.nodes.count);
+        whole->lost_events += pieces.surveys[i]->lost_events;
+        survey_destroy(pieces.surveys[i]);
     }
-    moment_each_holding (holding, surveyor->now) note_shares(surveyor, holding, 1);
-    array_each (running, &surveyor->now->running) surveyor->survey->nodes[running->node].ran = true;
-}
-
-static void check_totals(struct surveyor *surveyor, const struct event *event) {
-    struct device_survey *device = surveyor->survey->devices[event->device];
-    uint64_t ours = surveyor->now->devices[event->device].allocated, theirs = event->memory.allocated;
-    if (!(event->flags & MEMORY_TOTALS) || ours == theirs || !device) return;
-    device->disagreements++;
-    raise_to(&device->widest_disagreement, ours > theirs ? ours - theirs : theirs - ours);
-}
-
-static void note_entry(struct surveyor *surveyor, const struct running *running) {
-    struct survey *survey = surveyor->survey;
-    survey->nodes[running->node].ran = true;
-    for (size_t d = 0; d < surveyor->device_count; d++) {
-        unsigned device = surveyor->devices[d];
-        raise_to(&survey->devices[device]->nodes[running->node].during, surveyor->now->devices[device].allocated);
-    }
-    if (running->activity.pass != PASS_FORWARD) return;
-    survey->nodes[running->node].calls += !running->repeats;
-    if (running->activity.flags & CALL_HAS_PARAMETERS)
-        array_last(&survey->iterations)->holds |=
-            surveyor->now->instant.context.evaluating ? ITERATION_EVALUATION : ITERATION_FORWARD;
-}
-
-static void note_event(struct surveyor *surveyor, const struct event *event) {
-    struct survey *survey = surveyor->survey;
-    switch (event->kind) {
-    case EVENT_BACKWARD_BEGIN: array_last(&survey->iterations)->holds |= ITERATION_BACKWARD; return;
-    case EVENT_USER_STEP:
-    case EVENT_STEP_BEGIN: array_last(&survey->iterations)->holds |= ITERATION_STEP; return;
-    case EVENT_OUT_OF_MEMORY:
-        survey->failure_count++;
-        if (survey->failures.count < SURVEY_MOST_FAILURES) array_resize(&survey->failures, survey->failures.count + 1);
-        *array_last(&survey->failures) = (struct failure){surveyor->now->instant, *event};
-        break;
-    case EVENT_FREE: check_totals(surveyor, event); break;
-    case EVENT_SEGMENT_ADD: break;
-    default: return;
-    }
-    note_levels(surveyor, event->device);
-}
-
-static void note_step(struct surveyor *surveyor, const struct step *step, bool restarted) {
-    struct survey *survey = surveyor->survey;
-    const struct instant *instant = &surveyor->now->instant;
-    if (!survey->iterations.count || instant->context.iteration != array_last(&survey->iterations)->last_number)
-        begin_iteration(surveyor, !restarted);
-    array_last(&survey->iterations)->range.last = instant->position;
-    array_last(&survey->iterations)->end_time = instant->time;
-    if (step->sign) note_shares(surveyor, step->holding, step->sign);
-    unsigned device = step->event->device;
-    switch (step->kind) {
-    case STEP_BIRTH:
-        if (!survey->devices[device]) break;
-        if (step->event->flags & MEMORY_PREEXISTING) survey->devices[device]->preexisting += step->event->size;
-        note_running(surveyor, device);
-        /* fall through */
-    case STEP_DEATH:
-        check_totals(surveyor, step->event);
-        note_levels(surveyor, device);
-        break;
-    case STEP_ENTER: note_entry(surveyor, step->running); break;
-    case STEP_EVENT: note_event(surveyor, step->event); break;
-    default: break;
-    }
-}
-
-static void begin_survey(struct surveyor *surveyor, const struct process *process) {
-    struct survey *survey = surveyor->survey = memory_zeroed(1, sizeof *survey);
-    size_t nodes = process->tree.nodes.count;
-    survey->nodes = memory_zeroed(nodes, sizeof *survey->nodes);
-    for (unsigned device = 0; device < DEVICE_COUNT; device++) {
-        if (!process_uses(process, device)) continue;
-        survey->devices[device] = memory_zeroed(1, sizeof *survey->devices[device]);
-        survey->devices[device]->nodes = memory_zeroed(nodes, sizeof *survey->devices[device]->nodes);
-        surveyor->owned[device] = memory_zeroed(nodes, sizeof *surveyor->owned[device]);
-        surveyor->devices[surveyor->device_count++] = (uint8_t)device;
-    }
-}
-
-static void end_survey(struct surveyor *surveyor, const struct tracker *tracker) {
-    struct survey *survey = surveyor->survey;
-    survey->end = surveyor->now->instant;
-    survey->lost_events = surveyor->now->lost_events;
-    uint32_t current = tracker->iterations.current[tracker->rule];
-    survey->completed_iterations = current - (current && tracker->rule != ITERATE_BY_CALLS);
-    array_each (role, &tracker->outside) {
-        if (role->size) *array_push(&survey->outside) = *role;
-    }
-    for (size_t node = surveyor->tree->nodes.count; --node;) {
-        uint32_t parent = surveyor->tree->nodes.items[node].parent;
-        if (!parent) continue;
-        survey->nodes[parent].ran |= survey->nodes[node].ran;
-        for (size_t d = 0; d < surveyor->device_count; d++) {
-            struct node_peaks *nodes = survey->devices[surveyor->devices[d]]->nodes;
-            raise_to(&nodes[parent].during, nodes[node].during);
-        }
-    }
-    for (size_t d = 0; d < surveyor->device_count; d++) {
-        const struct levels *levels = &surveyor->now->devices[surveyor->devices[d]];
-        struct device_survey *device = survey->devices[surveyor->devices[d]];
-        device->end_allocated = levels->allocated;
-        device->end_reserved = levels->reserved;
-        device->has_reserved = levels->has_reserved;
-        free(surveyor->owned[surveyor->devices[d]]);
-    }
-}
-
-/* What a restart brings is a level that the device really stood at, so it can be the peak. */
-static void note_all_levels(struct surveyor *surveyor, const struct instant *instant) {
-    for (size_t d = 0; d < surveyor->device_count; d++) {
-        struct device_survey *device = surveyor->survey->devices[surveyor->devices[d]];
-        uint64_t allocated = surveyor->now->devices[surveyor->devices[d]].allocated;
-        if (allocated <= device->peak_allocated) continue;
-        device->peak_allocated = allocated;
-        device->peak = *instant;
-    }
-}
-
-static struct survey *run_survey(const struct process *process, struct range range, struct progress *progress) {
-    struct replay *replay = replay_open(process, range.first);
-    struct surveyor surveyor = {.tree = &process->tree, .now = replay_moment(replay), .stride = 1};
-    begin_survey(&surveyor, process);
-    struct survey *survey = surveyor.survey;
-    uint64_t reported = 0;
-    bool restarted = false;
-    for (const struct step *step; (step = replay_next_until(replay, range.last));) {
-        uint64_t position = surveyor.now->instant.position;
-        if (step->kind == STEP_RESTART) {
-            restart(&surveyor);
-            note_all_levels(&surveyor, &surveyor.now->instant);
-            reported = position;
-            restarted = true;
-            continue;
-        }
-        note_step(&surveyor, step, restarted);
-        restarted = false;
-        if (position - reported < PROGRESS_EVENTS) continue;
-        survey->stopped = !progress_advance(progress, position - reported);
-        reported = position;
-        if (survey->stopped) break;
-    }
-    progress_advance(progress, surveyor.now->instant.position + 1 - reported);
-    if (survey->stopped) error_set(&survey->why_stopped, "cancelled");
-    if (replay_failure(replay)) {
-        survey->stopped = true;
-        survey->why_stopped = *replay_failure(replay);
-    }
-    end_survey(&surveyor, replay_tracker(replay));
-    replay_close(replay);
-    return survey;
+    if (!whole->lost_events || pieces.count == 1) return whole;
+    /* Two pieces can both have looked at the same damage, so only one pass counts it right. */
+    survey_destroy(whole);
+    progress_expect(process->run->progress, process->trace->event_count);
+    return surveyor_run(process, WHOLE_RUN, process->run->progress);
 }
 
 struct survey *survey_create(const struct process *process, struct range range) {
-    return run_survey(process, range, NULL);
+    return surveyor_run(process, range, NULL);
 }
 
 void survey_destroy(struct survey *survey) {
@@ -296,7 +122,7 @@ static const struct survey *ensure_survey(const struct process *shared, bool exp
     pthread_mutex_lock(&process->survey_lock);
     if (!process->survey) {
         if (!expected) progress_expect(process->run->progress, process->trace->event_count);
-        process->survey = run_survey(process, WHOLE_RUN, process->run->progress);
+        process->survey = survey_whole(process);
     }
     pthread_mutex_unlock(&process->survey_lock);
     return process->survey;

@@ -58,30 +58,29 @@ static const struct activity *innermost(const struct tracker *tracker, uint32_t 
     return thread->running.count ? array_last(&thread->running) : NULL;
 }
 
-struct context tracker_context(const struct tracker *tracker, const struct event *event) {
-    struct context context = {.iteration = tracker->iterations.current[tracker->rule], .stack = event->stack};
+void tracker_context(const struct tracker *tracker, const struct event *event, struct context *context) {
+    *context = (struct context){.iteration = tracker->iterations.current[tracker->rule], .stack = event->stack};
     const struct activity *activity = innermost(tracker, event->thread);
     bool in_call = activity && activity->pass != PASS_BACKWARD;
-    if (activity) context.module = activity->module;
+    if (activity) context->module = activity->module;
 
     if (in_call && activity->pass == PASS_RECOMPUTE) {
-        context.phase = PHASE_BACKWARD;
-        context.recomputing = true;
+        context->phase = PHASE_BACKWARD;
+        context->recomputing = true;
     } else if (tracker->step_depth && tracker->step_backward_depth == tracker->backward_depth &&
                !tracker->forward.open) {
-        context.phase = PHASE_OPTIMIZER;
+        context->phase = PHASE_OPTIMIZER;
     } else if (tracker->backward_depth && (!in_call || tracker->threads.items[event->thread].levels.count)) {
-        context.phase = PHASE_BACKWARD;
-        if (activity && activity->stack) context.stack = activity->stack;
-        if (!context.stack) context.stack = tracker->backward_stack;
+        context->phase = PHASE_BACKWARD;
+        if (activity && activity->stack) context->stack = activity->stack;
+        if (!context->stack) context->stack = tracker->backward_stack;
     } else if (tracker->forward.open) {
-        context.phase = PHASE_FORWARD;
-        context.evaluating = tracker->forward.evaluating;
+        context->phase = PHASE_FORWARD;
+        context->evaluating = tracker->forward.evaluating;
     } else {
-        context.phase = context.iteration ? PHASE_OTHER : PHASE_SETUP;
+        context->phase = context->iteration ? PHASE_OTHER : PHASE_SETUP;
     }
-    if (!context.stack && activity) context.stack = activity->stack;
-    return context;
+    if (!context->stack && activity) context->stack = activity->stack;
 }
 
 static void take_totals(struct tracker *tracker, const struct event *event) {
@@ -107,7 +106,8 @@ static void describe_birth(struct tracker *tracker, const struct event *event, s
         block->marks = BLOCK_PREEXISTING | BLOCK_OUTSIDE_MODULES;
         return;
     }
-    struct context context = tracker_context(tracker, event);
+    struct context context;
+    tracker_context(tracker, event, &context);
     block->stack = context.stack;
     block->module = context.module;
     block->iteration = context.iteration;

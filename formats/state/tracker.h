@@ -117,7 +117,8 @@ bool tracker_apply(struct tracker *tracker, const struct event *event, struct er
 /* The stream has ended: settles the blocks of passes that never will. */
 void tracker_finish(struct tracker *tracker);
 
-struct context tracker_context(const struct tracker *tracker, const struct event *event);
+/* As the event's thread sees it. */
+void tracker_context(const struct tracker *tracker, const struct event *event, struct context *context);
 
 static inline uint64_t tracker_key(unsigned device, uint64_t address) { return address ^ (uint64_t)device << 56; }
 

@@ -28,7 +28,9 @@ struct allocation {
 
 /* What both sides expect of the next event. Only the difference from that is stored. */
 struct prediction {
-    struct event last[KIND_COUNT];
+    struct last_of_kind {
+        uint64_t device, flags, thread, subject, values[3];
+    } last[KIND_COUNT];
     uint64_t time, new_address[256], allocated[256], reserved[256]; /* the three by device */
 };
 
@@ -38,7 +40,7 @@ static bool has_totals(const struct event *event) {
 
 /* Needs the event's kind, device, flags and size. */
 static inline void predict_values(const struct prediction *prediction, const struct event *event, uint64_t *values) {
-    memcpy(values, prediction->last[event->kind].values, sizeof event->values);
+    for (int i = 0; i < 3; i++) values[i] = prediction->last[event->kind].values[i];
     if (event->kind > EVENT_FREE) return;
     bool allocates = event->kind == EVENT_ALLOCATE;
     values[0] =
@@ -48,7 +50,12 @@ static inline void predict_values(const struct prediction *prediction, const str
 }
 
 static inline void learn(struct prediction *prediction, const struct event *event) {
-    prediction->last[event->kind] = *event;
+    /* Field by field: a wide copy of what was just stored in narrow pieces stalls the processor. */
+    prediction->last[event->kind] = (struct last_of_kind){event->device,
+                                                          event->flags,
+                                                          event->thread,
+                                                          event->subject,
+                                                          {event->values[0], event->values[1], event->values[2]}};
     prediction->time = event->time;
     if (!has_totals(event)) return;
     prediction->allocated[event->device] = event->memory.allocated;
@@ -118,7 +125,7 @@ void column_encoder_add(struct column_encoder *encoder, const struct event *even
     if (!encoder->columns[event->kind])
         encoder->columns[event->kind] = memory_zeroed(FIELD_COUNT, sizeof(struct column));
     struct column *columns = encoder->columns[event->kind];
-    const struct event *last = &encoder->prediction.last[event->kind];
+    const struct last_of_kind *last = &encoder->prediction.last[event->kind];
     buffer_append(&encoder->kinds, &event->kind, 1);
     put(&columns[FIELD_DEVICE], event->device ^ last->device);
     put(&columns[FIELD_FLAGS], event->flags ^ last->flags);
@@ -211,26 +218,26 @@ static inline uint64_t take_address(struct column_decoder *decoder, struct slice
     return earlier.size;
 }
 
-size_t column_decoder_read(struct column_decoder *decoder, struct event *events, size_t most) {
+size_t column_decoder_read(struct column_decoder *decoder, struct event *restrict events, size_t most) {
     size_t count = MINIMUM(most, slice_left(&decoder->kinds));
     for (size_t index = 0; index < count; index++) {
-        struct event event = {.kind = *decoder->kinds.next++};
-        struct slice *columns = decoder->columns[event.kind];
-        const struct event *last = &decoder->prediction.last[event.kind];
-        event.device = (uint8_t)(last->device ^ take(&columns[FIELD_DEVICE]));
-        event.flags = (uint16_t)(last->flags ^ take(&columns[FIELD_FLAGS]));
-        event.thread = (uint32_t)(last->thread ^ take(&columns[FIELD_THREAD]));
-        event.stack = (uint32_t)take(&columns[FIELD_STACK]);
-        event.subject = (uint32_t)(last->subject + unzigzag(take(&columns[FIELD_SUBJECT])));
-        uint64_t known_size = take_address(decoder, columns, &event);
-        event.size = take(&columns[FIELD_SIZE]) ^ (event.kind == EVENT_FREE ? known_size : 0);
-        predict_values(&decoder->prediction, &event, event.values);
-        for (int i = 0; i < 3; i++) event.values[i] += unzigzag(take(&columns[FIELD_VALUE_0 + i]));
-        event.time = decoder->prediction.time + unzigzag(take(&columns[FIELD_TIME]));
-        learn(&decoder->prediction, &event);
-        if (event.kind == EVENT_ALLOCATE)
-            decoder->allocations.items[decoder->allocations.count++] = (struct allocation){event.address, event.size};
-        events[index] = event;
+        struct event *event = &events[index];
+        event->kind = *decoder->kinds.next++;
+        struct slice *columns = decoder->columns[event->kind];
+        const struct last_of_kind *last = &decoder->prediction.last[event->kind];
+        event->device = (uint8_t)(last->device ^ take(&columns[FIELD_DEVICE]));
+        event->flags = (uint16_t)(last->flags ^ take(&columns[FIELD_FLAGS]));
+        event->thread = (uint32_t)(last->thread ^ take(&columns[FIELD_THREAD]));
+        event->stack = (uint32_t)take(&columns[FIELD_STACK]);
+        event->subject = (uint32_t)(last->subject + unzigzag(take(&columns[FIELD_SUBJECT])));
+        uint64_t known_size = take_address(decoder, columns, event);
+        event->size = take(&columns[FIELD_SIZE]) ^ (event->kind == EVENT_FREE ? known_size : 0);
+        predict_values(&decoder->prediction, event, event->values);
+        for (int i = 0; i < 3; i++) event->values[i] += unzigzag(take(&columns[FIELD_VALUE_0 + i]));
+        event->time = decoder->prediction.time + unzigzag(take(&columns[FIELD_TIME]));
+        learn(&decoder->prediction, event);
+        if (event->kind == EVENT_ALLOCATE)
+            decoder->allocations.items[decoder->allocations.count++] = (struct allocation){event->address, event->size};
     }
     return count;
 }

@@ -67,6 +67,29 @@ static void a_survey_of_one_iteration_has_its_own_peak(void **state) {
     run_close(process->run);
 }
 
+static void a_survey_in_pieces_agrees_with_one_pass(void **state) {
+    (void)state;
+    struct story story;
+    tell_training(&story, 6);
+    const struct process *process = story_open(&story);
+    const struct survey *pieces = survey_of(process);
+    struct survey *whole = survey_create(process, WHOLE_RUN);
+    const struct device_survey *a = pieces->devices[CUDA], *b = whole->devices[CUDA];
+    assert_int_equal(a->peak.position, b->peak.position);
+    assert_int_equal(a->end_allocated, b->end_allocated);
+    assert_memory_equal(a->category_peaks, b->category_peaks, sizeof a->category_peaks);
+    assert_memory_equal(a->nodes, b->nodes, process->tree.nodes.count * sizeof *a->nodes);
+    assert_int_equal(pieces->nodes[1].calls, ITERATIONS);
+    assert_int_equal(pieces->iterations.count, whole->iterations.count);
+    assert_memory_equal(a->iterations.items, b->iterations.items, b->iterations.count * sizeof *b->iterations.items);
+    for (size_t i = 0; i < whole->iterations.count; i++) {
+        assert_int_equal(pieces->iterations.items[i].range.last, whole->iterations.items[i].range.last);
+        assert_int_equal(pieces->iterations.items[i].start_time, whole->iterations.items[i].start_time);
+    }
+    survey_destroy(whole);
+    run_close(process->run);
+}
+
 static void replay_carries_on_after_damage_and_says_what_was_lost(void **state) {
     (void)state;
     struct story story;
@@ -87,6 +110,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_seek_to_any_event_agrees_with_a_full_replay),
         cmocka_unit_test(a_survey_of_one_iteration_has_its_own_peak),
+        cmocka_unit_test(a_survey_in_pieces_agrees_with_one_pass),
         cmocka_unit_test(replay_carries_on_after_damage_and_says_what_was_lost),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
