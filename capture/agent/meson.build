@@ -1,0 +1,60 @@
+# The part that needs no Python, which the unit tests link too.
+agent_core_sources = files('claims.c', 'names.c', 'rebind.c', 'recorder.c', 'table.c')
+
+agent_sources = agent_core_sources + files(
+  '../../formats/base/map.c',
+  '../../formats/base/memory.c',
+  'blocks.c',
+  'cpu.c',
+  'cuda/allocator.c',
+  'cuda/device.c',
+  'cuda/expandable.c',
+  'cuda/held.c',
+  'cuda/segments.c',
+  'cuda/streams.c',
+  'cuda/workspace.c',
+  'frames.c',
+  'python/calls.c',
+  'python/control.c',
+  'python/extension.c',
+  'python/guard.c',
+  'python/markers.c',
+  'python/operands.c',
+  'python/recording.c',
+  'python/roles.c',
+  'python/scope.c',
+  'python/tensor.c',
+  'stack.c',
+)
+dynamic_loading = compiler.find_library('dl', required: false)
+
+python.extension_module(
+  '_agent',
+  agent_sources,
+  dependencies: [ring_producer, dynamic_loading, python.dependency(include_type: 'system')],
+  # PyTorch's C++ exceptions pass through the hooks.
+  c_args: ['-funwind-tables'],
+  subdir: 'memcap',
+  install: true,
+)
+install_subdir(
+  '../memcap',
+  install_dir: python.get_install_dir(),
+  install_tag: 'python-runtime',
+  exclude_directories: ['__pycache__', '_boot/__pycache__', 'distributed/__pycache__', 'profiling/__pycache__'],
+)
+
+# The toolkit's headers, or those that PyTorch's own CUDA packages bring.
+cuda_folders = ['/usr/local/cuda/include', '/opt/cuda/include', '/usr/include']
+foreach package : ['cu13', 'cuda_runtime']
+  cuda_folders += python.get_path('purelib') / 'nvidia' / package / 'include'
+endforeach
+cuda_arguments = []
+foreach folder : get_option('cuda').allowed() ? cuda_folders : []
+  if cuda_arguments == [] and import('fs').exists(folder / 'crt/host_defines.h')
+    cuda_arguments = ['-idirafter', folder]
+  endif
+endforeach
+if get_option('cuda').require(cuda_arguments != [], error_message: 'no CUDA headers were found').allowed()
+  static_library('agent_cuda_check', 'cuda/api_check.c', include_directories: root_include, c_args: cuda_arguments)
+endif

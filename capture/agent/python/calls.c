@@ -1,0 +1,174 @@
+#include "capture/agent/python/calls.h"
+
+#include "capture/agent/cuda/cuda.h"
+#include "capture/agent/python/markers.h"
+#include "capture/agent/python/operands.h"
+#include "capture/agent/python/roles.h"
+#include "capture/agent/python/scope.h"
+#include "capture/agent/rebind.h"
+#include "capture/agent/recorder.h"
+#include "capture/agent/stack.h"
+#include "capture/agent/table.h"
+
+static struct { PyObject *nodes, *unsettled, *meet; } tree;
+
+static uint64_t (*next_sequence)(void);
+static int (*current_graph_task)(void);
+static bool (*grad_is_enabled)(void);
+static _Thread_local unsigned open_calls;
+static uint64_t outermost_count;
+
+bool calls_install(PyObject *nodes, PyObject *unsettled, PyObject *meet) {
+    Py_XSETREF(tree.nodes, Py_NewRef(nodes));
+    Py_XSETREF(tree.unsettled, Py_NewRef(unsettled));
+    Py_XSETREF(tree.meet, Py_NewRef(meet));
+    next_sequence = rebind_lookup("libtorch_cpu.so", "_ZN2at15sequence_number4peekEv");
+    current_graph_task = rebind_lookup("libtorch_cpu.so", "_ZN5torch8autograd25get_current_graph_task_idEv");
+    grad_is_enabled = rebind_lookup("libc10.so", "_ZN3c108GradMode10is_enabledEv");
+    return next_sequence && current_graph_task && grad_is_enabled;
+}
+
+static uint32_t number_in(PyObject *node, PyObject *name) {
+    PyObject *value = PyObject_GetAttr(node, name);
+    uint32_t number = value ? (uint32_t)PyLong_AsUnsignedLongMask(value) : 0;
+    Py_XDECREF(value);
+    return number;
+}
+
+static uint32_t id_of(PyObject *node) {
+    GUARD_NAME(id_name, "id");
+    return number_in(node, id_name);
+}
+
+/* Fills in the module and its flags, if it has an id. */
+static bool look_up(PyObject *module, struct event *event) {
+    GUARD_NAME(flags_name, "call_flags");
+    PyObject *key = PyLong_FromVoidPtr(module), *node = key ? PyDict_GetItem(tree.nodes, key) : NULL;
+    Py_XDECREF(key);
+    if (node && (event->module = id_of(node))) event->flags = (uint16_t)number_in(node, flags_name);
+    return !PyErr_Occurred();
+}
+
+static bool identify(PyObject *module, bool must_meet, struct event *event) {
+    if (!must_meet && !look_up(module, event)) return false;
+    if (event->module) return true;
+    PyObject *answer = guard_call(tree.meet, &module, 1);
+    Py_XDECREF(answer);
+    return answer && look_up(module, event);
+}
+
+bool calls_module_id(PyObject *module, uint32_t *id) {
+    struct event event = {0};
+    bool fine = module == Py_None || !tree.nodes || identify(module, false, &event);
+    *id = event.module;
+    return fine;
+}
+
+static bool finish_call(struct scope *scope, PyObject *result) {
+    if (!recorder_is_on()) return true;
+    struct operands outputs;
+    operands_begin(&outputs);
+    operands_gather(&outputs, result);
+    int reads = guard_hide_reads();
+    /* Lazy modules make their weights, and offloading hooks fetch them, inside the call. */
+    bool fine = operands_record(&outputs, EVENT_CALL_OUTPUT, open_calls == 1) &&
+                roles_of_module(scope->subject, scope->module, false);
+    guard_show_reads(reads);
+    operands_end(&outputs);
+    return fine || guard_absorb();
+}
+
+static bool leave_call(struct scope *scope, PyObject *error) {
+    open_calls -= open_calls > 0;
+    if (recorder_is_on())
+        recorder_put(&(struct event){.kind = EVENT_CALL_EXIT,
+                                     .flags = error == Py_None ? 0 : CALL_FAILED,
+                                     .module = scope->module,
+                                     .call.sequence = next_sequence()});
+    return true;
+}
+
+/* With no optimizer there is no step to do it in. Twice as long passes each time. */
+static void sample_devices_now_and_then(void) {
+    outermost_count++;
+    if (outermost_count > 1 && !(outermost_count & (outermost_count - 1))) cuda_sample_devices();
+}
+
+uint64_t calls_outermost_count(void) { return outermost_count; }
+
+static bool record_entry(struct scope *scope, struct event *event, const struct operands *inputs) {
+    GUARD_NAME(training, "training");
+    if (grad_is_enabled()) event->flags |= CALL_GRAD_ENABLED;
+    if (PyDict_GetItem(scope->subject, training) == Py_True) event->flags |= CALL_TRAINING;
+    if (current_graph_task() != -1) event->flags |= CALL_IN_BACKWARD;
+    event->call.sequence = next_sequence();
+    event->stack = stack_current();
+    bool is_outermost = !open_calls++;
+    if (is_outermost) {
+        markers_begin(event->call.sequence);
+        sample_devices_now_and_then();
+    }
+    recorder_put(event);
+    int reads = guard_hide_reads();
+    bool fine = operands_record(inputs, EVENT_CALL_INPUT, is_outermost) &&
+                roles_of_module(scope->subject, scope->module, false);
+    guard_show_reads(reads);
+    return fine || guard_absorb();
+}
+
+static PyObject *begin_call(PyObject *module, const struct operands *inputs) {
+    static const struct scope_actions actions = {finish_call, leave_call};
+    struct event event = {.kind = EVENT_CALL_ENTER};
+    bool must_meet = !recorder_is_on() || (!open_calls && PyDict_GET_SIZE(tree.unsettled));
+    if (!identify(module, must_meet, &event)) return guard_absorb() ? scope_idle() : NULL;
+    if (!event.module || !recorder_is_on()) return scope_idle();
+    struct scope *scope = scope_create(&actions);
+    if (!scope) return NULL;
+    scope->module = event.module;
+    if ((scope->subject = PyObject_GenericGetDict(module, NULL))) {
+        if (record_entry(scope, &event, inputs)) return (PyObject *)scope;
+        leave_call(scope, module);
+    }
+    Py_DECREF(scope);
+    return NULL;
+}
+
+PyObject *calls_enter(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+    (void)self;
+    if (recorder_state == RECORDER_OFF || !count || guard_is_busy()) return scope_idle();
+    struct operands inputs;
+    operands_begin(&inputs);
+    for (Py_ssize_t i = 1; i < count; i++) operands_gather(&inputs, arguments[i]);
+    PyObject *scope = inputs.are_symbolic ? scope_idle() : begin_call(arguments[0], &inputs);
+    operands_end(&inputs);
+    return scope;
+}
+
+static bool scan_module(PyObject *module, uint32_t id, uint64_t *shape) {
+    GUARD_NAME(children_name, "_modules");
+    GUARD_NAME(compiled_name, "_compiled_call_impl");
+    PyObject *attributes = PyObject_GenericGetDict(module, NULL), *child;
+    if (!attributes) return false;
+    PyObject *children = PyDict_GetItem(attributes, children_name);
+    for (Py_ssize_t position = 0; children && PyDict_Check(children) && PyDict_Next(children, &position, NULL, &child);)
+        *shape += table_key(id, (uintptr_t)child);
+    if (PyDict_GetItem(attributes, compiled_name)) *shape += map_mix(id);
+    bool fine = roles_of_module(attributes, id, true);
+    Py_DECREF(attributes);
+    return fine;
+}
+
+bool calls_scan(uint64_t *shape) {
+    *shape = 0;
+    if (!tree.nodes) return true;
+    PyObject *nodes = PyDict_Values(tree.nodes);
+    bool fine = nodes;
+    for (Py_ssize_t i = 0; fine && i < PyList_GET_SIZE(nodes); i++) {
+        uint32_t id = id_of(PyList_GET_ITEM(nodes, i));
+        PyObject *module = id ? PyObject_CallNoArgs(PyList_GET_ITEM(nodes, i)) : NULL;
+        fine = !PyErr_Occurred() && (!module || module == Py_None || scan_module(module, id, shape));
+        Py_XDECREF(module);
+    }
+    Py_XDECREF(nodes);
+    return fine;
+}

@@ -1,0 +1,132 @@
+#include "capture/agent/python/operands.h"
+
+#include "capture/agent/names.h"
+#include "capture/agent/python/markers.h"
+#include "capture/agent/recorder.h"
+
+enum { MOST_DEPTH = 6, MOST_SEEN = 4096, SHAPE_BYTES = 128 };
+
+static PyObject *symbolic;
+
+void operands_install(PyObject *symbolic_types) { Py_XSETREF(symbolic, Py_NewRef(symbolic_types)); }
+
+void operands_begin(struct operands *operands) {
+    operands->count = operands->seen = 0;
+    operands->are_symbolic = false;
+}
+
+static bool is_symbolic(PyObject *value) {
+    for (Py_ssize_t i = 0; symbolic && i < PyTuple_GET_SIZE(symbolic); i++)
+        if (PyObject_TypeCheck(value, (PyTypeObject *)PyTuple_GET_ITEM(symbolic, i))) return true;
+    return false;
+}
+
+static void add_tensor(struct operands *operands, PyObject *tensor) {
+    if (operands->count < OPERANDS_MOST) operands->tensors[operands->count++] = Py_NewRef(tensor);
+}
+
+static void gather(struct operands *operands, PyObject *value, int depth);
+
+static void gather_slots(struct operands *operands, PyObject *value, PyObject *fields, int depth) {
+    PyObject *name;
+    for (Py_ssize_t position = 0; PyDict_Next(fields, &position, &name, NULL);) {
+        PyObject *slot = _PyType_Lookup(Py_TYPE(value), name);
+        if (!slot || !Py_IS_TYPE(slot, &PyMemberDescr_Type)) continue;
+        PyObject *field = PyMemberDescr_Type.tp_descr_get(slot, value, NULL);
+        if (field)
+            gather(operands, field, depth + 1);
+        else
+            PyErr_Clear();
+        Py_XDECREF(field);
+    }
+}
+
+/* Mappings that are no dict, such as a tokenizer's output, keep one as an attribute. */
+static void gather_attributes(struct operands *operands, PyObject *value, int depth) {
+    GUARD_NAME(fields_name, "__dataclass_fields__");
+    PyObject *fields = _PyType_Lookup(Py_TYPE(value), fields_name);
+    if (!fields && !PyType_HasFeature(Py_TYPE(value), Py_TPFLAGS_MAPPING)) return;
+    if (fields && PyDict_Check(fields)) gather_slots(operands, value, fields, depth);
+    PyObject *attributes = PyObject_GenericGetDict(value, NULL);
+    if (attributes)
+        gather(operands, attributes, depth);
+    else
+        PyErr_Clear();
+    Py_XDECREF(attributes);
+}
+
+static void gather(struct operands *operands, PyObject *value, int depth) {
+    if (depth > MOST_DEPTH || operands->seen++ > MOST_SEEN) return;
+    if (PyTuple_Check(value) || PyList_Check(value)) {
+        for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(value) && operands->seen <= MOST_SEEN; i++)
+            gather(operands, PySequence_Fast_GET_ITEM(value, i), depth + 1);
+    } else if (PyDict_Check(value)) {
+        PyObject *item;
+        for (Py_ssize_t position = 0; operands->seen <= MOST_SEEN && PyDict_Next(value, &position, NULL, &item);)
+            gather(operands, item, depth + 1);
+    } else if (!PyType_HasFeature(Py_TYPE(value), Py_TPFLAGS_HEAPTYPE)) {
+        return;
+    } else if (is_symbolic(value)) {
+        operands->are_symbolic = true;
+    } else if (tensor_check(value)) {
+        add_tensor(operands, value);
+    } else {
+        gather_attributes(operands, value, depth);
+    }
+}
+
+void operands_gather(struct operands *operands, PyObject *value) { gather(operands, value, 0); }
+
+static bool follow_graph(PyObject *tensor, uint16_t *flags) {
+    GUARD_NAME(grad_fn, "grad_fn");
+    GUARD_NAME(requires_grad, "requires_grad");
+    PyObject *node = PyObject_GetAttr(tensor, grad_fn);
+    if (!node) return guard_ignore(); /* as for a view made under no_grad and then changed in place */
+    if (node != Py_None) {
+        *flags = TENSOR_REQUIRES_GRAD | TENSOR_HAS_GRAPH;
+        bool fine = markers_attach(node);
+        Py_DECREF(node);
+        return fine;
+    }
+    Py_DECREF(node);
+    PyObject *answer = PyObject_GetAttr(tensor, requires_grad);
+    if (answer == Py_True) *flags = TENSOR_REQUIRES_GRAD;
+    Py_XDECREF(answer);
+    return answer;
+}
+
+static bool record_storage(PyObject *tensor, struct event event, bool with_shape, int depth) {
+    struct tensor_place place;
+    if (!tensor_locate(tensor, &place)) {
+        PyObject *parts = depth < MOST_DEPTH ? tensor_inner(tensor) : PyList_New(0);
+        bool fine = parts || guard_ignore();
+        for (Py_ssize_t i = 0; parts && fine && i < PyList_GET_SIZE(parts); i++)
+            if (tensor_check(PyList_GET_ITEM(parts, i)))
+                fine = record_storage(PyList_GET_ITEM(parts, i), event, with_shape, depth + 1);
+        Py_XDECREF(parts);
+        return fine;
+    }
+    event.device = place.device;
+    event.address = place.address;
+    if (with_shape) {
+        char shape[SHAPE_BYTES] = "";
+        event.size = place.count * tensor_element_size(tensor);
+        if (PyErr_Occurred() || !tensor_describe(tensor, shape, sizeof shape)) return false;
+        event.shape = names_detail(shape, strlen(shape));
+    }
+    recorder_put(&event);
+    return true;
+}
+
+bool operands_record(const struct operands *operands, unsigned kind, bool with_shapes) {
+    for (size_t i = 0; i < operands->count; i++) {
+        struct event event = {.kind = (uint8_t)kind};
+        PyObject *tensor = operands->tensors[i];
+        if (!follow_graph(tensor, &event.flags) || !record_storage(tensor, event, with_shapes, 0)) return false;
+    }
+    return true;
+}
+
+void operands_end(struct operands *operands) {
+    while (operands->count) Py_DECREF(operands->tensors[--operands->count]);
+}

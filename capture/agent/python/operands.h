@@ -1,0 +1,22 @@
+/* The tensors that go into and come out of a module's call. */
+#pragma once
+
+#include "capture/agent/python/tensor.h"
+
+enum { OPERANDS_MOST = 256 };
+
+struct operands {
+    size_t count, seen;
+    bool are_symbolic; /* one is a proxy or a fake tensor: the call is being traced, not run */
+    PyObject *tensors[OPERANDS_MOST];
+};
+
+/* `symbolic_types` is a tuple of classes. */
+void operands_install(PyObject *symbolic_types);
+
+void operands_begin(struct operands *operands);
+/* Adds the tensors in `value`, looking inside tuples, lists, mappings and dataclasses. It runs no Python code. */
+void operands_gather(struct operands *operands, PyObject *value);
+/* Records each as an event of `kind`, and marks its grad_fn. False with an exception set. */
+bool operands_record(const struct operands *operands, unsigned kind, bool with_shapes);
+void operands_end(struct operands *operands);

@@ -1,0 +1,12 @@
+/* Records what parameters, buffers, gradients and optimizer state are, unless that is already known.
+ * Call these under guard_hide_reads(). They return false with an exception set. */
+#pragma once
+
+#include "capture/agent/python/tensor.h"
+
+/* `name` may be NULL. With `rest`, the role covers whatever part of the block no other does. */
+bool roles_of_tensor(PyObject *tensor, unsigned category, uint32_t module, PyObject *name, bool rest);
+/* The module's own parameters and buffers, given its __dict__. */
+bool roles_of_module(PyObject *attributes, uint32_t module, bool with_gradients);
+/* Its parameters, their gradients, and its state. Each belongs to the module that the parameter was given to. */
+bool roles_of_optimizer(PyObject *groups, PyObject *state);

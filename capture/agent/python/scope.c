@@ -1,0 +1,107 @@
+#include "capture/agent/python/scope.h"
+
+#include "capture/agent/recorder.h"
+
+#include <stddef.h>
+
+static PyObject *pass_result(PyObject *self, PyObject *const *arguments, size_t count, PyObject *keywords) {
+    (void)keywords;
+    struct scope *scope = (struct scope *)self;
+    PyObject *result = PyVectorcall_NARGS(count) ? arguments[0] : Py_None;
+    return !scope->actions || scope->actions->returned(scope, result) ? Py_NewRef(result) : NULL;
+}
+
+static PyObject *enter(PyObject *self, PyObject *unused) {
+    (void)unused;
+    return Py_NewRef(self);
+}
+
+/* The frame may live on in a traceback, and we must not keep the program's objects alive through it. */
+static void empty(struct scope *scope) {
+    scope->actions = NULL;
+    Py_CLEAR(scope->subject);
+    Py_CLEAR(scope->callback);
+    Py_CLEAR(scope->result);
+}
+
+static PyObject *leave(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+    struct scope *scope = (struct scope *)self;
+    bool fine = !scope->actions || scope->actions->left(scope, count > 1 ? arguments[1] : Py_None);
+    empty(scope);
+    return fine ? Py_NewRef(Py_False) : NULL;
+}
+
+static void destroy(PyObject *self) {
+    empty((struct scope *)self);
+    PyObject_Free(self);
+}
+
+static PyMethodDef methods[] = {
+    {"__enter__", enter, METH_NOARGS},
+    {"__exit__", (PyCFunction)(void (*)(void))leave, METH_FASTCALL},
+    {0},
+};
+
+PyTypeObject scope_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "memcap._agent.Scope",
+    .tp_basicsize = sizeof(struct scope),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL,
+    .tp_vectorcall_offset = offsetof(struct scope, call),
+    .tp_call = PyVectorcall_Call,
+    .tp_dealloc = destroy,
+    .tp_methods = methods,
+};
+
+struct scope *scope_create(const struct scope_actions *actions) {
+    struct scope *scope = PyObject_New(struct scope, &scope_type);
+    if (scope) *scope = (struct scope){scope->base, pass_result, actions};
+    return scope;
+}
+
+PyObject *scope_idle(void) { return (PyObject *)scope_create(NULL); }
+
+static bool keep_result(struct scope *scope, PyObject *result) {
+    Py_XSETREF(scope->result, Py_NewRef(result));
+    return true;
+}
+
+static bool call_after(struct scope *scope, PyObject *error) {
+    PyObject *arguments[] = {scope->subject, scope->result ? scope->result : Py_None, error};
+    PyObject *answer = guard_call(scope->callback, arguments, 3);
+    Py_XDECREF(answer);
+    return answer;
+}
+
+static PyObject *open_scope(PyObject *callbacks, PyObject *const *arguments, Py_ssize_t count) {
+    static const struct scope_actions actions = {keep_result, call_after};
+    if (recorder_state == RECORDER_OFF || guard_is_busy()) return scope_idle();
+    PyObject *before = PyTuple_GET_ITEM(callbacks, 0), *after = PyTuple_GET_ITEM(callbacks, 1);
+    PyObject *state =
+        before != Py_None ? guard_call(before, arguments, (size_t)count) : Py_NewRef(count ? arguments[0] : Py_None);
+    struct scope *scope = state ? scope_create(after == Py_None ? NULL : &actions) : NULL;
+    if (!scope) {
+        Py_XDECREF(state);
+        return NULL;
+    }
+    scope->subject = state;
+    scope->callback = Py_NewRef(after);
+    return (PyObject *)scope;
+}
+
+PyObject *scope_hook(PyObject *before, PyObject *after) {
+    static PyMethodDef definition = {"hook", (PyCFunction)(void (*)(void))open_scope, METH_FASTCALL};
+    PyObject *callbacks = PyTuple_Pack(2, before, after);
+    PyObject *hook = callbacks ? PyCFunction_New(&definition, callbacks) : NULL;
+    Py_XDECREF(callbacks);
+    return hook;
+}
+
+static PyObject *call_unseen(PyObject *function, PyObject *const *arguments, Py_ssize_t count) {
+    return guard_call(function, arguments, (size_t)count);
+}
+
+PyObject *scope_unseen(PyObject *function) {
+    static PyMethodDef definition = {"unseen", (PyCFunction)(void (*)(void))call_unseen, METH_FASTCALL};
+    return PyCFunction_New(&definition, function);
+}

@@ -1,0 +1,153 @@
+#include "capture/agent/python/tensor.h"
+
+#include "capture/agent/blocks.h"
+#include "capture/agent/recorder.h"
+#include "formats/event/facts.h"
+
+enum { TORCH_CPU = 0, TORCH_CUDA = 1, TORCH_META = 9 };
+enum { HEADER_WORDS = 5, IMPLEMENTATION_WORDS = 22 }; /* how far it is safe, and needed, to look */
+
+/* c10::DataPtr and the size that follows it in c10::StorageImpl. */
+struct torch_data {
+    uint64_t address, owner[2]; /* a deleter and its argument, in the order that the C++ library likes */
+    int8_t device_type, device_index;
+    uint64_t size;
+};
+
+static struct {
+    PyTypeObject *base;
+    size_t implementation, storage, first, data, deleter; /* indices of words */
+    uint64_t cpu_deleter;
+} layout;
+
+static const uint64_t *words_at(uint64_t address) { return (const uint64_t *)(uintptr_t)address; }
+
+static bool find_word(const uint64_t *words, size_t count, uint64_t wanted, size_t *index) {
+    for (*index = 0; *index < count; ++*index)
+        if (words[*index] == wanted) return true;
+    return false;
+}
+
+bool tensor_calibrate(PyTypeObject *base, const struct tensor_sample *sample) {
+    const uint64_t *implementation = words_at(sample->implementation), *storage = words_at(sample->storage);
+    size_t object_words = (size_t)base->tp_basicsize / sizeof(uint64_t);
+    if (!find_word((const uint64_t *)sample->tensor, object_words, sample->implementation, &layout.implementation) ||
+        !find_word(implementation, HEADER_WORDS, sample->storage, &layout.storage) ||
+        !find_word(implementation, IMPLEMENTATION_WORDS, sample->first, &layout.first) ||
+        implementation[layout.first + 1] != sample->count ||
+        !find_word(storage, HEADER_WORDS, sample->address, &layout.data))
+        return false;
+    const struct torch_data *data = (const struct torch_data *)&storage[layout.data];
+    if (data->device_type != TORCH_CPU || data->size != sample->storage_size) return false;
+    layout.deleter = data->owner[0] == data->address;
+    layout.cpu_deleter = data->owner[layout.deleter];
+    layout.base = base;
+    return true;
+}
+
+bool tensor_check(PyObject *object) { return layout.base && PyObject_TypeCheck(object, layout.base); }
+
+static bool find_device(const struct torch_data *data, uint8_t *device) {
+    *device = DEVICE_CPU;
+    if (data->device_type == TORCH_CPU) return true;
+    if (data->device_type == TORCH_META) return false;
+    if (data->device_type != TORCH_CUDA || data->device_index + DEVICE_FIRST_CUDA >= DEVICE_COUNT) {
+        recorder_warn(FACT_WARNING_PREFIX "device", "tensors on devices other than cpu and cuda are not recorded");
+        return false;
+    }
+    if (data->device_index < 0) return false;
+    *device = (uint8_t)(data->device_index + DEVICE_FIRST_CUDA);
+    if (!blocks_heard_from(*device))
+        recorder_warn(FACT_INEXACT_PREFIX "cuda_silent",
+                      "there are CUDA tensors that PyTorch's allocator did not report, and they are not recorded: they "
+                      "come from a pluggable allocator, from another library or process, or from ROCm");
+    return true;
+}
+
+bool tensor_locate(PyObject *tensor, struct tensor_place *place) {
+    const uint64_t *implementation = words_at(((const uint64_t *)tensor)[layout.implementation]);
+    const uint64_t *storage = implementation ? words_at(implementation[layout.storage]) : NULL;
+    if (!storage) return false;
+    const struct torch_data *data = (const struct torch_data *)&storage[layout.data];
+    *place = (struct tensor_place){.address = data->address,
+                                   .storage_size = data->size,
+                                   .first = implementation[layout.first],
+                                   .count = implementation[layout.first + 1],
+                                   .is_from_cpu_allocator = data->owner[layout.deleter] == layout.cpu_deleter};
+    return data->address && find_device(data, &place->device);
+}
+
+uint64_t tensor_element_size(PyObject *tensor) {
+    GUARD_NAME(element_size, "element_size");
+    PyObject *answer = PyObject_CallMethodNoArgs(tensor, element_size);
+    long size = answer ? PyLong_AsLong(answer) : 0;
+    Py_XDECREF(answer);
+    return size > 0 ? (uint64_t)size : 0;
+}
+
+static void append(char *text, size_t room, const char *more) { strncat(text, more, room - strlen(text) - 1); }
+
+static bool append_type(PyObject *tensor, char *text, size_t room) {
+    GUARD_NAME(dtype, "dtype");
+    PyObject *type = PyObject_GetAttr(tensor, dtype), *printed = type ? PyObject_Str(type) : NULL;
+    const char *name = printed ? PyUnicode_AsUTF8(printed) : NULL, *dot = name ? strchr(name, '.') : NULL;
+    if (name) append(text, room, dot ? dot + 1 : name);
+    Py_XDECREF(printed);
+    Py_XDECREF(type);
+    return name;
+}
+
+bool tensor_describe(PyObject *tensor, char *text, size_t room) {
+    GUARD_NAME(shape_name, "shape");
+    if (!append_type(tensor, text, room)) return false;
+    PyObject *shape = PyObject_GetAttr(tensor, shape_name);
+    if (!shape) return guard_ignore(); /* a nested tensor has none */
+    append(text, room, "[");
+    for (Py_ssize_t i = 0; PyTuple_Check(shape) && i < PyTuple_GET_SIZE(shape); i++) {
+        char number[24] = "?";
+        PyObject *length = PyTuple_GET_ITEM(shape, i);
+        if (PyLong_CheckExact(length)) snprintf(number, sizeof number, "%lld", PyLong_AsLongLong(length));
+        if (i) append(text, room, ",");
+        append(text, room, number);
+    }
+    append(text, room, "]");
+    Py_DECREF(shape);
+    return true;
+}
+
+static PyObject *sparse_parts(PyObject *tensor) {
+    GUARD_NAME(is_sparse, "is_sparse");
+    PyObject *answer = PyObject_GetAttr(tensor, is_sparse);
+    if (!answer) return NULL;
+    Py_DECREF(answer);
+    if (answer != Py_True) return PyList_New(0);
+    PyObject *indices = PyObject_CallMethod(tensor, "_indices", NULL);
+    PyObject *values = indices ? PyObject_CallMethod(tensor, "_values", NULL) : NULL;
+    return Py_BuildValue("[NN]", indices, values);
+}
+
+static PyObject *attributes_named(PyObject *tensor, PyObject *names) {
+    PyObject *parts = PySequence_List(names);
+    for (Py_ssize_t i = 0; parts && i < PyList_GET_SIZE(parts); i++) {
+        PyObject *part = PyObject_GetAttr(tensor, PyList_GET_ITEM(parts, i));
+        if (part)
+            PyList_SetItem(parts, i, part);
+        else
+            Py_CLEAR(parts);
+    }
+    return parts;
+}
+
+PyObject *tensor_inner(PyObject *tensor) {
+    GUARD_NAME(flatten_name, "__tensor_flatten__");
+    GUARD_NAME(local_name, "_local_tensor");
+    PyObject *flatten = _PyType_Lookup(Py_TYPE(tensor), flatten_name);
+    if (!flatten) return sparse_parts(tensor);
+    if (_PyType_Lookup(Py_TYPE(tensor), local_name)) return Py_BuildValue("[N]", PyObject_GetAttr(tensor, local_name));
+    PyObject *flat = guard_call(flatten, &tensor, 1);
+    if (!flat) return NULL;
+    bool has_names = PyTuple_Check(flat) && PyTuple_GET_SIZE(flat);
+    PyObject *parts = has_names ? attributes_named(tensor, PyTuple_GET_ITEM(flat, 0)) : PyList_New(0);
+    Py_DECREF(flat);
+    return parts;
+}

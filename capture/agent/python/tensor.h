@@ -1,0 +1,35 @@
+/* Where a tensor's bytes are. This reads PyTorch's structures directly, at offsets measured on a sample tensor:
+ * data_ptr() is slow, copies a copy-on-write tensor, and raises for sparse, fake and wrapped ones. */
+#pragma once
+
+#include "capture/agent/python/guard.h"
+
+#include <stdint.h>
+
+struct tensor_place {
+    uint64_t address, storage_size; /* the storage's */
+    uint64_t first, count;          /* the tensor's, in elements */
+    uint8_t device;
+    bool is_from_cpu_allocator;
+};
+
+/* What Python can tell of a CPU tensor that is a view into the middle of its storage. */
+struct tensor_sample {
+    PyObject *tensor;
+    unsigned long long implementation, storage, address, storage_size, first, count;
+};
+
+/* False if the layout is not as expected. Nothing is then taken for a tensor. */
+bool tensor_calibrate(PyTypeObject *base, const struct tensor_sample *sample);
+bool tensor_check(PyObject *object);
+/* False for one with no bytes of its own (meta, sparse, empty, or a wrapper), or on a device that we do not record. */
+bool tensor_locate(PyObject *tensor, struct tensor_place *place);
+
+/* The rest read attributes, so call them under guard_hide_reads(). They fail with an exception set. */
+
+/* 0 on failure. */
+uint64_t tensor_element_size(PyObject *tensor);
+/* Appends "float32[4,2048]" to the text in `text`. */
+bool tensor_describe(PyObject *tensor, char *text, size_t room);
+/* A new list of the tensors that a wrapper, such as DTensor, or a sparse tensor keeps its bytes in. */
+PyObject *tensor_inner(PyObject *tensor);

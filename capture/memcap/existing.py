@@ -1,0 +1,81 @@
+"""What was there before the recording began."""
+
+import gc
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from memcap import _agent, cuda, training, tree
+
+
+def record() -> None:
+    _record_cuda()
+    blocks: dict[int, int] = {}
+    optimizers = []
+    # By type alone: isinstance() would ask lazy proxies for their __class__, and make them load or warn.
+    kinds = torch.Tensor, torch.nn.Module, torch.optim.Optimizer
+    everything = gc.get_objects()
+    wanted = {kind for kind in set(map(type, everything)) if issubclass(kind, kinds)}
+    for thing in [thing for thing in everything if type(thing) in wanted] if wanted else ():
+        if isinstance(thing, torch.Tensor):
+            blocks.update(_cpu_blocks(thing))
+        elif isinstance(thing, torch.optim.Optimizer):
+            optimizers.append(thing)
+        elif not _is_compilers_graph(thing):
+            tree.track(thing)
+    for address, size in blocks.items():
+        _agent.emit(_agent.EVENT_ALLOCATE, flags=_agent.MEMORY_PREEXISTING, address=address, size=size)
+    tree.settle()
+    for optimizer in optimizers:
+        if "param_groups" in vars(optimizer):
+            training.track(optimizer)
+            training.record_roles(optimizer)
+
+
+def _is_compilers_graph(module: torch.nn.Module) -> bool:
+    return isinstance(module, torch.fx.GraphModule) and (
+        hasattr(module, "compile_subgraph_reason") or not any(True for _ in module.parameters())
+    )
+
+
+def _cpu_blocks(tensor: torch.Tensor) -> Iterator[tuple[int, int]]:
+    """The CPU allocator keeps no list, so its blocks are found through the tensors that Python can reach."""
+    for part in tensor, tensor.grad if tensor.is_leaf else None:
+        place = _agent.locate(part)
+        if place and place[0] == _agent.DEVICE_CPU and place[3]:
+            yield place[1], place[2]
+
+
+def _record_cuda() -> None:
+    if not torch.cuda.is_initialized() or torch._C._cuda_getAllocatorBackend() != "native":
+        return
+    for segment in torch.cuda.memory_snapshot():
+        _record_segment(segment)
+
+
+def _record_segment(segment: dict[str, Any]) -> None:
+    device, address = segment["device"] + _agent.DEVICE_FIRST_CUDA, segment["address"]
+    stream, old = _agent.stream_id(segment["stream"]), _agent.MEMORY_PREEXISTING
+    _agent.emit(
+        _agent.EVENT_SEGMENT_ADD,
+        device=device,
+        flags=old | (_agent.MEMORY_EXPANDABLE if segment.get("is_expandable") else 0),
+        subject=stream,
+        address=address,
+        size=segment["total_size"],
+        values=(cuda.pool_number(tuple(segment.get("segment_pool_id", (0, 0)))),),
+    )
+    for block in segment["blocks"]:
+        if block["state"] == "active_allocated":
+            values = 0, 0, block["requested_size"]
+            _agent.emit(
+                _agent.EVENT_ALLOCATE,
+                device=device,
+                flags=old,
+                subject=stream,
+                address=address,
+                size=block["size"],
+                values=values,
+            )
+        address += block["size"]

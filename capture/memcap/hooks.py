@@ -1,0 +1,105 @@
+"""Places the hooks once PyTorch is there, and checks them. Each part that fails is named, and the others go on."""
+
+import atexit
+import gc
+import importlib.util
+import os
+import sys
+
+import torch
+
+from memcap import _agent, attach, cuda, existing, failures, instrument, marks, processes, training, tree
+
+_MARKS = {"step": _agent.EVENT_USER_STEP, "begin": _agent.EVENT_SPAN_BEGIN, "end": _agent.EVENT_SPAN_END}
+_installed = False
+
+
+def begin() -> None:
+    """At the start of each recording."""
+    global _installed
+    if not _agent.is_recording():
+        return
+    is_first, _installed = not _installed, True
+    if is_first:
+        _install_guard()
+        _agent.unseen(_install)()
+    _agent.unseen(_describe)()
+    if is_first:
+        _install_feature("memcap.distributed", "distributed training's events")
+    if os.environ.get("MEMCAP_CONFIG"):
+        _install_feature("memcap.profiling", "profiled functions")
+
+
+def end() -> None:
+    """At its end: a model that never ran still gets its name and roles."""
+    _agent.unseen(tree.refresh)()
+
+
+def _install_guard() -> None:
+    marks.is_compiling = getattr(torch.compiler, "is_compiling", bool)
+    marks.note = _agent.unseen(_note_mark)
+    dynamo = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
+    _agent.install_guard(getattr(dynamo, "set_eval_frame", None), failures.judge)
+
+
+def _install() -> None:
+    atexit.register(_at_exit)
+    gc.callbacks.append(_agent.note_collection)
+    with failures.placing("roles and modules' inputs"):
+        _calibrate()
+    _agent.install_cpu(tree.refresh)
+    _check_cpu_hook()
+    with failures.placing("CUDA tensors"):
+        cuda.install()
+    with failures.placing("modules"):
+        tree.install()
+    training.install()
+    processes.install()
+
+
+def _describe() -> None:
+    processes.describe()
+    cuda.describe()
+    tree.forget()
+    training.forget()
+    with failures.placing("tensors from before the recording"):
+        existing.record()
+
+
+def _install_feature(package: str, what: str) -> None:
+    with failures.placing(what):
+        if importlib.util.find_spec(package):
+            importlib.import_module(package).install()
+
+
+def _calibrate() -> None:
+    """Runs before the allocator is hooked, so that the sample is in no trace."""
+    with torch._C._DisableTorchDispatch():
+        sample = torch.empty(977, dtype=torch.uint8, device="cpu")[313:]
+    storage = sample.untyped_storage()
+    figures = sample._cdata, storage._cdata, storage.data_ptr(), storage.nbytes(), 313, sample.numel()
+    if not _agent.calibrate(torch._C.TensorBase, sample, *figures):
+        raise RuntimeError(f"PyTorch {torch.__version__} lays out its tensors in a way that this memcap does not know")
+
+
+def _check_cpu_hook() -> None:
+    if not _agent.cpu_hook_works(lambda: torch.UntypedStorage(1, device="cpu")):
+        _agent.warn(
+            "inexact.cpu",
+            f"CPU tensors are not recorded: the hook on PyTorch {torch.__version__}'s allocator is silent",
+        )
+
+
+def _note_mark(kind: str, name: str) -> None:
+    if attach.wake():
+        _agent.emit(_MARKS[kind], values=(_agent.string(str(name)),), stack=kind == "begin")
+        if kind == "step":
+            training.count_iteration()
+
+
+def _at_exit() -> None:
+    """What is live at the end is what the script held, so the interpreter's clean-up is left out."""
+    _agent.unseen(processes.note_exception)(getattr(sys, "last_value", None))
+    end()
+    _agent.stop(False)
+    instrument.remove_all()

@@ -1,0 +1,156 @@
+"""Backward passes and optimizers."""
+
+import time
+import weakref
+from collections.abc import Iterator
+from types import CodeType, FunctionType
+from typing import Any
+
+import torch
+from torch.optim import Optimizer
+
+from memcap import _agent, attach, failures, instrument, tree
+
+# The devices are sampled at the end of the first iterations, and then at most this often.
+_SAMPLE_SECONDS = 60.0
+
+_ids: dict[int, tuple[int, object]] = {}  # by id(optimizer): its number, and a weak reference that removes the entry
+_step_codes: dict[CodeType, CodeType] = {}
+_last_id = _steps = _iterations = 0
+_sampled_at = 0.0
+
+
+def install() -> None:
+    with failures.placing("backward passes"):
+        instrument.bracket(torch.autograd.graph._engine_run_backward, _begin_backward, _end_backward)
+    with failures.placing("optimizer steps"):
+        instrument.bracket(Optimizer.__init__, after=_constructed)
+        instrument.bracket(Optimizer.__setstate__, after=_constructed)
+        instrument.bracket(Optimizer.load_state_dict, after=_constructed)
+    with failures.placing("steps that GradScaler skips"):
+        instrument.bracket(torch.amp.GradScaler._maybe_opt_step, _before_scaled_step, _after_scaled_step)
+
+
+def forget() -> None:
+    global _iterations
+    _iterations = 0
+    _ids.clear()
+
+
+def track(optimizer: Optimizer, with_stack: bool = False) -> int:
+    """Its id. On first sight, hook its steps."""
+    global _last_id
+    key = id(optimizer)
+    if key not in _ids:
+        _last_id += 1
+        _ids[key] = _last_id, weakref.ref(optimizer, _agent.unseen(lambda _: _ids.pop(key, None)))
+        name = _agent.string(type(optimizer).__name__)
+        _agent.emit(_agent.EVENT_OPTIMIZER, subject=_last_id, values=(name,), stack=with_stack)
+        with failures.placing("optimizer steps"):
+            _hook_step(type(optimizer))
+    return _ids[key][0]
+
+
+def record_roles(optimizer: Optimizer) -> None:
+    tree.settle()
+    groups, state = getattr(optimizer, "param_groups", None), getattr(optimizer, "state", None)
+    _agent.optimizer_roles(groups if isinstance(groups, list) else [], state if isinstance(state, dict) else {})
+
+
+def count_iteration() -> None:
+    global _iterations, _sampled_at
+    _iterations += 1
+    if _iterations <= 2 or time.monotonic() - _sampled_at > _SAMPLE_SECONDS:
+        _sampled_at = time.monotonic()
+        _agent.sample_devices()
+
+
+def _failure(error: BaseException | None) -> int:
+    return _agent.CALL_FAILED if error else 0
+
+
+def _begin_backward(*_: object) -> bool:
+    if not attach.wake():
+        return False
+    _agent.emit(_agent.EVENT_BACKWARD_BEGIN, stack=True)
+    return True
+
+
+def _end_backward(began: bool, _: object, error: BaseException | None) -> None:
+    if not began:
+        return
+    try:
+        # Reentrant checkpointing runs a backward pass for each layer, inside the one that matters.
+        if torch._C._current_graph_task_id() == -1:
+            tree.refresh()
+    finally:
+        _agent.emit(_agent.EVENT_BACKWARD_END, flags=_failure(error))
+
+
+def _constructed(optimizer: Optimizer, _: object, error: BaseException | None) -> None:
+    if attach.wake() and (error is None or id(optimizer) in _ids):
+        track(optimizer, with_stack=True)
+        record_roles(optimizer)
+
+
+def _layers_of(function: Any) -> Iterator[FunctionType]:
+    for _ in range(32):
+        if isinstance(function, FunctionType):
+            yield function
+        function = getattr(function, "__wrapped__", None)
+
+
+def _hook_step(kind: type) -> None:
+    """Optimizer wraps each class's step() in a function that runs the step hooks. That wrapper is what we change."""
+    home = Optimizer.profile_hook_step.__code__
+    for function in _layers_of(getattr(kind, "step", None)):
+        code = function.__code__
+        if code in _step_codes.values():
+            return
+        if code in home.co_consts:
+            if code not in _step_codes:
+                _step_codes[code] = instrument.rewrite(code, function.__globals__, _agent.hook(_begin_step, _end_step))
+            instrument.replace_code(function, _step_codes[code])
+            return
+    instrument.bracket(kind.step, _begin_own_step, _end_step)  # type: ignore[attr-defined]
+
+
+def _begin_step(arguments: tuple[Any, ...], _: object) -> Optimizer | None:
+    return _begin_own_step(arguments[0])
+
+
+def _begin_own_step(optimizer: Optimizer, *_: object) -> Optimizer | None:
+    if not attach.wake():
+        return None
+    number = track(optimizer)
+    record_roles(optimizer)
+    _agent.emit(_agent.EVENT_STEP_BEGIN, subject=number, stack=True)
+    return optimizer
+
+
+def _end_step(optimizer: Optimizer | None, _: object, error: BaseException | None) -> None:
+    global _steps
+    if optimizer is None:
+        return
+    _steps += 1
+    try:
+        record_roles(optimizer)
+    finally:
+        _agent.emit(_agent.EVENT_STEP_END, subject=track(optimizer), flags=_failure(error))
+    count_iteration()
+
+
+def _before_scaled_step(_: object, optimizer: Optimizer, *rest: object) -> tuple[Optimizer, int]:
+    return optimizer, _steps
+
+
+def _after_scaled_step(state: tuple[Optimizer, int], _: object, error: BaseException | None) -> None:
+    optimizer, steps_before = state
+    if error is not None or _steps != steps_before or not attach.wake():
+        return
+    # Lightning and Accelerate wrap the optimizer that would have stepped.
+    while id(optimizer) not in _ids and isinstance(getattr(optimizer, "optimizer", None), Optimizer):
+        optimizer = optimizer.optimizer
+    number = track(optimizer)
+    _agent.emit(_agent.EVENT_STEP_BEGIN, subject=number, stack=True)
+    _agent.emit(_agent.EVENT_STEP_END, subject=number, flags=_agent.STEP_SKIPPED)
