@@ -4,11 +4,54 @@
 #include "capture/agent/recorder.h"
 #include "capture/agent/stack.h"
 
+enum { MOST_BIRTHS = 4096, MOST_GARBAGE = 1 << 14 };
+
 static atomic_bool heard[DEVICE_COUNT];
 static _Atomic uint64_t cpu_bytes;
 static void (*tell_of_refusal)(void);
 
+static atomic_bool lists_garbage;
+
+static _Thread_local struct {
+    struct birth *items;
+    size_t count;
+} births;
+
+void blocks_begin_births(void) {
+    if (!births.items) births.items = malloc(MOST_BIRTHS * sizeof *births.items);
+    births.count = 0;
+}
+
+struct birth *blocks_end_births(size_t *count) {
+    struct birth *items = births.items;
+    *count = births.count;
+    births.items = NULL;
+    births.count = 0;
+    return items;
+}
+
+static void forget_birth(const struct event *event) {
+    for (size_t i = births.count; i--;) {
+        if (births.items[i].address != event->address || births.items[i].device != event->device) continue;
+        memmove(&births.items[i], &births.items[i + 1], (--births.count - i) * sizeof *births.items);
+        return;
+    }
+}
+
+void blocks_list_garbage(void) { lists_garbage = true; }
+
+static void put_garbage(const struct event *event) {
+    static atomic_uint count;
+    struct record_field fields[] = {{"device", RECORD_INTEGER, .integer = event->device},
+                                    {"address", RECORD_INTEGER, .integer = (int64_t)event->address}};
+    if (count++ < MOST_GARBAGE)
+        ring_put_record(&(struct record){.topic = "garbage", .fields = fields, .field_count = COUNT_OF(fields)});
+}
+
 void blocks_allocated(struct event *event) {
+    if (lists_garbage) return;
+    if (births.items && births.count < MOST_BIRTHS)
+        births.items[births.count++] = (struct birth){event->address, event->size, event->device};
     event->kind = EVENT_ALLOCATE;
     if (!(event->flags & MEMORY_PREEXISTING)) event->stack = stack_current();
     atomic_store_explicit(&heard[event->device], true, memory_order_relaxed);
@@ -18,6 +61,11 @@ void blocks_allocated(struct event *event) {
 }
 
 void blocks_freed(struct event *event) {
+    if (lists_garbage) {
+        put_garbage(event);
+        return;
+    }
+    forget_birth(event);
     event->kind = EVENT_FREE;
     claims_drop(event->device, event->address);
     recorder_put(event);

@@ -3,6 +3,8 @@
 
 #include "formats/event/event.h"
 
+#include <stddef.h>
+
 /* Each fills in the kind, and the stack where the kind has one. */
 void blocks_allocated(struct event *event);
 void blocks_freed(struct event *event);
@@ -10,6 +12,18 @@ void blocks_refused(struct event *event);
 
 /* `callback` is told of each refusal, in the hook. */
 void blocks_on_refusal(void (*callback)(void));
+/* From now on, a free is no event but a "garbage" record: the block was live at the end, in an unreachable cycle. */
+void blocks_list_garbage(void);
+
+/* Between these, the calling thread's blocks are listed. The second gives those that it has not freed, oldest first,
+ * in an array that the caller frees. */
+struct birth {
+    uint64_t address, size;
+    uint8_t device;
+};
+void blocks_begin_births(void);
+struct birth *blocks_end_births(size_t *count);
+
 /* Whether the device's allocator has been heard from in this process. */
 bool blocks_heard_from(unsigned device);
 /* The sum of all CPU allocations so far, whether or not they were freed. */

@@ -68,6 +68,10 @@ void claims_add(unsigned device, uint64_t address, struct claim claim, unsigned 
         list->items[index] = claim;
     }
     pthread_mutex_unlock(&claimed.lock);
+    claims_repeat(device, address, claim, category);
+}
+
+void claims_repeat(unsigned device, uint64_t address, struct claim claim, unsigned category) {
     recorder_put(&(struct event){.kind = EVENT_ROLE,
                                  .device = (uint8_t)device,
                                  .module = claim.module,

@@ -13,6 +13,8 @@ struct claim {
 bool claims_find(unsigned device, uint64_t address, struct claim *claim);
 /* Records the role, and remembers it. */
 void claims_add(unsigned device, uint64_t address, struct claim claim, unsigned category);
+/* Only records it. */
+void claims_repeat(unsigned device, uint64_t address, struct claim claim, unsigned category);
 /* The block was freed, or another was made at its address. */
 void claims_drop(unsigned device, uint64_t address);
 /* For a new recording. */

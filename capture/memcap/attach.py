@@ -7,15 +7,17 @@ import sys
 from memcap.imports import when_imported
 
 _address = ""
+_handling = 0  # the exception, if any, that was being handled at the start
 
 
 def start(address: str) -> None:
     """Record into the memcap that `address` names, from now on. Raises RuntimeError if it cannot be reached."""
-    global _address
+    global _address, _handling
     from memcap import _agent
 
     _agent.start(address, __file__.rpartition("/")[0])
     _address = address
+    _handling = id(sys.exc_info()[1])
     when_imported("torch", _begin)
 
 
@@ -23,6 +25,9 @@ def stop() -> None:
     """The hooks stay in place, and do nothing."""
     from memcap import _agent
 
+    error = sys.exc_info()[1]
+    if isinstance(error, Exception | KeyboardInterrupt) and id(error) != _handling:
+        _agent.fact("exception", type(error).__name__)
     if "memcap.hooks" in sys.modules:
         sys.modules["memcap.hooks"].end()
     _agent.stop(True)

@@ -86,7 +86,7 @@ def _check_cpu_hook() -> None:
     if not _agent.cpu_hook_works(lambda: torch.UntypedStorage(1, device="cpu")):
         _agent.warn(
             "inexact.cpu",
-            f"CPU tensors are not recorded: the hook on PyTorch {torch.__version__}'s allocator is silent",
+            f"CPU tensors are not recorded: PyTorch {torch.__version__}'s allocator is silent",
         )
 
 
@@ -101,5 +101,9 @@ def _at_exit() -> None:
     """What is live at the end is what the script held, so the interpreter's clean-up is left out."""
     _agent.unseen(processes.note_exception)(getattr(sys, "last_value", None))
     end()
+    if _agent.is_recording():
+        gc.callbacks[:] = [
+            _agent.note_last_collection if callback is _agent.note_collection else callback for callback in gc.callbacks
+        ]
     _agent.stop(False)
     instrument.remove_all()

@@ -111,6 +111,12 @@ class _PassResults(ast.NodeTransformer):
             node.value = ast.copy_location(ast.Call(scope, [node.value], []), node.value)
         return node
 
+    def visit_Global(self, node: ast.stmt) -> ast.Pass:
+        """The first copy of the body has declared it, and a second declaration would be an error."""
+        return ast.copy_location(ast.Pass(), node)
+
+    visit_Nonlocal = visit_Global
+
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.FunctionDef:
         return node
 
@@ -123,8 +129,7 @@ def _wrap_body(definition: ast.FunctionDef, hook_names: list[str]) -> None:
     shell: Any = ast.parse(f"if {_IS_COMPILING}(): pass\nelse:\n with {items}: pass").body[0]
 
     kept = int(ast.get_docstring(definition) is not None)
-    declarations = [line for line in definition.body if isinstance(line, (ast.Global, ast.Nonlocal))]
-    body = [line for line in definition.body[kept:] if line not in declarations] or [shell.body[0]]
+    body = definition.body[kept:] or [shell.body[0]]
     for node in ast.walk(shell):
         if hasattr(node, "lineno"):
             node.lineno = node.end_lineno = body[0].lineno  # type: ignore[attr-defined]
@@ -133,4 +138,4 @@ def _wrap_body(definition: ast.FunctionDef, hook_names: list[str]) -> None:
     for index in range(len(hook_names)):
         body = [_PassResults(f"{_SCOPE}{index}").visit(line) for line in body]
     shell.orelse[0].body = body
-    definition.body = [*definition.body[:kept], *declarations, shell]
+    definition.body = [*definition.body[:kept], shell]

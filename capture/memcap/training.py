@@ -1,5 +1,6 @@
 """Backward passes and optimizers."""
 
+import sys
 import time
 import weakref
 from collections.abc import Iterator
@@ -53,6 +54,7 @@ def track(optimizer: Optimizer, with_stack: bool = False) -> int:
 
 def record_roles(optimizer: Optimizer) -> None:
     tree.settle()
+    _let_distributed_go_first("before_optimizer_roles", optimizer)
     groups, state = getattr(optimizer, "param_groups", None), getattr(optimizer, "state", None)
     _agent.optimizer_roles(groups if isinstance(groups, list) else [], state if isinstance(state, dict) else {})
 
@@ -63,6 +65,13 @@ def count_iteration() -> None:
     if _iterations <= 2 or time.monotonic() - _sampled_at > _SAMPLE_SECONDS:
         _sampled_at = time.monotonic()
         _agent.sample_devices()
+
+
+def _let_distributed_go_first(name: str, *arguments: object) -> None:
+    """The first role for a byte wins, and FSDP knows better than we do what its tensors are."""
+    function = getattr(sys.modules.get("memcap.distributed"), name, None)
+    if function is not None:
+        function(*arguments)
 
 
 def _failure(error: BaseException | None) -> int:
@@ -82,6 +91,8 @@ def _end_backward(began: bool, _: object, error: BaseException | None) -> None:
     try:
         # Reentrant checkpointing runs a backward pass for each layer, inside the one that matters.
         if torch._C._current_graph_task_id() == -1:
+            if error is not None:
+                _let_distributed_go_first("before_failure_roles")
             tree.refresh()
     finally:
         _agent.emit(_agent.EVENT_BACKWARD_END, flags=_failure(error))

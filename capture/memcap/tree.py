@@ -98,9 +98,14 @@ def refresh() -> None:
         _shape = _agent.scan_modules()
 
 
+def _in_compiler() -> bool:
+    """Older releases do not say is_compiling() to the code that Dynamo itself runs."""
+    return torch._guards.CompileContext.try_get() is not None
+
+
 def _born(module: nn.Module, *_: object) -> None:
     global _bytes_when_named
-    if torch._guards.CompileContext.try_get() is None:
+    if not _in_compiler():
         track(module)
     if _agent.cpu_bytes() - _bytes_when_named > _BUILDING_BYTES and not _agent.has_made_calls():
         _bytes_when_named = _agent.cpu_bytes()
@@ -135,7 +140,7 @@ def _replicated(module: nn.Module, replica: nn.Module | None, _: object) -> None
 
 def _before_conversion(module: nn.Module, *_: object) -> nn.Module | None:
     """`.to()` and the like. It recurses, and only the outermost one matters."""
-    if getattr(_converting, "active", False) or not attach.wake() or torch._guards.CompileContext.try_get():
+    if getattr(_converting, "active", False) or not attach.wake() or _in_compiler():
         return None
     _adopt(module)
     _converting.active = True
@@ -168,9 +173,7 @@ def _meet(module: nn.Module) -> None:
     if _agent.is_dormant() and not (next(module.parameters(), None) is not None and attach.wake()):
         return
     # The graphs that a compiler makes, unseen by us, are the inside of a compiled region.
-    if id(module) not in _nodes and (
-        isinstance(module, torch.fx.GraphModule) or torch._guards.CompileContext.try_get()
-    ):
+    if id(module) not in _nodes and (isinstance(module, torch.fx.GraphModule) or _in_compiler()):
         return
     with _lock:
         node = track(module)

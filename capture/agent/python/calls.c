@@ -72,7 +72,7 @@ static bool finish_call(struct scope *scope, PyObject *result) {
     int reads = guard_hide_reads();
     /* Lazy modules make their weights, and offloading hooks fetch them, inside the call. */
     bool fine = operands_record(&outputs, EVENT_CALL_OUTPUT, open_calls == 1) &&
-                roles_of_module(scope->subject, scope->module, false);
+                roles_of_module(scope->subject, scope->module, ROLES_OF_WEIGHTS);
     guard_show_reads(reads);
     operands_end(&outputs);
     return fine || guard_absorb();
@@ -111,7 +111,7 @@ static bool record_entry(struct scope *scope, struct event *event, const struct 
     recorder_put(event);
     int reads = guard_hide_reads();
     bool fine = operands_record(inputs, EVENT_CALL_INPUT, is_outermost) &&
-                roles_of_module(scope->subject, scope->module, false);
+                roles_of_module(scope->subject, scope->module, ROLES_OF_WEIGHTS);
     guard_show_reads(reads);
     return fine || guard_absorb();
 }
@@ -153,7 +153,7 @@ static bool scan_module(PyObject *module, uint32_t id, uint64_t *shape) {
     for (Py_ssize_t position = 0; children && PyDict_Check(children) && PyDict_Next(children, &position, NULL, &child);)
         *shape += table_key(id, (uintptr_t)child);
     if (PyDict_GetItem(attributes, compiled_name)) *shape += map_mix(id);
-    bool fine = roles_of_module(attributes, id, true);
+    bool fine = roles_of_module(attributes, id, ROLES_AND_GRADIENTS);
     Py_DECREF(attributes);
     return fine;
 }

@@ -15,6 +15,13 @@ static _Thread_local struct {
     uint64_t marked[RECENT_SLOTS]; /* numbers, plus one */
 } recent;
 
+static uint64_t live_markers;
+
+static void destroy(PyObject *self) {
+    live_markers--;
+    PyObject_Free(self);
+}
+
 static PyObject *fire(PyObject *self, PyObject *arguments, PyObject *keywords) {
     (void)arguments, (void)keywords;
     const struct marker *marker = (struct marker *)self;
@@ -29,9 +36,25 @@ PyTypeObject marker_type = {
     .tp_basicsize = sizeof(struct marker),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_call = fire,
+    .tp_dealloc = destroy,
 };
 
-void markers_begin(uint64_t sequence) { recent.first = sequence; }
+/* Markers die with their nodes, so a count that keeps rising means that the program holds on to graphs. */
+static void note_held_graphs(void) {
+    static uint64_t most;
+    static unsigned generation;
+    if (generation != recorder_generation) most = 0;
+    generation = recorder_generation;
+    if (live_markers <= most) return;
+    most = live_markers;
+    struct record_field nodes = {"nodes", RECORD_INTEGER, .integer = (int64_t)most};
+    ring_put_record(&(struct record){.topic = "graph", .fields = &nodes, .field_count = 1});
+}
+
+void markers_begin(uint64_t sequence) {
+    recent.first = sequence;
+    note_held_graphs();
+}
 
 /* An older node may live for the whole run, and must not gain a hook in every step. Flagging it is exact, but slow. */
 static int flag_old_node(PyObject *node) {
@@ -48,6 +71,7 @@ static bool add_hook(PyObject *node, uint64_t sequence) {
     GUARD_NAME(register_prehook, "register_prehook");
     struct marker *marker = PyObject_New(struct marker, &marker_type);
     if (!marker) return false;
+    live_markers++;
     marker->sequence = sequence;
     marker->thread = recorder_thread();
     PyObject *handle = PyObject_CallMethodOneArg(node, register_prehook, (PyObject *)marker);

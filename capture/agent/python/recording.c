@@ -134,7 +134,7 @@ static PyObject *module_roles(PyObject *self, PyObject *arguments) {
     PyObject *attributes;
     uint32_t id;
     if (!PyArg_ParseTuple(arguments, "O!I", &PyDict_Type, &attributes, &id)) return NULL;
-    return extension_outcome(roles_of_module(attributes, id, true));
+    return extension_outcome(roles_of_module(attributes, id, ROLES_AND_TIES));
 }
 
 static PyObject *optimizer_roles(PyObject *self, PyObject *arguments) {
@@ -164,6 +164,42 @@ static PyObject *child_ended(PyObject *self, PyObject *arguments) {
     int pid, status;
     if (!PyArg_ParseTuple(arguments, "ii", &pid, &status)) return NULL;
     ring_put_child_end(pid, status);
+    Py_RETURN_NONE;
+}
+
+static PyObject *births_begin(PyObject *self, PyObject *unused) {
+    (void)self, (void)unused;
+    blocks_begin_births();
+    Py_RETURN_NONE;
+}
+
+static PyObject *births_end(PyObject *self, PyObject *unused) {
+    (void)self, (void)unused;
+    size_t count;
+    struct birth *births = blocks_end_births(&count);
+    PyObject *list = PyList_New((Py_ssize_t)count);
+    for (size_t i = 0; list && i < count; i++) {
+        PyObject *item = Py_BuildValue("bKK", births[i].device, (unsigned long long)births[i].address,
+                                       (unsigned long long)births[i].size);
+        if (item)
+            PyList_SET_ITEM(list, i, item);
+        else
+            Py_CLEAR(list);
+    }
+    free(births);
+    return list;
+}
+
+/* A short run may never collect but for this once, after the recording's end and before any module is torn down. */
+static PyObject *note_last_collection(PyObject *self, PyObject *arguments) {
+    (void)self;
+    static int phases;
+    const char *phase;
+    PyObject *details;
+    if (!PyArg_ParseTuple(arguments, "sO", &phase, &details)) return NULL;
+    if (Py_IsInitialized() || phases++ > 1) Py_RETURN_NONE;
+    blocks_list_garbage();
+    recorder_state = strcmp(phase, "start") ? RECORDER_OFF : RECORDER_ON;
     Py_RETURN_NONE;
 }
 
@@ -199,6 +235,9 @@ PyMethodDef extension_recording[] = {
     {"scan_modules", scan_modules, METH_NOARGS},
     {"locate", locate, METH_O},
     {"child_ended", child_ended, METH_VARARGS},
+    {"births_begin", births_begin, METH_NOARGS},
+    {"births_end", births_end, METH_NOARGS},
+    {"note_last_collection", note_last_collection, METH_VARARGS},
     {"note_collection", note_collection, METH_VARARGS},
     {"sample_devices", sample_devices, METH_NOARGS},
     {"enter_call", (PyCFunction)(void (*)(void))calls_enter, METH_FASTCALL},

@@ -10,7 +10,7 @@ struct role {
     unsigned category;
     uint32_t module, label; /* with no label, one is made from the name */
     PyObject *name;
-    bool rest;
+    bool rest, tells_of_ties;
 };
 
 static bool make_label(PyObject *tensor, PyObject *name, uint32_t *label) {
@@ -56,6 +56,9 @@ static bool give_role(PyObject *tensor, struct role *role, int depth) {
         if (!claim.label && !make_label(tensor, role->name, &claim.label)) return false;
         claims_add(place.device, place.address, claim, role->category);
     }
+    if (role->tells_of_ties && claim.module != role->module && role->category == CATEGORY_PARAMETER)
+        claims_repeat(place.device, place.address, (struct claim){claim.offset, claim.size, role->module, claim.label},
+                      role->category);
     role->module = claim.module;
     role->label = claim.label;
     return true;
@@ -108,11 +111,11 @@ static bool give_roles_by_name(PyObject *mapping, struct role each, bool with_gr
     return fine;
 }
 
-bool roles_of_module(PyObject *attributes, uint32_t module, bool with_gradients) {
+bool roles_of_module(PyObject *attributes, uint32_t module, enum roles_depth depth) {
     GUARD_NAME(parameters, "_parameters");
     GUARD_NAME(buffers, "_buffers");
-    return give_roles_by_name(PyDict_GetItem(attributes, parameters), (struct role){CATEGORY_PARAMETER, module},
-                              with_gradients) &&
+    struct role parameter = {CATEGORY_PARAMETER, module, .tells_of_ties = depth == ROLES_AND_TIES};
+    return give_roles_by_name(PyDict_GetItem(attributes, parameters), parameter, depth != ROLES_OF_WEIGHTS) &&
            give_roles_by_name(PyDict_GetItem(attributes, buffers), (struct role){CATEGORY_BUFFER, module}, false);
 }
 

@@ -4,9 +4,15 @@
 
 #include "capture/agent/python/tensor.h"
 
+enum roles_depth {
+    ROLES_OF_WEIGHTS,
+    ROLES_AND_GRADIENTS,
+    ROLES_AND_TIES, /* also a role that loses, for each parameter that another module held first */
+};
+
 /* `name` may be NULL. With `rest`, the role covers whatever part of the block no other does. */
 bool roles_of_tensor(PyObject *tensor, unsigned category, uint32_t module, PyObject *name, bool rest);
 /* The module's own parameters and buffers, given its __dict__. */
-bool roles_of_module(PyObject *attributes, uint32_t module, bool with_gradients);
+bool roles_of_module(PyObject *attributes, uint32_t module, enum roles_depth depth);
 /* Its parameters, their gradients, and its state. Each belongs to the module that the parameter was given to. */
 bool roles_of_optimizer(PyObject *groups, PyObject *state);

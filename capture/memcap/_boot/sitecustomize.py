@@ -45,9 +45,7 @@ def _attach():  # type: ignore[no-untyped-def]
             attach.start_with_torch(os.environ["MEMCAP_SESSION"])
             return
         version = ".".join(str(part) for part in sys.version_info[:2])
-        reason = (
-            "this memcap was not built for Python " + version + "; pip install it in that environment and run that one"
-        )
+        reason = "this memcap was not built for Python " + version + "; install memcap there, and run that one"
     except Exception as error:
         reason = repr(error)
     sys.meta_path.insert(0, _Mismatch(reason))  # type: ignore[no-untyped-call]
