@@ -1,1 +1,2 @@
-analyze_sources += files()
+analyze_sources += files('attributes.c', 'calls.c', 'entries.c', 'files.c', 'stats.c')
+report_names += 'stats'
