@@ -47,8 +47,10 @@ static void add_running(struct replay *replay, const struct news *news) {
     for (size_t i = replay->moment.running.count; i--;) {
         const struct running *caller = &replay->moment.running.items[i];
         if (caller->thread != running.thread) continue;
-        running.repeats = caller->node == running.node && caller->activity.module != running.activity.module &&
-                          caller->activity.pass == running.activity.pass;
+        running.repeats =
+            caller->node == running.node &&
+            (caller->activity.module != running.activity.module || running.activity.flags & CALL_ADOPTED) &&
+            caller->activity.pass == running.activity.pass;
         break;
     }
     array_reserve(&replay->moment.running, replay->moment.running.count + 1);

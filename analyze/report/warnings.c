@@ -13,17 +13,11 @@ static bool has_inexact_fact(const struct catalog *catalog) {
     return catalog_fact(catalog, FACT_PREDICTED);
 }
 
-/* A process whose end was recorded is whole, even in a file that stops short. */
-static bool stops_early(const struct process *process) {
-    struct trace_damage damage = trace_reader_damage(process->trace->reader);
-    return (damage.unfinished || damage.torn_bytes || damage.skipped_bytes) &&
-           !catalog_fact(process->catalog, FACT_ENDED);
-}
-
 bool scope_is_exact(const struct scope *scope) {
     const struct process *process = scope->process;
-    return !survey_of(process)->lost_events && !scope->levels->disagreements && !stops_early(process) &&
-           !trace_reader_damage(process->trace->reader).skipped_bytes && !has_inexact_fact(process->catalog);
+    struct trace_damage damage = trace_reader_damage(process->trace->reader);
+    return !damage.unfinished && !damage.torn_bytes && !damage.skipped_bytes && !survey_of(process)->lost_events &&
+           !scope->levels->disagreements && !has_inexact_fact(process->catalog);
 }
 
 static void warn_of_damage(const struct process *process, struct document *document) {

@@ -38,6 +38,12 @@ static void add_row(const struct scope *scope, uint32_t index, unsigned depth, c
     row_integer(row, compiled);
 }
 
+/* A model that never runs and holds nothing here, such as a copy on the meta device, would only be noise. */
+static bool takes_part(const struct scope *scope, uint32_t node) {
+    uint32_t root = tree_ancestor(&scope->process->tree, node, 1);
+    return survey_of(scope->process)->nodes[root].ran || scope->levels->nodes[root].owned;
+}
+
 static bool build(const struct request *request, const struct scope *scope, struct document *document,
                   struct error *error) {
     const struct process *process = scope->process;
@@ -53,7 +59,8 @@ static bool build(const struct request *request, const struct scope *scope, stru
     uint32_t end = scope->root ? nodes[scope->root].end : (uint32_t)process->tree.nodes.count;
     for (uint32_t node = MAXIMUM(scope->root, 1); node < end; node++) {
         unsigned depth = nodes[node].depth - nodes[scope->root].depth + 1;
-        if (depth <= request->depth) add_row(scope, node, depth, &owned[node], document);
+        if (depth <= request->depth && (scope->root || takes_part(scope, node)))
+            add_row(scope, node, depth, &owned[node], document);
     }
     if (!scope->root) add_row(scope, NODE_NONE, 1, &owned[NODE_NONE], document);
     if (process->tree.nodes.count == 1)

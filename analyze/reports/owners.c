@@ -2,7 +2,7 @@
 
 #include "formats/base/text.h"
 
-enum { OPEN_ABOVE_PERCENT = 45, TELLING_CHILD_PERCENT = 25 };
+enum { OPEN_ABOVE_PERCENT = 60, TELLING_CHILD_PERCENT = 25 };
 
 /* The nodes whose names are the same but for the numbers. */
 struct family {

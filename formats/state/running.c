@@ -55,27 +55,31 @@ static void enter_call(struct tracker *tracker, const struct event *event) {
     if (!caller) call_log_prune(&thread->log, tracker->recent_steps[1]);
     if (!caller && pass == PASS_FORWARD) begin_forward(tracker, event);
 
-    uint32_t index = (uint32_t)thread->log.count;
+    bool adopted = caller && caller->pass == pass && caller->flags & (CALL_HAS_PARAMETERS | CALL_ADOPTED) &&
+                   !(event->flags & CALL_HAS_PARAMETERS);
+    uint32_t module = adopted ? caller->module : event->module, index = (uint32_t)thread->log.count;
+    uint16_t flags = adopted ? event->flags | CALL_ADOPTED : event->flags & ~CALL_ADOPTED;
     *array_push(&thread->log) = (struct call){
         .position = tracker->position,
         .enter_sequence = event->call.sequence,
         .exit_sequence = CALL_STILL_OPEN,
-        .module = event->module,
+        .module = module,
         .stack = event->stack,
         .parent_distance = caller && caller->pass == pass ? index - caller->log_index : 0,
-        .flags = event->flags,
+        .flags = flags,
     };
     thread->last_stack = UINT32_MAX;
-    running_push(tracker, event,
-                 (struct activity){tracker->position, event->module, event->stack, index, event->flags, pass});
+    running_push(tracker, event, (struct activity){tracker->position, module, event->stack, index, flags, pass});
+}
+
+static bool is_left_by(const struct activity *activity, const struct event *exit) {
+    return activity->pass != PASS_BACKWARD && (activity->module == exit->module || activity->flags & CALL_ADOPTED);
 }
 
 static void exit_call(struct tracker *tracker, const struct event *event) {
     struct tracker_thread *thread = tracker_thread(tracker, event->thread);
     size_t depth = thread->running.count;
-    while (depth && (thread->running.items[depth - 1].pass == PASS_BACKWARD ||
-                     thread->running.items[depth - 1].module != event->module))
-        depth--;
+    while (depth && !is_left_by(&thread->running.items[depth - 1], event)) depth--;
     if (!depth) { /* recording began inside this call */
         tracker_tell(tracker, TRACKER_EVENT, event, NULL, NULL);
         return;

@@ -12,6 +12,10 @@
 
 enum pass { PASS_FORWARD, PASS_BACKWARD, PASS_RECOMPUTE, PASS_COUNT };
 
+/* Not in events. A module that no model holds, with no parameters, called inside a model, is a function in all but
+ * name, as a loss or a kernel's wrapper is. Such a call stands under its caller's module. */
+enum { CALL_ADOPTED = 1 << 15 };
+
 /* One call of a module, running forward, backward or again. */
 struct activity {
     uint64_t call; /* the position of the forward call's EVENT_CALL_ENTER */

@@ -172,6 +172,27 @@ static void backward_and_recomputation_on_another_thread_find_their_module(void 
     run_close(process->run);
 }
 
+static void a_loose_module_with_no_parameters_counts_as_its_caller(void **state) {
+    (void)state;
+    struct story story;
+    story_begin(&story, NULL);
+    uint32_t root = story_module(&story, 0, "", "Net"), loose = story_module(&story, 0, "", "Loss");
+    story_enter(&story, root, STORY_TRAINING);
+    story_enter(&story, loose, CALL_GRAD_ENABLED);
+    story_allocate(&story, 1);
+    story_exit(&story, loose);
+    story_allocate(&story, 2);
+    story_exit(&story, root);
+    story_enter(&story, loose, CALL_GRAD_ENABLED);
+    story_allocate(&story, 3);
+    const struct process *process = story_open(&story);
+    assert_int_equal(born_as(process, 1).node, node_named(process, "Net"));
+    assert_int_equal(born_as(process, 2).node, node_named(process, "Net"));
+    assert_int_equal(born_as(process, 3).node, node_named(process, "Loss"));
+    assert_int_equal(survey_of(process)->nodes[node_named(process, "Net")].calls, 1);
+    run_close(process->run);
+}
+
 static void a_role_beyond_the_look_ahead_moves_the_block(void **state) {
     (void)state;
     struct story story;
@@ -214,6 +235,7 @@ int main(void) {
         cmocka_unit_test(what_is_saved_for_a_backward_pass_that_never_comes_is_activation),
         cmocka_unit_test(a_pass_that_never_finished_takes_each_sites_earlier_fate),
         cmocka_unit_test(backward_and_recomputation_on_another_thread_find_their_module),
+        cmocka_unit_test(a_loose_module_with_no_parameters_counts_as_its_caller),
         cmocka_unit_test(a_role_beyond_the_look_ahead_moves_the_block),
         cmocka_unit_test(a_total_that_pytorch_disputes_is_counted),
     };
