@@ -19,11 +19,14 @@ add_project_arguments(
 root_include = include_directories('.')
 
 threads = dependency('threads')
-math = compiler.find_library('m', required: false)
+math = compiler.find_library('m', required: false, static: false)
 zstd = dependency('libzstd', version: '>=1.4.0')
 zlib = dependency('zlib')
 yaml = dependency('yaml-0.1')
 yajl = dependency('yajl', version: '>=2.1.0')
+if get_option('prefer_static') # its static build has another name, which pkg-config does not tell
+  yajl = [yajl.partial_dependency(compile_args: true), compiler.find_library('yajl_s', static: true)]
+endif
 ncurses = dependency('ncursesw')
 
 subdir('formats')

@@ -100,7 +100,7 @@ static bool open_output(const struct report *report, const struct request *reque
                      error))
         return false;
     /* A file that goes to standard output leaves the words about it to standard error. */
-    if (report->writes_output && request->output && !strcmp(request->output, "-")) output->stream = stderr;
+    if (report->writes_output && (!request->output || !strcmp(request->output, "-"))) output->stream = stderr;
     return true;
 }
 
@@ -111,6 +111,7 @@ static int answer(const struct arguments *arguments, struct error *error) {
     request.paths = arguments->operands.items;
     request.path_count = arguments->operands.count;
     request.progress = &progress;
+    if (report->prefers_markdown) request.render.format = FORMAT_MARKDOWN;
     struct output output;
     /* The options are read once before the trace is, so that a slip is not found only after a long import. */
     if (!check_operands(report, arguments, error) || !request_read(&request, arguments, error) ||

@@ -1,5 +1,6 @@
 # Check formatting, run the linters and the type checker; --fix reformats first
 cd "$root"
+need_packages clang-format clang-tidy
 need_programs
 sources() { git ls-files --cached --others --exclude-standard "$@"; }
 

@@ -1,5 +1,6 @@
 # Run every test; with arguments, only pytest, which is given them
 cd "$root"
+need_packages chromium man-db tmux zsh zstd
 need_programs
 need_stand_in
 (($#)) && exec pytest "$@"

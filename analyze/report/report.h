@@ -49,11 +49,12 @@ struct report {
                         struct error *error);
     bool (*build)(const struct request *request, struct document *document, struct error *error);
 
-    bool every_rank;     /* people see all ranks, even those that are alike */
-    bool trace_optional; /* it may be asked with no trace */
-    bool opens_traces;   /* it opens `paths` itself, as separate runs */
-    bool writes_output;  /* -o names the file that it makes, and the document goes to standard output */
-    bool quick;          /* it replays only parts, so its warnings must not need a survey */
+    bool every_rank;       /* people see all ranks, even those that are alike */
+    bool trace_optional;   /* it may be asked with no trace */
+    bool opens_traces;     /* it opens `paths` itself, as separate runs */
+    bool writes_output;    /* -o names the file that it makes; with none, the document goes to standard error */
+    bool prefers_markdown; /* its words are for pasting, so they are Markdown unless --format says otherwise */
+    bool quick;            /* it replays only parts, so its warnings must not need a survey */
 };
 
 /* All of them, in the order of the help, ended by NULL. */
