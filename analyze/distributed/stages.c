@@ -135,22 +135,19 @@ static void begin_work(struct meter *meter, struct place *place, const struct ev
     struct stage *stage = &meter->stages->items[place->stage - 1];
     stage->held = MAXIMUM(stage->held, (uint32_t)place->open.count);
     stage->trained |= meter->work == WORK_FORWARD;
+    /* When the last pass ended, its own variables still held the outputs. */
+    stage->kept_bytes = MAXIMUM(stage->kept_bytes, place->kept);
 }
 
 /* Bytes are read between passes, so that scratch memory inside one does not count. */
 static void end_work(struct meter *meter, struct place *place, const struct event *event) {
     if (!place->stage) return;
     struct stage *stage = &meter->stages->items[place->stage - 1];
-    if (meter->work == WORK_BACKWARD && !(event->flags & CALL_FAILED)) {
-        uint64_t kept = land(meter, place, event->label.number);
-        stage->kept_by_one = MAXIMUM(stage->kept_by_one, kept);
-    }
     stage->held_bytes = MAXIMUM(stage->held_bytes, place->held);
-    if (meter->work == WORK_EVALUATE) {
+    if (meter->work == WORK_BACKWARD || meter->work == WORK_EVALUATE) {
         uint64_t kept = land(meter, place, event->label.number);
         stage->kept_by_one = MAXIMUM(stage->kept_by_one, kept);
     }
-    stage->kept_bytes = MAXIMUM(stage->kept_bytes, place->kept);
     stage->merged_bytes = MAXIMUM(stage->merged_bytes, meter->merged);
     stage->received_bytes = MAXIMUM(stage->received_bytes, place->received);
     meter->work = WORK_NONE;

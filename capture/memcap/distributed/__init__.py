@@ -3,18 +3,10 @@
 import os
 
 import torch
-from memcap.imports import when_imported
 
 from memcap import _agent
-from memcap.distributed import ddp, flat_parameters, fully_shard, hooks, pipeline, units
-
-_WATCHED = {
-    "torch.nn.parallel.distributed": ddp.install,
-    "torch.distributed.fsdp.fully_sharded_data_parallel": flat_parameters.install,
-    "torch.distributed.fsdp._fully_shard._fsdp_state": fully_shard.install,
-    "torch.distributed._composable.fsdp._fsdp_state": fully_shard.install,  # its place until PyTorch 2.6
-    "torch.distributed.pipelining.schedules": pipeline.install,
-}
+from memcap.distributed import ddp, flat_parameters, fully_shard, pipeline, units
+from memcap.imports import when_imported
 
 # What lets a report name a host whose trace is missing, and the variables that may hold each.
 _CLUSTER_FACTS = {
@@ -23,28 +15,31 @@ _CLUSTER_FACTS = {
     "cluster.ranks_per_node": ("LOCAL_WORLD_SIZE", "SLURM_NTASKS_PER_NODE"),
 }
 
-_waiting = dict(_WATCHED)
-
 
 def install() -> None:
-    """Call at the start of each recording."""
+    """Once for the process."""
+    when_imported("torch.nn.parallel.distributed", ddp.install)
+    when_imported("torch.distributed.fsdp.fully_sharded_data_parallel", flat_parameters.install)
+    when_imported("torch.distributed.fsdp._fully_shard._fsdp_state", fully_shard.install)
+    when_imported("torch.distributed._composable.fsdp._fsdp_state", fully_shard.install)  # until PyTorch 2.6
+    when_imported("torch.distributed.pipelining.schedules", pipeline.install)
+
+
+def begin() -> None:
+    """At the start of each recording, which has ids of its own."""
     units.forget()
     pipeline.forget()
     for key, variables in _CLUSTER_FACTS.items():
         if value := next(filter(None, map(os.environ.get, variables)), None):
             _agent.fact(key, value)
-    while _waiting:
-        name, place_hooks = _waiting.popitem()
-        when_imported(name, hooks.installer(name, place_hooks))
 
 
 def before_optimizer_roles(optimizer: torch.optim.Optimizer) -> None:
     """Account for the state of sharded parameters. The first role for a byte wins, so this precedes the plain ones."""
-    if units.known:
-        hooks.attempt(units.note_optimizer, optimizer)
+    if units.known and isinstance(getattr(optimizer, "state", None), dict):
+        _agent.unseen(units.note_optimizer)(optimizer)
 
 
 def before_failure_roles() -> None:
     """Name the full gradients that a failed backward pass left, before they are taken for ordinary ones."""
-    if units.known:
-        hooks.attempt(units.note_full_gradients)
+    _agent.unseen(units.note_full_gradients)()

@@ -1,5 +1,6 @@
 """Hooks for the FullyShardedDataParallel wrapper, whose unit is a FlatParamHandle: parameters joined in one tensor."""
 
+import functools
 import itertools
 import sys
 import threading
@@ -10,7 +11,7 @@ import torch
 
 from memcap import _agent
 from memcap.distributed import units
-from memcap.distributed.hooks import Watcher, observer, watch
+from memcap.distributed.hooks import watch
 from memcap.distributed.units import Range, Sizes, give_ranges
 
 
@@ -33,13 +34,11 @@ class _Flat(units.Unit):
             self.full.append(Range(module, label, start, shape.numel()))
             if part.in_shard:
                 self.shard.append(Range(module, label, part.offset_in_shard, part.numel_in_shard))
-        self.whole = [Range(self.module, 0, 0, 0)]
         self.full += self.whole  # padding, which no later role may take
         self.shard += self.whole
         self.elements = Sizes(flat._sharded_size.numel(), sum(flat._numels))
         self.measured("parameter", self.sizes(handle._orig_param_dtype.itemsize))
         self.state_addresses: dict[str, int] = {}
-        self.repeated = False
 
     def sizes(self, width: int) -> Sizes:
         return Sizes(self.elements.sharded * width, self.elements.unsharded * width)
@@ -95,29 +94,30 @@ def _unit(handle: Any) -> _Flat:
     return cast(_Flat, unit)
 
 
-def _flattening(_handle: Any, params: list[torch.Tensor], fully_sharded_module: Any, *_: Any, **__: Any) -> None:
-    """The parameters are about to be freed, before any pass could show what they were."""
-    wanted = set(map(id, params))
-    for module in fully_sharded_module.modules():
+def _flattening(_: Any, parameters: list[torch.Tensor], outer: torch.nn.Module, *rest: object) -> None:
+    """The parameters are about to be freed, maybe before anything showed what they were."""
+    wanted = set(map(id, parameters))
+    for module in outer.modules():
         for name, parameter in module._parameters.items():
             if id(parameter) in wanted:
                 _agent.role(parameter, _agent.CATEGORY_PARAMETER, module, name)
 
 
-def _sharding(handle: Any) -> None:
+def _sharding(handle: Any) -> Any:
     if handle.uses_sharded_strategy:
-        _agent.role(handle.flat_param, _agent.CATEGORY_UNSHARDED_PARAMETER, handle._fully_sharded_module, rest=True)
+        _agent.role(handle.flat_param, _agent.CATEGORY_UNSHARDED_PARAMETER, handle._fully_sharded_module)
+    return handle
 
 
-def _name_shard(_result: None, handle: Any, *_: Any, **__: Any) -> None:
-    unit, flat = _unit(handle), handle.flat_param
-    shard = getattr(flat, "_local_shard", flat)
-    give_ranges(shard, _agent.CATEGORY_PARAMETER, unit.shard)
+def _name_shard(handle: Any, _: None, error: BaseException | None) -> None:
+    if error is None:
+        flat = handle.flat_param
+        give_ranges(getattr(flat, "_local_shard", flat), _agent.CATEGORY_PARAMETER, _unit(handle).shard)
 
 
-def _name_gather_input(ran: bool, handle: Any) -> None:
+def _name_gather_input(handle: Any, copied: bool | None, _: object) -> None:
     """A copy of the shard: cast down, or brought from the CPU. With no sharding, the unit computes on it."""
-    if ran:
+    if copied:
         unit = _unit(handle)
         if unit.sharded:
             give_ranges(handle.flat_param, _agent.CATEGORY_ALL_GATHER, unit.whole)
@@ -125,9 +125,9 @@ def _name_gather_input(ran: bool, handle: Any) -> None:
             give_ranges(handle.flat_param, _agent.CATEGORY_UNSHARDED_PARAMETER, unit.full)
 
 
-def _gathering(handle: Any, padded_unsharded_flat_param: torch.Tensor) -> None:
+def _gathering(handle: Any, full: torch.Tensor) -> None:
     """The wrapper gathers straight into the full parameter, so there is no other buffer."""
-    unit, full = _unit(handle), padded_unsharded_flat_param
+    unit = _unit(handle)
     give_ranges(full, _agent.CATEGORY_UNSHARDED_PARAMETER, unit.full)
     unit.collective("all_gather", units.device_number(full), full.nbytes)
 
@@ -147,71 +147,75 @@ def _watch_views(handle: Any) -> None:
     split = view.next_functions[0][0] if view is not None else None
     if split is not None and split.name().startswith("SplitWithSizes") and "memcap.views" not in split.metadata:
         split.metadata["memcap.views"] = True
-        split.register_prehook(observer(_name_view_gradients, _unit(handle), tuple(flat._is_padding_mask)))
+        hook = functools.partial(_name_view_gradients, _unit(handle), tuple(flat._is_padding_mask))
+        split.register_prehook(_agent.unseen(hook))
 
 
-def _forward_watcher(when: str, hook: str) -> Watcher:
-    def watcher(*arguments: Any, **_: Any) -> None:
-        handle = arguments[2 if when == "after" else 1]
-        if handle and (name := units.forward_state(when, hook)):
-            _unit(handle).state(name)
-            if name == "after_pre_forward" and handle.uses_sharded_strategy:
+def _watch_forward(runtime: ModuleType, hook: str) -> None:
+    def before(_: Any, handle: Any, *rest: object) -> Any:
+        if handle:
+            units.mark_forward(_unit(handle), "before", hook)
+        return handle
+
+    def after(handle: Any, _: object, error: BaseException | None) -> None:
+        if handle and error is None:
+            units.mark_forward(_unit(handle), "after", hook)
+            if hook == "pre" and handle.uses_sharded_strategy:
                 _watch_views(handle)
 
-    return watcher
+    watch(runtime, f"_{hook}_forward", before, after, needed_for="FSDP's states")
 
 
-def _before_pre_backward(_state: Any, _module: Any, handle: Any, *_: Any) -> None:
-    if handle:
-        unit = _unit(handle)
-        unit.repeated = getattr(handle, "_ran_pre_backward_hook", False)  # it is called for each of the unit's outputs
-        if not unit.repeated:
-            unit.state("before_pre_backward")
+def _begin_pre_backward(_state: Any, _module: Any, handle: Any, *_: object) -> _Flat | None:
+    if not handle or getattr(handle, "_ran_pre_backward_hook", False):  # it is called for each of the unit's outputs
+        return None
+    (unit := _unit(handle)).state("before_pre_backward")
+    return unit
 
 
-def _after_pre_backward(_result: Any, _state: Any, _module: Any, handle: Any, *_: Any) -> None:
-    if handle and not (unit := _unit(handle)).repeated:
-        unit.state("after_pre_backward")
-
-
-def _before_post_backward(_state: Any, handle: Any, *_: Any) -> None:
+def _begin_post_backward(_state: Any, handle: Any, *_: object) -> _Flat:
     unit = _running.unit = _unit(handle)
     unit.note_full_gradients(handle)
     unit.state("before_post_backward")
+    return unit
 
 
-def _scattering(result: tuple[torch.Tensor, torch.Tensor], _state: Any, unsharded_grad: torch.Tensor) -> None:
+def _name_scatter_input(_state: Any, gradient: torch.Tensor) -> None:
     """Unless it had to be cast or padded, the input is the full gradient itself, which keeps that role."""
-    if unit := _running.unit:
-        for tensor in (unsharded_grad, result[0]):
-            give_ranges(tensor, _agent.CATEGORY_REDUCE_SCATTER, unit.whole)
-        unit.collective("reduce_scatter", units.device_number(result[0]), result[0].nbytes)
+    if _running.unit:
+        give_ranges(gradient, _agent.CATEGORY_REDUCE_SCATTER, _running.unit.whole)
 
 
-def _reduced(_state: Any, handle: Any, grad_to_offload: torch.Tensor) -> None:
+def _scattering(_: None, result: tuple[torch.Tensor, torch.Tensor] | None, error: BaseException | None) -> None:
+    if result and _running.unit:
+        _name_scatter_input(None, result[0])
+        _running.unit.collective("reduce_scatter", units.device_number(result[0]), result[0].nbytes)
+
+
+def _reduced(_state: Any, handle: Any, gradient: torch.Tensor) -> None:
     unit = _unit(handle)
-    unit.note_sharded_gradient(grad_to_offload)
+    unit.note_sharded_gradient(gradient)
     unit.note_sharded_gradient(getattr(handle.flat_param, "_cpu_grad", None))
 
 
-def _after_post_backward(_result: None, _state: Any, handle: Any, *_: Any) -> None:
-    _unit(handle).state("after_post_backward")
+def _end_post_backward(unit: _Flat | None, _: None, error: BaseException | None) -> None:
+    if unit and error is None:
+        unit.state("after_post_backward")
 
 
-def install(module: ModuleType) -> None:
+def install(_: ModuleType) -> None:
     runtime = sys.modules["torch.distributed.fsdp._runtime_utils"]
     handle = runtime.FlatParamHandle
     states, counts, roles = "FSDP's states", "FSDP's collectives", "the owners of FSDP's shards"
-    for hook in ("pre", "post"):
-        before, after = _forward_watcher("before", hook), _forward_watcher("after", hook)
-        watch(module, f"_{hook}_forward", before=before, after=after, needed_for=states)
-    watch(handle, "__init__", before=_flattening)
-    watch(handle, "shard", before=_sharding, after=_name_shard, needed_for=roles)
+    _watch_forward(runtime, "pre")
+    _watch_forward(runtime, "post")
+    watch(handle, "__init__", _flattening)
+    watch(handle, "shard", _sharding, _name_shard, needed_for=roles)
     watch(handle, "flat_param_to", after=_name_shard)
     watch(handle, "init_flat_param_attributes", after=_name_shard)
     watch(handle, "pre_unshard", after=_name_gather_input)
-    watch(handle, "_all_gather_flat_param", before=_gathering, needed_for=counts)
-    watch(runtime, "_pre_backward_hook", before=_before_pre_backward, after=_after_pre_backward, needed_for=states)
-    watch(runtime, "_post_backward_hook", before=_before_post_backward, after=_after_post_backward, needed_for=states)
-    watch(runtime, "_get_reduce_scatter_tensors", after=_scattering, needed_for=counts)
-    watch(runtime, "_post_reduce_grad_callback", before=_reduced, needed_for=roles)
+    watch(handle, "_all_gather_flat_param", _gathering, needed_for=counts)
+    watch(runtime, "_pre_backward_hook", _begin_pre_backward, units.end_pre_backward, needed_for=states)
+    watch(runtime, "_post_backward_hook", _begin_post_backward, _end_post_backward, needed_for=states)
+    watch(runtime, "_get_reduce_scatter_tensors", _name_scatter_input, _scattering, needed_for=counts)
+    watch(runtime, "_post_reduce_grad_callback", _reduced, needed_for=roles)

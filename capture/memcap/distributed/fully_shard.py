@@ -9,7 +9,7 @@ import torch
 
 from memcap import _agent
 from memcap.distributed import units
-from memcap.distributed.hooks import Watcher, watch
+from memcap.distributed.hooks import watch
 from memcap.distributed.units import Sizes
 
 
@@ -32,7 +32,6 @@ class _Group(units.Unit):
         super().__init__("fully_shard", modules, shards=self.shards, replicas=replicas, offload=int(offload))
         self.measured("parameter", units.add_up(_sizes(each, each.sharded_param) for each in group.fsdp_params))
         self.gradient_count = 0
-        self.repeated = False
         _name_shards(group)
 
     def note_optimizer(self, owner: Any, optimizer: torch.optim.Optimizer, grew: bool) -> None:
@@ -83,47 +82,50 @@ def _unit(group: Any) -> _Group:
     return cast(_Group, unit)
 
 
-def _name_shards(group: Any, *_: Any) -> None:
+def _name_shards(group: Any) -> None:
     for parameter in group.fsdp_params:
         empty = not parameter.sharded_size.numel()  # then it is all padding
         _give(parameter._sharded_param_data if empty else parameter.sharded_param, _agent.CATEGORY_PARAMETER, parameter)
 
 
-def _sharding(_parameter: Any, param: torch.Tensor, module_info: Any, *_: Any, **__: Any) -> None:
-    """The whole parameter is about to be freed, before any pass could show what it was."""
-    _agent.role(param, _agent.CATEGORY_PARAMETER, module_info.module, module_info.param_name)
+def _sharding(_: Any, whole: torch.Tensor, module_info: Any, *rest: object) -> None:
+    """The whole parameter is about to be freed, maybe before anything showed what it was."""
+    _agent.role(whole, _agent.CATEGORY_PARAMETER, module_info.module, module_info.param_name)
 
 
-def _created(_result: None, group: Any, *_: Any, **__: Any) -> None:
-    _name_shards(group)
-
-
-def _forward_watcher(when: str, hook: str) -> Watcher:
-    def watcher(*arguments: Any, **_: Any) -> None:
-        state = arguments[when == "after"]
+def _watch_forward(state_class: type, hook: str) -> None:
+    def before(state: Any, *_: object) -> _Group | None:
         groups = getattr(state, "_fsdp_param_groups", None) or [state._fsdp_param_group]
-        if groups[0] is not None and (name := units.forward_state(when, hook)):
-            _unit(groups[0]).state(name)
+        if groups[0] is None:
+            return None
+        units.mark_forward(unit := _unit(groups[0]), "before", hook)
+        return unit
 
-    return watcher
+    def after(unit: _Group | None, _: object, error: BaseException | None) -> None:
+        if unit and error is None:
+            units.mark_forward(unit, "after", hook)
+
+    watch(state_class, f"_{hook}_forward", before, after, needed_for="FSDP's states")
 
 
-def _unsharding(group: Any, *_: Any, **__: Any) -> None:
+def _set_up(group: Any, _: None, error: BaseException | None) -> None:
+    """Lazy initialisation may pad or pin the shards anew."""
+    if error is None:
+        _name_shards(group)
+
+
+def _unsharding(group: Any, *_: object) -> None:
     _running.unit = _unit(group)
 
 
-def _buffer(tensor: torch.Tensor, category: int, unit: _Group) -> None:
-    units.give_ranges(tensor, category, [units.Range(unit.module, 0, 0, 0)])
-
-
-def _gathered(result: Any, *_: Any, **__: Any) -> None:
+def _gathered(_: object, result: Any, error: BaseException | None) -> None:
     if result is not None and (unit := _running.unit):
         output = result.all_gather_output
-        _buffer(output, _agent.CATEGORY_ALL_GATHER, unit)
+        units.give_ranges(output, _agent.CATEGORY_ALL_GATHER, unit.whole)
         unit.collective("all_gather", units.device_number(output), output.nbytes)
 
 
-def _name_full_parameters(group: Any, *_: Any) -> None:
+def _name_full_parameters(group: Any) -> None:
     if group.is_unsharded:
         return
     for parameter in group.fsdp_params:
@@ -133,71 +135,75 @@ def _name_full_parameters(group: Any, *_: Any) -> None:
             _give(tensor, _agent.CATEGORY_UNSHARDED_PARAMETER, parameter)
 
 
-def _partly_resharded(_result: None, group: Any) -> None:
+def _waited(group: Any, _: None, error: BaseException | None) -> None:
+    """Memory often runs out just here, with some of the parameters allocated."""
+    if error is not None:
+        _name_full_parameters(group)
+
+
+def _partly_resharded(group: Any, _: None, error: BaseException | None) -> None:
     """reshard_after_forward=N keeps a second, larger shard until the backward pass."""
-    for parameter in group.fsdp_params:
+    for parameter in group.fsdp_params if error is None else ():
         _give(parameter._sharded_post_forward_param_data, _agent.CATEGORY_UNSHARDED_PARAMETER, parameter)
 
 
-def _before_pre_backward(group: Any, *_: Any, **__: Any) -> None:
-    unit = _unit(group)
-    unit.repeated = group._training_state.name == "PRE_BACKWARD"  # it is called for each of the unit's outputs
-    if not unit.repeated:
-        unit.state("before_pre_backward")
+def _begin_pre_backward(group: Any, *_: object) -> _Group | None:
+    if group._training_state.name == "PRE_BACKWARD":  # it is called for each of the unit's outputs
+        return None
+    (unit := _unit(group)).state("before_pre_backward")
+    return unit
 
 
-def _after_pre_backward(_result: None, group: Any, *_: Any, **__: Any) -> None:
-    if not (unit := _unit(group)).repeated:
-        unit.state("after_pre_backward")
-
-
-def _before_post_backward(group: Any, *_: Any, **__: Any) -> None:
+def _begin_post_backward(group: Any, *_: object) -> Any:
     unit = _running.unit = _unit(group)
     unit.note_full_gradients(group)
     unit.state("before_post_backward")
+    return group
 
 
-def _filling_scatter_input(_gradients: Any, reduce_scatter_input: torch.Tensor, world_size: int, *_: Any) -> None:
-    _running.scattered = (units.device_number(reduce_scatter_input), reduce_scatter_input.nbytes)
-    if world_size > 1 and _running.unit:  # with one shard, this becomes the gradient itself
-        _buffer(reduce_scatter_input, _agent.CATEGORY_REDUCE_SCATTER, _running.unit)
+def _filling_scatter_input(_: object, buffer: torch.Tensor, shards: int, *rest: object) -> None:
+    _running.scattered = (units.device_number(buffer), buffer.nbytes)
+    if shards > 1 and _running.unit:  # with one shard, this becomes the gradient itself
+        units.give_ranges(buffer, _agent.CATEGORY_REDUCE_SCATTER, _running.unit.whole)
 
 
-def _reduced(result: tuple[Any, ...], *_: Any, **__: Any) -> None:
+def _reduced(_: object, result: Any, error: BaseException | None) -> None:
     unit = _running.unit
-    if unit and unit.shards > 1:
-        if isinstance(result[0], torch.Tensor):  # newer releases may fill it by a function of the user's
+    if error is None and unit and unit.shards > 1:
+        if isinstance(result, tuple) and len(result) > 2:  # the buffer is returned, and a user's code may fill it
             _filling_scatter_input(None, result[0], unit.shards)
         unit.collective("reduce_scatter", *_running.scattered)
 
 
-def _after_post_backward(_result: None, group: Any, *_: Any, **__: Any) -> None:
+def _end_post_backward(group: Any, _: None, error: BaseException | None) -> None:
+    if error is not None:
+        return
     unit = _unit(group)
     if group.reduce_grads:
         unit.note_sharded_gradients(group)
     else:
         unit.note_full_gradients(group)  # they may just have been cast
     if group._partial_reduce_output is not None:  # HSDP: scattered, and waiting for the all-reduce
-        _buffer(group._partial_reduce_output, _agent.CATEGORY_GRADIENT, unit)
+        units.give_ranges(group._partial_reduce_output, _agent.CATEGORY_GRADIENT, unit.whole)
     unit.state("after_post_backward")
 
 
 def install(module: ModuleType) -> None:
-    state, group = module.FSDPState, module.FSDPParamGroup
+    group = module.FSDPParamGroup
     groups = sys.modules[group.__module__]
     collectives = sys.modules[groups.foreach_all_gather.__module__]
-    states, counts, roles = "FSDP's states", "FSDP's collectives", "FSDP's unsharded parameters"
-    for hook in ("pre", "post"):
-        before, after = _forward_watcher("before", hook), _forward_watcher("after", hook)
-        watch(state, f"_{hook}_forward", before=before, after=after, needed_for=states)
-    watch(groups.FSDPParam, "__init__", before=_sharding)
-    watch(group, "__init__", after=_created)
-    watch(group, "unshard", before=_unsharding, needed_for=counts)
-    watch(groups, "foreach_all_gather", after=_gathered, needed_for=counts)
-    watch(group, "_to_unsharded", before=_name_full_parameters, needed_for=roles)
-    watch(group, "wait_for_unshard", failed=_name_full_parameters)
+    states, counts = "FSDP's states", "FSDP's collectives"
+    _watch_forward(module.FSDPState, "pre")
+    _watch_forward(module.FSDPState, "post")
+    watch(groups.FSDPParam, "__init__", _sharding)
+    watch(group, "__init__", after=_set_up)
+    watch(group, "lazy_init", after=_set_up)
+    watch(group, "unshard", _unsharding, needed_for=counts)
+    watch(collectives, "foreach_all_gather", after=_gathered, needed_for=counts)
+    watch(group, "_to_unsharded", _name_full_parameters, needed_for="FSDP's unsharded parameters")
+    watch(group, "wait_for_unshard", after=_waited)
     watch(group, "_to_sharded_post_forward", after=_partly_resharded)
-    watch(group, "pre_backward", before=_before_pre_backward, after=_after_pre_backward, needed_for=states)
-    watch(group, "post_backward", before=_before_post_backward, after=_after_post_backward, needed_for=states)
-    watch(collectives, "foreach_reduce_scatter_copy_in", before=_filling_scatter_input)
-    watch(groups, "foreach_reduce", after=_reduced, needed_for=counts)
+    watch(group, "pre_backward", _begin_pre_backward, units.end_pre_backward, needed_for=states)
+    watch(group, "post_backward", _begin_post_backward, _end_post_backward, needed_for=states)
+    watch(collectives, "foreach_reduce_scatter_copy_in", _filling_scatter_input)
+    watch(collectives, "foreach_reduce", after=_reduced, needed_for=counts)

@@ -19,7 +19,7 @@ class Sizes(NamedTuple):
 
 
 class Range(NamedTuple):
-    """Elements of a tensor that belong to one module. A length of 0 stands for the whole block."""
+    """Elements of a tensor that belong to one module. A length of 0 stands for the whole tensor."""
 
     module: int
     label: int
@@ -29,15 +29,13 @@ class Range(NamedTuple):
 
 def give_ranges(tensor: torch.Tensor, category: int, ranges: Iterable[Range]) -> None:
     """Needs no views of the tensor, which would be slow, and which autograd and dispatch modes would see."""
-    if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or not (tensor.is_cuda or tensor.is_cpu):
+    if not (place := _agent.locate(tensor)):
         return
-    address = tensor.untyped_storage().data_ptr()
-    device, width, base = device_number(tensor), tensor.element_size(), tensor.storage_offset()
-    for module, label, start, length in ranges if address else ():
-        values = (category, (base + start) * width, label)
-        _agent.emit(
-            _agent.EVENT_ROLE, device=device, subject=module, address=address, size=length * width, values=values
-        )
+    device, address, *_ = place
+    width, base = tensor.element_size(), tensor.storage_offset()
+    for module, label, start, length in ranges:
+        size, values = (length or tensor.numel()) * width, (category, (base + start) * width, label)
+        _agent.emit(_agent.EVENT_ROLE, device=device, subject=module, address=address, size=size, values=values)
 
 
 def add_up(sizes: Iterable[Sizes]) -> Sizes:
@@ -74,6 +72,7 @@ class Unit(abc.ABC):
             _agent.add_module_flags(module, _agent.MODULE_FSDP_UNIT)
         _agent.fact("fsdp.style", style)
         self.module = _agent.module_id(members[0])
+        self.whole = [Range(self.module, 0, 0, 0)]
         self._fields = {"unit": next(_numbers), "module": self.module, **layout}
         self._state_sizes: dict[int, Sizes] = {}
 
@@ -125,8 +124,14 @@ def note_full_gradients() -> None:
         unit.note_full_gradients(owner)
 
 
-def forward_state(when: str, hook: str) -> str | None:
-    """FSDPMemTracker's name for the moment. A checkpointed unit's second forward pass has only the inner two."""
+def mark_forward(unit: Unit, when: str, hook: str) -> None:
+    """By FSDPMemTracker's name for the moment. A checkpointed unit's second forward pass has only the inner two."""
     if torch._C._current_graph_task_id() == -1:
-        return f"{when}_{hook}_forward"
-    return f"{when}_{hook}_recompute" if (when, hook) in (("after", "pre"), ("before", "post")) else None
+        unit.state(f"{when}_{hook}_forward")
+    elif (when, hook) in (("after", "pre"), ("before", "post")):
+        unit.state(f"{when}_{hook}_recompute")
+
+
+def end_pre_backward(unit: Unit | None, _: object, error: BaseException | None) -> None:
+    if unit and error is None:
+        unit.state("after_pre_backward")
