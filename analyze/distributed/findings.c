@@ -42,6 +42,8 @@ static void find_one_unit(const struct request *request, const struct scope *sco
     const struct tree *tree = &scope->process->tree;
     const struct sharded_unit *unit = sharding_largest(sharding);
     if (!unit || tree->nodes.items[unit->node].end == unit->node + 1) return; /* a leaf cannot be split */
+    /* With its blocks sharded already, what is left is a large embedding or head. */
+    if (unit != array_last(&sharding->units) && tree_contains(tree, unit->node, unit[1].node)) return;
     double share = percent(unit->parameter_bytes, model_bytes(tree, sharding, unit));
     if (share < ONE_UNIT_PERCENT) return;
     add(found, scope, "fsdp_one_unit", sharding_unsharded_at_peak(sharding),
@@ -99,7 +101,8 @@ void findings_of_stage(const struct request *request, const struct scope *scope,
         return;
     bool merges = stage->merged_bytes;
     add(found, scope, "pipeline_kept_outputs", bytes,
-        merges ? "If only the losses are needed, pass return_outputs=False to step(); before PyTorch 2.10, compute the "
+        merges ? "If only the losses are needed, pass return_outputs=False to step(); in a release without it, compute "
+                 "the "
                  "loss inside the last stage, so that its output is small."
                : "Look for what holds on to the stage's outputs or activations.",
         "Stage %u keeps %s of outputs after their backward passes, beside %s in flight%s%s%s. This grows with the "

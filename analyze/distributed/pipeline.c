@@ -10,6 +10,7 @@ static const struct column columns[] = {
     {"schedule", COLUMN_TEXT, "gpipe, 1f1b, interleaved, or another's own name"},
     {"num_stages", COLUMN_INTEGER, "Stages on all ranks together", COLUMN_DATA_ONLY},
     {"num_microbatches", COLUMN_INTEGER, "Microbatches in a step", COLUMN_DATA_ONLY},
+    {"microbatches", COLUMN_INTEGER, "Microbatches in a step", COLUMN_PEOPLE_ONLY | COLUMN_MINOR},
     {"peak_activations_per_stage", COLUMN_INTEGER, "The most microbatches held at once", COLUMN_DATA_ONLY},
     {"held", COLUMN_INTEGER, "The most microbatches held at once", COLUMN_PEOPLE_ONLY},
     {"theory", COLUMN_INTEGER, "How many the schedule should hold", COLUMN_HIDE_EMPTY},
@@ -54,7 +55,7 @@ static struct row *add_row(const struct stage *stage, const struct scope *scope,
     row_integer(row, stage->index);
     row_text(row, stage->schedule);
     row_maybe(row, stage->stages, stage->stages);
-    row_maybe(row, stage->microbatches, stage->microbatches);
+    for (int form = 0; form < 2; form++) row_maybe(row, stage->microbatches, stage->microbatches);
     for (int form = 0; form < 2; form++) row_integer(row, stage->held);
     row_maybe(row, theory_of(stage), theory_of(stage));
     if (!scope) return row;

@@ -1,5 +1,6 @@
 """Hooks for DDP, FSDP and pipeline schedules. Each is placed only once the program imports what it watches."""
 
+import functools
 import os
 
 import torch
@@ -16,8 +17,8 @@ _CLUSTER_FACTS = {
 }
 
 
-def install() -> None:
-    """Once for the process."""
+@functools.cache
+def _place_hooks() -> None:
     when_imported("torch.nn.parallel.distributed", ddp.install)
     when_imported("torch.distributed.fsdp.fully_sharded_data_parallel", flat_parameters.install)
     when_imported("torch.distributed.fsdp._fully_shard._fsdp_state", fully_shard.install)
@@ -25,8 +26,9 @@ def install() -> None:
     when_imported("torch.distributed.pipelining.schedules", pipeline.install)
 
 
-def begin() -> None:
+def install() -> None:
     """At the start of each recording, which has ids of its own."""
+    _place_hooks()
     units.forget()
     pipeline.forget()
     for key, variables in _CLUSTER_FACTS.items():
