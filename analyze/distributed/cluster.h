@@ -1,4 +1,4 @@
-/* The run as a whole: which of its hosts have no trace, and which rank failed first. Neither needs more than facts. */
+/* The run as a whole: which of its hosts have no trace, and which rank failed first. */
 #pragma once
 
 #include "analyze/report/report.h"
@@ -7,8 +7,8 @@
 void cluster_warn_missing(const struct run *run, struct document *document);
 /* The process whose failure began the end of that attempt, or NULL if none failed. */
 const struct process *cluster_first_failure(const struct run *run, int attempt);
-/* Whether it ended badly, or has no recorded end although another rank did. */
-bool cluster_has_failed(const struct process *process);
+/* For each attempt of several ranks that the request allows: who that was, where, and who followed. */
+void cluster_say_failures(const struct request *request, struct document *document);
 
 struct host_names {
     char **items;

@@ -1,6 +1,7 @@
 /* When one rank dies, the others fail in a collective or are stopped by the launcher, often within milliseconds. */
 #include "analyze/distributed/cluster.h"
 
+#include "analyze/report/phrases.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 
@@ -15,19 +16,14 @@ static bool ended_badly(const struct process *process) {
     return ended ? strcmp(ended, "exit 0") != 0 : catalog_fact(process->catalog, FACT_EXCEPTION) != NULL;
 }
 
-bool cluster_has_failed(const struct process *process) {
-    if (catalog_fact(process->catalog, FACT_ENDED) || ended_badly(process)) return ended_badly(process);
-    if (catalog_fact(process->catalog, FACT_ORIGIN)) return false;
-    /* With no word of its end, it may be running still. Beside a rank that failed, it is not. */
-    array_each (other, &process->run->processes) {
-        if ((*other)->attempt == process->attempt && ended_badly(*other)) return true;
-    }
-    return false;
+/* Asked only beside a rank that ended badly, when one with no word of its end cannot be running still. */
+static bool has_failed(const struct process *process) {
+    return ended_badly(process) || !catalog_fact(process->catalog, FACT_ENDED);
 }
 
 static enum blame blame_of(const struct process *process) {
     const char *ended = process_ended(process), *exception = catalog_fact(process->catalog, FACT_EXCEPTION);
-    if (!cluster_has_failed(process)) return BLAME_NONE;
+    if (!has_failed(process)) return BLAME_NONE;
     if (exception && text_ends_with(exception, "OutOfMemoryError")) return BLAME_MEMORY;
     if (exception) {
         bool from_backend = !strcmp(exception, "RuntimeError") || strstr(exception, "DistBackendError") ||
@@ -61,4 +57,42 @@ const struct process *cluster_first_failure(const struct run *run, int attempt) 
             first = process;
     }
     return first;
+}
+
+static void say_failure(const struct request *request, const struct process *first, struct document *document) {
+    ARRAY(int) followers = {0};
+    bool restarted = false;
+    array_each (other, &request->run->processes) {
+        restarted |= (*other)->attempt != 0;
+        if (*other != first && (*other)->attempt == first->attempt && has_failed(*other))
+            *array_push(&followers) = (*other)->rank;
+    }
+    struct buffer text = {0};
+    buffer_print(&text, "Rank %d", first->rank);
+    if (first->host) buffer_print(&text, ", on %s,", first->host);
+    buffer_print(&text, " died first");
+    if (restarted) buffer_print(&text, " in attempt %d", first->attempt);
+    buffer_print(&text, ": it %s%s in %s.", phrase_ending(first).text, ended_badly(first) ? "" : ", and fell silent",
+                 phrase_instant(first, &survey_of(first)->end).text);
+    if (followers.count)
+        buffer_print(&text, " Rank%s %s followed.", text_plural(followers.count),
+                     phrase_numbers(followers.items, followers.count).text);
+    if (first->trace->flags & CHUNK_HAS_OUT_OF_MEMORY)
+        buffer_print(&text, " It ran out of memory: `memreport oom %s --rank %d` says why.",
+                     phrase_traces(request).text, first->rank);
+    document_say(document, NULL, SENTENCE_LEAD, "%s", buffer_text(&text));
+    buffer_clear(&text);
+    array_clear(&followers);
+}
+
+void cluster_say_failures(const struct request *request, struct document *document) {
+    struct map seen = {0};
+    if (request->run->processes.count < 2) return;
+    array_each (process, &request->run->processes) {
+        int attempt = (*process)->attempt;
+        if ((request->attempt != ANY && attempt != request->attempt) || map_put(&seen, (uint64_t)attempt, 1)) continue;
+        const struct process *first = cluster_first_failure(request->run, attempt);
+        if (first) say_failure(request, first, document);
+    }
+    map_clear(&seen);
 }

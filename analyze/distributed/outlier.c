@@ -150,12 +150,13 @@ static void say_difference(const struct request *request, const struct compariso
     const uint64_t *less = replay_moment(comparison->low.replay)->devices[low->device].categories;
     enum category category = widest_category(more, less);
     struct buffer text = {0};
-    buffer_print(&text, "Against rank %d, each at its own peak, it has %s more of %s", low->process->rank,
-                 request_size(request, more[category] - less[category]).text, category_name(category));
+    buffer_print(&text, "Each at its own peak, rank %d has more than rank %d: %s of %s", high->process->rank,
+                 low->process->rank, request_size(request, more[category] - less[category]).text,
+                 category_name(category));
     struct phrase line;
     int64_t excess = widest_line(comparison, &line);
     if (excess >= comparison->notable)
-        buffer_print(&text, ", and %s more from %s", request_size(request, (uint64_t)excess).text, line.text);
+        buffer_print(&text, ", and %s from %s", request_size(request, (uint64_t)excess).text, line.text);
     document_say(document, &high->origin, SENTENCE_TEXT, "%s.", buffer_text(&text));
     buffer_clear(&text);
 }

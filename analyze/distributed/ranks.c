@@ -150,31 +150,6 @@ static void say_answer(const struct ranks *ranks, struct document *document) {
                      phrase_traces(request).text);
 }
 
-static bool failed_later(struct entry *entry, const struct entry *model) {
-    return entry->process->attempt == model->process->attempt && cluster_has_failed(entry->process);
-}
-
-static void say_failure(const struct ranks *ranks, const struct entry *entry, struct document *document) {
-    const struct process *process = entry->process;
-    struct buffer text = {0};
-    bool restarted = process->attempt;
-    array_each (other, &ranks->entries) restarted |= other->process->attempt;
-    buffer_print(&text, "Rank %d", process->rank);
-    if (process->host) buffer_print(&text, ", on %s,", process->host);
-    buffer_print(&text, " died first");
-    if (restarted) buffer_print(&text, " in attempt %d", process->attempt);
-    buffer_print(&text, ": it %s in %s.", phrase_ending(process).text,
-                 phrase_instant(process, &survey_of(process)->end).text);
-    size_t count;
-    struct phrase others = name_ranks(ranks, failed_later, entry, &count);
-    if (count) buffer_print(&text, " Rank%s %s followed.", text_plural(count), others.text);
-    if (process->trace->flags & CHUNK_HAS_OUT_OF_MEMORY)
-        buffer_print(&text, " It ran out of memory: `memreport oom %s --rank %d` says why.",
-                     phrase_traces(ranks->request).text, process->rank);
-    document_say(document, NULL, SENTENCE_LEAD, "%s", buffer_text(&text));
-    buffer_clear(&text);
-}
-
 static void add_row(const struct entry *entry, const char *alike, struct document *document) {
     const struct scope *scope = entry->scope;
     struct origin origin = scope ? scope->origin : process_origin(entry->process, ANY);
@@ -244,9 +219,7 @@ static bool has_no_device(const struct process *process) {
 }
 
 static void show(struct ranks *ranks, struct document *document) {
-    array_each (entry, &ranks->worst_first) {
-        if ((*entry)->died_first) say_failure(ranks, *entry, document);
-    }
+    cluster_say_failures(ranks->request, document);
     say_answer(ranks, document);
     if (format_is_for_people(ranks->request->render.format))
         add_folded_rows(ranks, document);
