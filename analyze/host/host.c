@@ -13,7 +13,8 @@ static const struct column host_columns[] = {
     {"mem_shared", COLUMN_BYTES, "The part of its RSS that is files and shared memory", COLUMN_MINOR},
     {"mem_rss_total", COLUMN_BYTES, "RSS with all descendants; a page that they share counts once for each"},
     {"mem_vms_total", COLUMN_BYTES, "Address space with all descendants", COLUMN_MINOR},
-    {"mem_pss_total", COLUMN_BYTES, "PSS with all descendants, in which a shared page counts once; may lag the rest"},
+    {"mem_pss_total", COLUMN_BYTES,
+     "PSS with all descendants, in which a shared page counts once; estimated between readings"},
     {"child_cpu_percent", COLUMN_PERCENT, "The descendants' mean CPU use", COLUMN_HIDE_EMPTY | COLUMN_MINOR},
     {"child_mem_percent", COLUMN_PERCENT, "The descendants' mean mem_percent", COLUMN_HIDE_EMPTY | COLUMN_MINOR},
     {"num_child_procs", COLUMN_INTEGER, "How many descendants it had", COLUMN_HIDE_EMPTY},
@@ -70,9 +71,9 @@ struct digest {
     struct origin origin;
     struct range range;
     size_t count;
-    uint64_t first_time, last_time;
     struct host_sample highest;     /* by the training process's RSS */
     struct host_sample highest_all; /* by PSS, of those with workers */
+    int64_t peak_rss;
     struct host_pressure fullest;
     struct worker_lives workers;
     size_t growing;
@@ -85,8 +86,8 @@ static bool is_in_range(const struct digest *digest, const struct host_sample *s
 static bool digest_sample(const struct host_sample *sample, void *context) {
     struct digest *digest = context;
     if (!is_in_range(digest, sample)) return true;
-    if (!digest->count++) digest->first_time = sample->time;
-    digest->last_time = sample->time;
+    digest->count++;
+    digest->peak_rss = MAXIMUM(digest->peak_rss, sample->peak_rss);
     if (sample->rss > digest->highest.rss) digest->highest = *sample;
     if (sample->child_count > 0 && sample->pss_total > digest->highest_all.pss_total) digest->highest_all = *sample;
     struct host_pressure now = host_pressure_of(&sample->machine), *fullest = &digest->fullest;
@@ -117,6 +118,9 @@ static void tell_peaks(const struct digest *digest, struct document *document) {
                  "The training process's highest sampled RSS was %s, at %.1f s (%zu sample%s).",
                  size_of(digest, digest->highest.rss).text, (double)digest->highest.time / 1e6, digest->count,
                  text_plural(digest->count));
+    if (digest->request->first_iteration == ANY && digest->peak_rss > digest->highest.rss + digest->highest.rss / 20)
+        document_say(document, &digest->origin, SENTENCE_TEXT, "Between samples it reached %s.",
+                     size_of(digest, digest->peak_rss).text);
     if (all->pss_total > 0)
         document_say(document, &digest->origin, SENTENCE_TEXT,
                      "With its %d worker%s it reached %s, at %.1f s, counting shared pages once (PSS); their RSS "

@@ -18,6 +18,7 @@ struct host_worker {
     char name[32];
     double cpu_percent;
     int64_t rss, shared;
+    int64_t touched;                           /* a page for each minor fault so far */
     int64_t pss, private_bytes, private_dirty; /* slow to read, so only some samples have them */
 };
 
@@ -25,8 +26,9 @@ struct host_sample {
     uint64_t time, position; /* on the events' clock, and among them */
     double cpu_percent, mem_percent;
     int64_t rss, vms, shared;
+    int64_t peak_rss;                        /* the highest so far, between samples too */
     int64_t private_bytes;                   /* only in some samples */
-    int64_t rss_total, vms_total, pss_total; /* with its workers; PSS is of each one's latest reading */
+    int64_t rss_total, vms_total, pss_total; /* with its workers; PSS is carried forward between readings */
     double child_cpu_percent, child_mem_percent;
     int64_t child_count;
     struct host_machine machine;

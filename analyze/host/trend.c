@@ -41,10 +41,14 @@ double trend_growth(const struct trend *trend) {
     return (double)rise * 1e6 / (double)(floors[PARTS - 1].time - floors[0].time);
 }
 
+int64_t trend_rise(const struct trend *trend) {
+    return trend->count ? trend->points[trend->count - 1].bytes - trend->points[0].bytes : 0;
+}
+
 int64_t trend_gradual_rise(const struct trend *trend) {
     if (trend->count < TREND_FEWEST_READINGS) return 0;
     int64_t leap = 0;
     for (size_t i = 1; i < trend->count; i++) leap = MAXIMUM(leap, trend->points[i].bytes - trend->points[i - 1].bytes);
-    int64_t rise = trend->points[trend->count - 1].bytes - trend->points[0].bytes;
+    int64_t rise = trend_rise(trend);
     return rise >= LEAST_RISE && leap <= rise - rise / 4 ? rise : 0;
 }

@@ -20,5 +20,7 @@ struct trend {
 void trend_add(struct trend *trend, uint64_t time, int64_t bytes);
 /* Bytes a second, if the floor rose markedly all the way from after start-up to the end; or else 0. */
 double trend_growth(const struct trend *trend);
-/* How far it rose, if that took several readings and not one leap; or else 0. It may have levelled off since. */
+/* From the first point to the last. */
+int64_t trend_rise(const struct trend *trend);
+/* The same, if it took several readings and not one leap; or else 0. It may have levelled off since. */
 int64_t trend_gradual_rise(const struct trend *trend);

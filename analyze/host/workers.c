@@ -4,7 +4,7 @@
 #include "formats/event/facts.h"
 
 /* A forked interpreter copies some tens of MiB just by running and collecting garbage. */
-enum { LEAST_COPIED = 96 << 20 };
+enum { LEAST_COPIED = 64 << 20, LEAST_COPIED_STILL_RISING = 16 << 20 };
 
 struct living {
     struct worker_life life;
@@ -12,7 +12,8 @@ struct living {
     uint64_t samples;
     uint64_t judged_from; /* until this time, it is starting up */
     /* Pages of a mapped file are private too, where only one process has read them, but they are no leak. */
-    struct trend dirty, anonymous;
+    struct trend dirty, anonymous, touched;
+    int64_t touched_at_first_reading, touched_at_last_reading;
 };
 
 struct roster {
@@ -24,19 +25,27 @@ struct roster {
 
 static struct living *living_of(uint64_t map_value) { return (struct living *)(uintptr_t)map_value; }
 
+/* Copying a page takes a fault, and faults are counted in every sample. So where they account for the rise between just
+ * two or three readings, they show its course. */
+static double growth_by_faults(const struct living *living) {
+    if (living->dirty.count < 2) return 0;
+    int64_t rise = trend_rise(&living->dirty),
+            touched = living->touched_at_last_reading - living->touched_at_first_reading;
+    return rise >= LEAST_COPIED_STILL_RISING && touched <= rise + rise / 4 ? trend_growth(&living->touched) : 0;
+}
+
 static void judge(struct living *living) {
     struct worker_life *life = &living->life;
     if (living->anonymous.count < TREND_FEWEST_READINGS) return;
-    double taking = trend_growth(&living->anonymous);
     bool has_readings = living->dirty.count >= TREND_FEWEST_READINGS;
-    const struct trend_point *anonymous = living->anonymous.points;
-    int64_t taken = anonymous[living->anonymous.count - 1].bytes - anonymous[0].bytes;
-    life->growth = has_readings ? trend_growth(&living->dirty) : taking;
+    double taking = trend_growth(&living->anonymous);
+    life->growth = has_readings ? trend_growth(&living->dirty) : 0;
+    if (!life->growth) life->growth = taking ? taking : has_readings ? 0 : growth_by_faults(living);
     if (life->growth)
         life->verdict = taking > life->growth / 2 ? WORKER_GROWING : WORKER_COPYING;
-    else if (trend_gradual_rise(&living->dirty) - MAXIMUM(taken, 0) >= LEAST_COPIED)
+    else if (trend_gradual_rise(&living->dirty) - MAXIMUM(trend_rise(&living->anonymous), 0) >= LEAST_COPIED)
         life->verdict = WORKER_COPYING;
-    else if (has_readings)
+    else if (has_readings || (living->touched.count && !trend_growth(&living->touched)))
         life->verdict = WORKER_STEADY;
 }
 
@@ -85,7 +94,12 @@ static void observe(struct living *living, const struct host_worker *worker, uin
         life->peak_private = MAXIMUM(life->peak_private, worker->private_bytes);
     }
     if (time < living->judged_from) return;
-    if (worker->private_dirty >= 0) trend_add(&living->dirty, time, worker->private_dirty);
+    if (worker->private_dirty >= 0) {
+        if (!living->dirty.count) living->touched_at_first_reading = worker->touched;
+        living->touched_at_last_reading = worker->touched;
+        trend_add(&living->dirty, time, worker->private_dirty);
+    }
+    if (worker->touched >= 0) trend_add(&living->touched, time, worker->touched);
     if (worker->rss >= 0) trend_add(&living->anonymous, time, worker->rss - MAXIMUM(worker->shared, 0));
 }
 

@@ -5,8 +5,14 @@
 #include <time.h>
 #include <unistd.h>
 
-static const double PSS_SHARE = 0.006;      /* of a core, which leaves room under 1% for the rest of a sample */
-static const double PSS_MOST_CREDIT = 0.05; /* seconds saved up, and also borrowed for a process's first reading */
+/* PSS is read on credit, in CPU seconds, which builds up at a share of a core that leaves room under 1% for the rest.
+ */
+static const double CREDIT_SHARE = 0.007;
+static const double CREDIT_MOST = 0.1;     /* saved up; and also owed, for processes that have no valid reading */
+static const double CREDIT_RESERVE = 0.03; /* kept for workers that are changing, as their trend needs many readings */
+static const double OLD_SECONDS = 30;
+
+enum { CHANGE_BYTES = 1 << 20, SHARER_BYTES = 32 << 20 };
 
 static double seconds_on(clockid_t clock) {
     struct timespec now;
@@ -40,7 +46,7 @@ struct roll {
 static void enrol(pid_t pid, uint64_t inode, void *context) {
     struct roll *roll = context;
     const struct member *known = member_of(roll->before, pid);
-    struct member member = {.pid = pid, .own = {-1, -1, -1}};
+    struct member member = {.pid = pid};
     if (pid == roll->self || ((!known || known->inode != inode) && !proc_status(pid, &member.status))) return;
     if (known && (known->inode == inode || known->status.started == member.status.started)) member = *known;
     member.inode = inode;
@@ -56,41 +62,75 @@ static bool measure(struct member *member, double before, double now) {
     return true;
 }
 
-static struct member *longest_unread(const struct census *census, double now) {
+static int64_t anonymous_of(const struct member *member) { return member->sizes.rss - member->sizes.shared; }
+
+int64_t member_pss(const struct member *member) {
+    const struct reading *reading = &member->reading;
+    if (!reading->is_valid || reading->sizes.pss < 0) return -1;
+    int64_t pss = reading->sizes.pss + anonymous_of(member) - reading->anonymous;
+    return MAXIMUM(MINIMUM(pss, member->sizes.rss), 0);
+}
+
+static double credit_needed(const struct member *member, double now) {
+    const struct reading *reading = &member->reading;
+    if (!reading->is_valid) return -CREDIT_MOST;
+    bool is_changing = !member->is_root && member->status.touched - reading->touched >= CHANGE_BYTES;
+    return is_changing || now - reading->time > OLD_SECONDS ? 0 : CREDIT_RESERVE;
+}
+
+/* Of those that can be afforded, the one that has waited longest. */
+static struct member *next_to_read(const struct census *census, double now) {
     struct member *found = NULL;
     array_each (member, &census->members) {
-        if (member->is_counted && member->read_at < (found ? found->read_at : now)) found = member;
+        if (!member->is_counted || member->reading.is_fresh || census->credit < credit_needed(member, now)) continue;
+        if (!member->reading.is_valid) return member;
+        if (!found || member->reading.time < found->reading.time) found = member;
     }
     return found;
 }
 
-static void read_own_sizes(struct census *census, double now) {
-    census->credit = MINIMUM(census->credit + (now - census->taken_at) * PSS_SHARE, PSS_MOST_CREDIT);
-    if (!census->taken_at) census->credit = PSS_MOST_CREDIT / 5;
-    for (struct member *member; (member = longest_unread(census, now));) {
-        if (census->credit <= (member->read_at ? 0 : -PSS_MOST_CREDIT)) break;
+static void take_readings(struct census *census, double now) {
+    double earned = census->taken_at ? (now - census->taken_at) * CREDIT_SHARE : CREDIT_RESERVE;
+    census->credit = MINIMUM(census->credit + earned, CREDIT_MOST);
+    for (struct member *member; (member = next_to_read(census, now));) {
         double start = seconds_on(CLOCK_THREAD_CPUTIME_ID);
-        member->is_fresh = proc_own_sizes(member->pid, &member->own);
-        member->read_at = now;
+        member->reading = (struct reading){{-1, -1, -1}, now, anonymous_of(member), member->status.touched, true, true};
+        proc_own_sizes(member->pid, &member->reading.sizes);
         census->credit -= seconds_on(CLOCK_THREAD_CPUTIME_ID) - start;
     }
 }
 
+/* PSS divides each page among those who share it, so a fork or an exit changes that of the parent and the siblings. */
+static void void_relatives(struct census *census, const struct census *with, const struct census *without) {
+    array_each (changed, &with->members) {
+        if (!changed->is_counted || anonymous_of(changed) < SHARER_BYTES || census_find(without, changed->pid))
+            continue;
+        array_each (member, &census->members) {
+            if (member->pid == changed->status.parent || member->status.parent == changed->status.parent)
+                member->reading.is_valid = false;
+        }
+    }
+}
+
 void census_take(struct census *census, const pid_t *roots, size_t root_count) {
-    struct census after = {.taken_at = census->taken_at, .credit = census->credit};
-    proc_each(enrol, &(struct roll){census, &after, getpid()});
-    census_clear(census);
-    *census = after;
+    struct census before = *census;
+    *census = (struct census){.taken_at = before.taken_at, .credit = before.credit};
+    proc_each(enrol, &(struct roll){&before, census, getpid()});
 
     double now = seconds_on(CLOCK_BOOTTIME);
     array_each (member, &census->members) {
-        bool is_wanted = false;
-        for (size_t i = 0; i < root_count && !is_wanted; i++)
-            is_wanted = member->pid == roots[i] || census_descends_from(census, member, roots[i]);
-        member->is_counted = is_wanted && measure(member, census->taken_at, now);
-        member->is_fresh = false;
+        bool descends = false;
+        member->is_root = member->reading.is_fresh = false;
+        for (size_t i = 0; i < root_count; i++) {
+            member->is_root |= member->pid == roots[i];
+            descends = descends || census_descends_from(census, member, roots[i]);
+        }
+        member->is_counted = (member->is_root || descends) && measure(member, census->taken_at, now);
     }
-    read_own_sizes(census, now);
+    void_relatives(census, census, &before);
+    void_relatives(census, &before, census);
+    census_clear(&before);
+    take_readings(census, now);
     census->taken_at = now;
 }
 

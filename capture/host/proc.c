@@ -12,7 +12,15 @@
 enum { READ_BYTES = 4096, MOST_BYTES = 16 << 20 };
 
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
-enum { STAT_PARENT = 4, STAT_USER = 14, STAT_SYSTEM = 15, STAT_THREADS = 20, STAT_START = 22, STAT_EXIT = 52 };
+enum {
+    STAT_PARENT = 4,
+    STAT_FAULTS = 10,
+    STAT_USER = 14,
+    STAT_SYSTEM = 15,
+    STAT_THREADS = 20,
+    STAT_START = 22,
+    STAT_EXIT = 52
+};
 
 char *proc_read(struct buffer *buffer, const char *format, ...) {
     char path[PATH_MAX];
@@ -55,6 +63,7 @@ static bool parse_status(char *text, struct proc_status *status) {
     status->parent = (pid_t)fields[STAT_PARENT];
     status->is_dead = (last[2] == 'Z' || last[2] == 'X') && fields[STAT_THREADS] <= 1;
     status->wait_status = status->is_dead && count > STAT_EXIT ? (int)fields[STAT_EXIT] : -1;
+    status->touched = (int64_t)fields[STAT_FAULTS] * sysconf(_SC_PAGESIZE);
     status->cpu_seconds = (double)(fields[STAT_USER] + fields[STAT_SYSTEM]) / ticks;
     status->started = (double)fields[STAT_START] / ticks;
     return true;
@@ -79,6 +88,13 @@ bool proc_sizes(pid_t pid, struct proc_sizes *sizes) {
     }
     buffer_clear(&buffer);
     return sizes->vms > 0;
+}
+
+int64_t proc_peak_rss(pid_t pid) {
+    struct buffer buffer = {0};
+    int64_t peak = proc_field(proc_read(&buffer, "/proc/%d/status", pid), "VmHWM");
+    buffer_clear(&buffer);
+    return peak;
 }
 
 static int64_t sum_of_field(const char *text, const char *name) {
@@ -108,16 +124,6 @@ bool proc_descends_from(pid_t pid, pid_t ancestor) {
     for (int depth = 0; depth < LIMIT_NESTING && proc_status(pid, &status); depth++, pid = status.parent)
         if (status.parent == ancestor) return true;
     return false;
-}
-
-bool proc_has_variable(pid_t pid, const char *entry) {
-    struct buffer buffer = {0};
-    const char *text = proc_read(&buffer, "/proc/%d/environ", pid);
-    bool found = false;
-    for (size_t at = 0; text && at < buffer.size && !found; at += strlen(text + at) + 1)
-        found = !strcmp(text + at, entry);
-    buffer_clear(&buffer);
-    return found;
 }
 
 void proc_each(void (*visit)(pid_t pid, uint64_t inode, void *context), void *context) {

@@ -17,6 +17,7 @@ struct proc_status {
     pid_t parent;
     bool is_dead;       /* and not yet waited for */
     int wait_status;    /* of a dead one, or -1 */
+    int64_t touched;    /* a page for each minor fault: no less than it has allocated, or copied from its parent */
     double cpu_seconds; /* user and system, of all its threads */
     double started;     /* in seconds since boot; with the id, it tells one process from any other */
 };
@@ -27,7 +28,9 @@ struct proc_sizes {
     int64_t rss, vms, shared;
 };
 
-bool proc_sizes(pid_t pid, struct proc_sizes *sizes);
+bool proc_sizes(pid_t pid, struct proc_sizes *sizes); /* The highest RSS that it has ever had, or -1. */
+int64_t proc_peak_rss(pid_t pid);
+
 struct proc_own_sizes {
     int64_t pss, private_bytes, private_dirty;
 };
@@ -36,7 +39,5 @@ struct proc_own_sizes {
 bool proc_own_sizes(pid_t pid, struct proc_own_sizes *sizes);
 
 bool proc_descends_from(pid_t pid, pid_t ancestor);
-/* Whether the process started with this "NAME=value" in its environment. */
-bool proc_has_variable(pid_t pid, const char *entry);
 /* Calls `visit` for every process. `inode` changes when an id is used again. */
 void proc_each(void (*visit)(pid_t pid, uint64_t inode, void *context), void *context);

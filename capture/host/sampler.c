@@ -6,7 +6,7 @@
 #include <math.h>
 #include <pthread.h>
 
-enum { GLANCE_MICROSECONDS = 100000, HOST_FIELDS = 12 + MACHINE_FIELDS };
+enum { GLANCE_MICROSECONDS = 100000, HOST_FIELDS = 13 + MACHINE_FIELDS };
 
 static const double SHORTEST_INTERVAL = 0.001, LONGEST_INTERVAL = 1e9;
 static const double DANGER = 0.9;     /* of a limit */
@@ -32,7 +32,7 @@ struct sampler {
     pthread_cond_t changed;
     ARRAY(struct watch) watches;
     struct buffer records; /* each after its process's id */
-    uint64_t due;
+    uint64_t due, sampled_at;
     bool should_stop;
 };
 
@@ -75,11 +75,13 @@ static void put_worker(struct buffer *out, pid_t root, const struct member *work
         percent_field("cpu_percent", worker->cpu_percent),
         {"rss", .integer = worker->sizes.rss},
         {"shared", .integer = worker->sizes.shared},
-        {"pss", .integer = worker->own.pss},
-        {"private", .integer = worker->own.private_bytes},
-        {"private_dirty", .integer = worker->own.private_dirty},
+        {"touched", .integer = worker->status.touched},
+        {"pss", .integer = worker->reading.sizes.pss},
+        {"private", .integer = worker->reading.sizes.private_bytes},
+        {"private_dirty", .integer = worker->reading.sizes.private_dirty},
     };
-    put_record(out, root, (struct record){"worker", time, 0, fields, COUNT_OF(fields) - (worker->is_fresh ? 0 : 3)});
+    put_record(out, root,
+               (struct record){"worker", time, 0, fields, COUNT_OF(fields) - (worker->reading.is_fresh ? 0 : 3)});
 }
 
 static bool is_worker(const struct census *census, const struct member *member, pid_t root) {
@@ -88,7 +90,7 @@ static bool is_worker(const struct census *census, const struct member *member, 
 
 static void put_host(struct buffer *out, const struct census *census, const struct member *root,
                      const struct machine *machine, uint64_t time) {
-    int64_t count = 0, rss = 0, vms = 0, pss = root->own.pss;
+    int64_t count = 0, rss = 0, vms = 0, pss = member_pss(root);
     double cpu = 0, to_percent = machine->host_total > 0 ? 100 / (double)machine->host_total : 0;
     array_each (member, &census->members) {
         if (!is_worker(census, member, root->pid)) continue;
@@ -96,7 +98,7 @@ static void put_host(struct buffer *out, const struct census *census, const stru
         cpu += member->cpu_percent;
         rss += member->sizes.rss;
         vms += member->sizes.vms;
-        pss = pss < 0 || member->own.pss < 0 ? -1 : pss + member->own.pss;
+        pss = pss < 0 || member_pss(member) < 0 ? -1 : pss + member_pss(member);
     }
     struct record_field fields[HOST_FIELDS] = {
         percent_field("cpu_percent", root->cpu_percent),
@@ -112,8 +114,11 @@ static void put_host(struct buffer *out, const struct census *census, const stru
     };
     size_t used = 0;
     while (fields[used].name) used++;
+    int64_t peak = proc_peak_rss(root->pid);
+    if (peak >= 0) fields[used++] = (struct record_field){"mem_rss_peak", .integer = peak};
     if (pss >= 0) fields[used++] = (struct record_field){"mem_pss_total", .integer = pss};
-    if (root->is_fresh) fields[used++] = (struct record_field){"mem_private", .integer = root->own.private_bytes};
+    if (root->reading.is_fresh)
+        fields[used++] = (struct record_field){"mem_private", .integer = root->reading.sizes.private_bytes};
     used += machine_fields(machine, fields + used);
     put_record(out, root->pid, (struct record){"host", time, 0, fields, used});
 }
@@ -178,6 +183,7 @@ static void take_turn(struct sampler *sampler) {
     struct watch *watches = memory_copy(sampler->watches.items, count * sizeof *watches);
     uint64_t now = ring_clock(), interval = (uint64_t)(sampler->options.interval * 1e6);
     bool is_due = now >= sampler->due;
+    if (is_due) sampler->sampled_at = now;
     if (is_due) sampler->due = (now - sampler->due < interval / 2 ? sampler->due : now) + interval;
     pthread_mutex_unlock(&sampler->lock);
 
@@ -228,7 +234,9 @@ void sampler_watch(struct sampler *sampler, pid_t pid, const struct cgroup *cgro
     pthread_mutex_lock(&sampler->lock);
     struct watch *watch = find_watch(sampler, pid);
     *(watch ? watch : array_push(&sampler->watches)) = (struct watch){pid, *cgroup};
-    uint64_t wanted = ring_clock() + delay;
+    /* CPU time is counted in ticks, which samples in quick succession would turn into wild percentages. */
+    uint64_t wanted = ring_clock() + delay, earliest = sampler->sampled_at + 2 * GLANCE_MICROSECONDS;
+    wanted = MAXIMUM(wanted, earliest);
     sampler->due = MINIMUM(sampler->due, wanted);
     pthread_cond_signal(&sampler->changed);
     pthread_mutex_unlock(&sampler->lock);

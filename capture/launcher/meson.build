@@ -1,6 +1,7 @@
 capture_sources += files(
   'closing.c',
   'command.c',
+  'heirs.c',
   'installation.c',
   'listener.c',
   'process.c',

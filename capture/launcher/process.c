@@ -53,6 +53,7 @@ void process_describe(pid_t pid, int64_t wall_clock, struct catalog *catalog) {
 struct process *process_create(pid_t pid, struct trace_stream *stream, struct ring_consumer *ring, int socket) {
     struct process *process = memory_zeroed(1, sizeof *process);
     process->pid = pid;
+    process->claimed_status = -1;
     process->stream = stream;
     process->ring = ring;
     process->socket = socket;
@@ -108,7 +109,11 @@ static uint64_t drain(struct process *process, bool is_last) {
 uint64_t process_drain(struct process *process) { return drain(process, false); }
 
 void process_drain_last(struct process *process) {
+    if (!process->ring) return;
     drain(process, true);
+    process->claimed_status = ring_consumer_exit_status(process->ring);
+    if (ring_consumer_is_disconnected(process->ring))
+        catalog_set_fact(trace_stream_catalog(process->stream), "stopped", "1");
     ring_consumer_destroy(process->ring);
     process->ring = NULL;
     close_descriptor(&process->socket);
@@ -142,11 +147,16 @@ void process_seek_ending(struct process *process) {
     struct handle_information information = {.mask = INFORMATION_HAS_EXIT};
     struct proc_status status;
     if (process->has_ending) return;
-    /* Until its parent waits for it, /proc has the status; after that, only a recent kernel's pidfd does. */
-    if (proc_status(process->pid, &status) && status.started == process->started && status.wait_status >= 0)
+    /* Until its parent waits for it, /proc has the status (or 0, where it will not say); after that, only a recent
+     * kernel's pidfd does. */
+    if (proc_status(process->pid, &status) && status.started == process->started && status.wait_status > 0)
         process_set_ending(process, command_ending_of(status.wait_status));
     else if (!ioctl(process->handle, HANDLE_GET_INFORMATION, &information) && information.mask & INFORMATION_HAS_EXIT)
         process_set_ending(process, command_ending_of(information.wait_status));
+}
+
+void process_settle_ending(struct process *process) {
+    if (!process->has_ending && process->claimed_status >= 0) process_set_ending(process, process->claimed_status);
 }
 
 void process_set_ending(struct process *process, int ending) {

@@ -16,7 +16,8 @@ struct process {
 
     uint64_t died_at; /* on the events' clock, or 0 */
     bool has_ending;
-    int ending; /* an exit status, or minus a signal's number */
+    int ending;         /* an exit status, or minus a signal's number */
+    int claimed_status; /* what it passed to exit(), or -1 */
     bool is_sampled;
 
     uint64_t lost_events;
@@ -46,6 +47,8 @@ bool process_is_dead(const struct process *process);
 void process_mark_dead(struct process *process, uint64_t time);
 /* For one that is dead, and not our child. The kernel tells only at certain moments, so ask again. */
 void process_seek_ending(struct process *process);
+/* No better word will come: takes its own, if it left any. */
+void process_settle_ending(struct process *process);
 void process_set_ending(struct process *process, int ending);
 
 const char *process_fact(const struct process *process, const char *key);

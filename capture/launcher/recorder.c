@@ -171,9 +171,23 @@ void recorder_note_ending(struct recorder *recorder, pid_t pid, int ending) {
     bury(recorder, process);
 }
 
+static void warn(const struct recorder *recorder, char *message) {
+    recorder->options.warn(message);
+    free(message);
+}
+
+static void tell_of_losses(struct recorder *recorder, const struct process *process) {
+    if (!process->lost_events || recorder->has_warned_of_loss) return;
+    recorder->has_warned_of_loss = true;
+    warn(recorder,
+         text_format("some events of process %d were lost, so figures from there on are inexact", process->pid));
+}
+
 static void remove_process(struct recorder *recorder, struct process *process) {
     process_drain_last(process);
     stop_sampling(recorder, process);
+    tell_of_losses(recorder, process);
+    process_settle_ending(process);
     const char *exception = process_fact(process, FACT_EXCEPTION);
     bool has_failed = process->has_ending ? process->ending : process->died_at || exception;
     struct recorder_outcome *outcome = &recorder->outcome;
@@ -184,11 +198,6 @@ static void remove_process(struct recorder *recorder, struct process *process) {
     for (size_t i = 0; i < recorder->processes.count; i++)
         if (recorder->processes.items[i] == process) array_remove(&recorder->processes, i, 1);
     process_destroy(process);
-}
-
-static void warn(const struct recorder *recorder, char *message) {
-    recorder->options.warn(message);
-    free(message);
 }
 
 static void admit(struct recorder *recorder, pid_t pid, int socket) {
@@ -242,11 +251,7 @@ static void tend(struct recorder *recorder, struct process *process, const struc
     }
     if (process->has_urgent_news) trace_stream_flush(process->stream);
     process->has_urgent_news = false;
-    if (process->lost_events && !recorder->has_warned_of_loss) {
-        recorder->has_warned_of_loss = true;
-        warn(recorder,
-             text_format("some events of process %d were lost, so figures from here on are inexact", process->pid));
-    }
+    tell_of_losses(recorder, process);
 }
 
 static bool is_over(const struct recorder *recorder, const struct process *process) {

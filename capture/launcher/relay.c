@@ -9,7 +9,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-bool relay_open(struct relay *relay, char **words, struct error *error) {
+bool relay_open(struct relay *relay, struct error *error) {
     static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGSYS, SIGTRAP};
     *relay = (struct relay){.witness = -1};
     sigset_t handled;
@@ -17,25 +17,22 @@ bool relay_open(struct relay *relay, char **words, struct error *error) {
     for (size_t i = 0; i < COUNT_OF(faults); i++) sigdelset(&handled, faults[i]);
     relay->inheritance.ignores_children = signal(SIGCHLD, SIG_DFL) == SIG_IGN;
     sigprocmask(SIG_BLOCK, &handled, &relay->inheritance.blocked);
-    if (words) relay->witness = witness_start(words);
     relay->descriptor = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);
     return relay->descriptor >= 0 || error_set(error, "cannot watch for signals: %s", strerror(errno));
 }
+
+void relay_call_witness(struct relay *relay, char **words) { relay->witness = witness_start(words); }
 
 void relay_dismiss_witness(struct relay *relay) {
     witness_stop(relay->witness);
     relay->witness = -1;
 }
 
-void relay_close(struct relay *relay) {
-    relay_dismiss_witness(relay);
-    close(relay->descriptor);
-}
-
 static void pass_on(const struct relay *relay, const struct command *command, const struct signalfd_siginfo *signal) {
     int number = (int)signal->ssi_signo;
     if (!command->pid || command->has_ended) return;
-    bool reached_command = witness_got(relay->witness, number) && getpgid(command->pid) == getpgrp();
+    bool reached_job = relay->witness >= 0 ? witness_got(relay->witness, number) : signal->ssi_code == SI_KERNEL;
+    bool reached_command = reached_job && getpgid(command->pid) == getpgrp();
     if (number == SIGCONT && command->is_stopped) reached_command = false;
     if (!reached_command && (pid_t)signal->ssi_pid != command->pid) kill(command->pid, number);
 }

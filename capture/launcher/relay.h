@@ -16,11 +16,11 @@ struct relay_news {
     bool should_stop; /* call relay_stop() */
 };
 
-/* Call before any thread is started. `words` are main()'s, or NULL where there will be no command. */
-bool relay_open(struct relay *relay, char **words, struct error *error);
-/* There will be no more commands. */
+/* Call both before any thread is started. The witness comes after the command, so that it vouches for no signal that
+ * the command was not yet there to get. `words` are main()'s. */
+bool relay_open(struct relay *relay, struct error *error);
+void relay_call_witness(struct relay *relay, char **words);
 void relay_dismiss_witness(struct relay *relay);
-void relay_close(struct relay *relay);
 
 /* Deals with every pending signal, and brings `command` up to date. It need not have been started. */
 struct relay_news relay_handle(struct relay *relay, struct command *command);

@@ -2,6 +2,7 @@
 
 #include "capture/host/proc.h"
 #include "capture/launcher/closing.h"
+#include "capture/launcher/heirs.h"
 #include "capture/launcher/installation.h"
 #include "capture/ring/layout.h"
 #include "formats/base/text.h"
@@ -35,6 +36,7 @@ static bool open_recording(struct session *session, struct error *error) {
     const struct trace_file *file = &session->file;
     if (file->moved_to && !options->quiet) program_say("moved the earlier %s to %s", file->path, file->moved_to);
     if (file->taken) program_say("%s is still being written, so this run goes to %s", file->taken, file->path);
+    if (!relay_open(&session->relay, error)) return false;
     session->recorder = recorder_create(&(struct recorder_options){file->descriptor, options->sampling, warn}, error);
     return session->recorder;
 }
@@ -80,32 +82,28 @@ static void allow_many_descriptors(void) {
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+/* A stopped job is often killed next, so the disk gets a moment to take what has been sealed. */
+static void stop_with_job(struct session *session) {
+    for (uint64_t start = ring_clock(); recorder_unwritten(session->recorder) && ring_clock() - start < SECOND;)
+        poll(NULL, 0, DISK_POLL_MILLISECONDS);
+    relay_stop(&session->relay);
+}
+
 /* Returns whether the job was told to end. */
 static bool take_turn(struct session *session) {
     recorder_turn(session->recorder, session->relay.descriptor);
     struct relay_news news = relay_handle(&session->relay, &session->command);
     if (news.job_may_end || news.should_stop) recorder_hurry(session->recorder);
-    if (news.should_stop) relay_stop(&session->relay);
+    if (news.should_stop) stop_with_job(session);
     return news.job_may_end;
-}
-
-struct heir_search {
-    char *entry;
-    bool found;
-};
-
-static void check_heir(pid_t pid, uint64_t inode, void *context) {
-    (void)inode;
-    struct heir_search *search = context;
-    search->found = search->found || proc_has_variable(pid, search->entry);
 }
 
 /* Whether some process has our address in its environment, and so might yet import torch. */
 static bool has_heirs(const struct session *session) {
-    struct heir_search search = {text_format("MEMCAP_SESSION=%s", recorder_address(session->recorder))};
-    proc_each(check_heir, &search);
-    free(search.entry);
-    return search.found;
+    char *entry = text_format("MEMCAP_SESSION=%s", recorder_address(session->recorder));
+    bool found = heirs_exist(entry, session->started);
+    free(entry);
+    return found;
 }
 
 static bool has_stragglers(const struct session *session) {
@@ -128,9 +126,15 @@ static bool leave_foreground(void) {
     return true;
 }
 
+/* memcap.record() sends a byte when it is over, whatever its forked children may still be doing. */
+static bool is_dismissed(const struct session *session) {
+    char byte;
+    return !session->options->words && recv(STDOUT_FILENO, &byte, 1, MSG_DONTWAIT) == 1;
+}
+
 static void record_while(struct session *session, bool (*is_wanted)(const struct session *, uint64_t idle)) {
     uint64_t deadline = UINT64_MAX, active_at = ring_clock(), asked_at = 0;
-    for (uint64_t now; (now = ring_clock()) < deadline;) {
+    for (uint64_t now; (now = ring_clock()) < deadline && !is_dismissed(session);) {
         if (recorder_outcome(session->recorder).running) {
             active_at = now;
             asked_at = 0;
@@ -150,7 +154,6 @@ static bool awaits_served(const struct session *session, uint64_t idle) {
     struct recorder_outcome outcome = recorder_outcome(session->recorder);
     struct proc_status status;
     (void)idle;
-    if (poll(&(struct pollfd){STDOUT_FILENO, POLLRDHUP}, 1, 0) > 0) return false; /* it has changed its mind */
     return !outcome.processes && !outcome.has_failed && proc_status(session->options->served, &status) &&
            !status.is_dead;
 }
@@ -205,6 +208,9 @@ static int record_command(struct session *session, struct error *error) {
         is_ready ? command_start(&session->command, words, &session->relay.inheritance, -1, error) : EXIT_OWN_FAILURE;
     if (status) return status;
 
+    struct proc_status own;
+    if (proc_status(getpid(), &own)) session->started = own.started;
+    relay_call_witness(&session->relay, session->options->own_words);
     allow_many_descriptors();
     recorder_expect(session->recorder, session->command.pid);
     recorder_start(session->recorder);
@@ -236,16 +242,14 @@ static int serve(struct session *session, struct error *error) {
 }
 
 int session_run(const struct session_options *options) {
-    struct session session = {options, .file.descriptor = -1};
+    struct session session = {options, .relay.witness = -1, .file.descriptor = -1};
     struct error error;
-    int failure = EXIT_OWN_FAILURE;
-    if (relay_open(&session.relay, options->words ? options->own_words : NULL, &error))
-        failure = options->words ? record_command(&session, &error) : serve(&session, &error);
+    int failure = options->words ? record_command(&session, &error) : serve(&session, &error);
     if (failure && options->words) program_say("%s", error.message);
     if (failure && !options->words) session_answer("failed", error.message, "", "");
     if (session.recorder) recorder_destroy(session.recorder);
     if (session.file.descriptor >= 0) close(session.file.descriptor);
     trace_file_clear(&session.file);
-    relay_close(&session.relay);
+    relay_dismiss_witness(&session.relay);
     return failure ? failure : command_status(&session.command);
 }

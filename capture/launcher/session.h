@@ -21,6 +21,7 @@ struct session {
     struct trace_file file;
     struct recorder *recorder;
     struct command command;
+    double started;                  /* as struct proc_status has it */
     struct recorder_outcome outcome; /* once the recorder has gone */
 };
 

@@ -12,6 +12,7 @@
 enum {
     LAG_NANOSECONDS = 50000000, /* Slurm and systemd signal a job's processes one by one */
     ANSWER_MILLISECONDS = 1000,
+    OWN_DESCRIPTORS = 1024,
 };
 
 /* Or `pkill memcap` would reach the witness too, and pass for a signal to the whole job. */
@@ -25,7 +26,8 @@ static void change_name(char **words) {
 }
 
 static void serve(int socket) {
-    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) close(stream);
+    for (int descriptor = 0; descriptor < OWN_DESCRIPTORS; descriptor++)
+        if (descriptor != socket) close(descriptor);
     for (unsigned char number; read(socket, &number, 1) == 1;) {
         sigset_t wanted;
         sigemptyset(&wanted);

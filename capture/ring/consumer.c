@@ -100,6 +100,11 @@ bool ring_consumer_is_disconnected(const struct ring_consumer *consumer) {
     return atomic_load(&consumer->ring->disconnected);
 }
 
+int ring_consumer_exit_status(const struct ring_consumer *consumer) {
+    uint32_t status = atomic_load(&consumer->ring->exit_status) - 1;
+    return status <= UINT8_MAX ? (int)status : -1;
+}
+
 static void tell_losses(struct ring_consumer *consumer, const struct ring_sink *sink) {
     if (!consumer->lost) return;
     sink->event(sink->owner, &(struct event){.kind = EVENT_LOST, .time = consumer->time, .size = consumer->lost});

@@ -29,3 +29,5 @@ struct ring *ring_consumer_memory(const struct ring_consumer *consumer);
 uint64_t ring_consumer_drain(struct ring_consumer *consumer, const struct ring_sink *sink, bool is_last);
 /* Whether the process has called ring_disconnect(). */
 bool ring_consumer_is_disconnected(const struct ring_consumer *consumer);
+/* What the process passed to exit(), or -1. It may still have crashed after that. */
+int ring_consumer_exit_status(const struct ring_consumer *consumer);

@@ -39,6 +39,7 @@ struct ring {
             _Alignas(128) _Atomic uint64_t tail;
             _Alignas(128) _Atomic uint64_t lost; /* dropped, and not yet told by an EVENT_LOST */
             _Atomic uint32_t disconnected;       /* the process has ended its recording */
+            _Atomic uint32_t exit_status;        /* 1 + what it passed to exit(), or 0 */
             _Atomic uint32_t abandoned;          /* memcap reads no more */
         };
         uint8_t first_page[RING_PAGE_BYTES];

@@ -1,4 +1,5 @@
-capture_sources += files('consumer.c')
+ring_consumer_sources = files('consumer.c')
+capture_sources += ring_consumer_sources
 
 # The training process's end, which needs only libc.
 ring_producer_sources = files('link.c', 'producer.c')

@@ -19,9 +19,10 @@ struct connection {
     struct ring_link link;
     _Atomic uint64_t given_up_at; /* 1 + the tail that we last waited for in vain */
     _Atomic bool is_dead;
+    struct connection *earlier;
 };
 
-static struct connection *_Atomic current;
+static struct connection *_Atomic current, *_Atomic latest;
 
 static struct connection *live_connection(void) {
     struct connection *connection = atomic_load_explicit(&current, memory_order_acquire);
@@ -38,14 +39,25 @@ static void forget_in_child(void) {
     errno = saved;
 }
 
-static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_in_child); }
+/* Before Linux 6.15, only a process's parent can learn its status, and a shell script will not tell memcap. */
+static void leave_status(int status, void *unused) {
+    (void)unused;
+    struct connection *connection = live_connection();
+    if (connection) atomic_store(&connection->link.ring->exit_status, 1 + (uint8_t)status);
+}
+
+static void watch_process(void) {
+    pthread_atfork(NULL, NULL, forget_in_child);
+    on_exit(leave_status, NULL);
+}
 
 bool ring_adopt(const struct ring_link *link) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
+    pthread_once(&once, watch_process);
     struct connection *connection = calloc(1, sizeof *connection);
     if (!connection) return false;
     connection->link = *link;
+    connection->earlier = atomic_exchange(&latest, connection);
     atomic_store(&current, connection);
     return true;
 }

@@ -1,0 +1,146 @@
+"""memcap.record(): a recording that a script or notebook starts itself."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import importlib
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import memcap
+from memcap import _agent, attach, profiling
+
+_ANSWER_FIELDS = 4
+_PATIENCE_SECONDS = 300
+
+_active: Recording | None = None
+
+
+class Recording:
+    """A recording under way. `path` is its trace, or None if the configuration disables it."""
+
+    def __init__(self, path: str | None, cleanup: contextlib.ExitStack) -> None:
+        self.path = Path(path).absolute() if path else None
+        self._cleanup = cleanup
+        self._pid = os.getpid()
+        atexit.register(self.stop)
+
+    def stop(self) -> None:
+        """End the recording, and return once the trace is complete. Calling it again does nothing."""
+        global _active
+        if os.getpid() != self._pid:
+            self._cleanup.pop_all()  # the recording is the parent's
+        if _active is self:
+            _active = None
+        atexit.unregister(self.stop)
+        self._cleanup.close()
+
+    def __enter__(self) -> Recording:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+def record(
+    path: str | os.PathLike[str] = "trace.zst",
+    config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    *,
+    force: bool = False,
+    quiet: bool = False,
+) -> Recording:
+    """Record this process from now until the `with` block ends, `stop()` is called, or the process exits.
+
+    `path`, `force` and `quiet` are memcap's -o, --force and -q. `config` is a YAML file, or the same keys as a dict.
+    Raises ValueError for a bad configuration, and OSError if the trace cannot be created.
+    Where the process is being recorded already, that recording goes on, and this one is only a span in it.
+    """
+    global _active
+    if _is_recorded():
+        return _join_outer(os.fspath(path), config is not None)
+    options = ["--output", os.fspath(path), *(["--force"] if force else []), *(["--quiet"] if quiet else [])]
+    if config is not None:
+        importlib.import_module("torch")  # the hooks go on at once
+        options += profiling.options_for(config)
+
+    with contextlib.ExitStack() as cleanup:
+        channel = cleanup.enter_context(_start_memcap(options))
+        cleanup.callback(_wait_for_trace, channel)
+        verdict, detail, trace, configuration = _read_answer(channel)
+        if verdict == "invalid":
+            raise ValueError(detail)
+        if verdict == "failed":
+            raise OSError(detail)
+        if verdict == "ready":
+            attach.start(detail)
+            cleanup.callback(attach.stop)
+        if configuration:
+            cleanup.callback(profiling.uninstall)
+            profiling.install(configuration, strict=True)
+        _active = Recording(trace, cleanup.pop_all())
+    return _active
+
+
+def _is_recorded() -> bool:
+    if "MEMCAP_SESSION" in os.environ:
+        importlib.import_module("torch")  # which is when memcap attaches, if it is still there
+    return _agent.is_recording() or (_active is not None and _active.path is not None)
+
+
+def _forget_in_child() -> None:
+    global _active
+    _active = None
+
+
+os.register_at_fork(after_in_child=_forget_in_child)
+
+
+def _join_outer(path: str, has_config: bool) -> Recording:
+    outer = str(_active.path) if _active else os.environ.get("MEMCAP_TRACE")
+    ignored = f"{path} is not written" + (" and config= is ignored (give it to memcap with -c)" if has_config else "")
+    print(f"memcap: already recording to {outer}, so {ignored}; this part is the span {path!r} there", file=sys.stderr)
+    cleanup = contextlib.ExitStack()
+    cleanup.enter_context(memcap.span(path))
+    return Recording(outer, cleanup)
+
+
+def _find_program() -> str:
+    """The memcap that was installed with this package, since a notebook's PATH often lacks it."""
+    nearby = [folder / "bin" for folder in Path(__file__).absolute().parents[1:5]] + [Path(sys.executable).parent]
+    program = shutil.which("memcap", path=os.pathsep.join(map(str, nearby))) or shutil.which("memcap")
+    if program is None:
+        raise FileNotFoundError("the memcap program is missing; install memcap with this environment's pip")
+    return program
+
+
+def _start_memcap(options: list[str]) -> socket.socket:
+    """The program puts itself in the background, and keeps its end of the socket until the trace is complete."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        command = [_find_program(), "--serve", str(os.getpid()), *options]
+        subprocess.run(command, stdin=subprocess.DEVNULL, stdout=theirs.fileno(), check=False)
+    ours.settimeout(_PATIENCE_SECONDS)
+    return ours
+
+
+def _read_answer(channel: socket.socket) -> list[str]:
+    answer = b""
+    while answer.count(0) < _ANSWER_FIELDS:
+        more = channel.recv(1 << 16)
+        if not more:
+            raise OSError("memcap ended before it began to record")
+        answer += more
+    return [os.fsdecode(field) for field in answer.split(b"\0")[:_ANSWER_FIELDS]]
+
+
+def _wait_for_trace(channel: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        channel.send(b".", socket.MSG_NOSIGNAL)
+        channel.recv(1)
