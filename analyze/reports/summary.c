@@ -6,7 +6,7 @@
 #include "formats/event/facts.h"
 
 /* People get few rows, so that the whole answer fits one screen. */
-enum { CATEGORIES_SHOWN = 5, OWNERS_SHOWN = 3, LINES_SHOWN = 3, FINDINGS_SHOWN = 3, ROWS_IN_DATA = 10 };
+enum { CATEGORIES_SHOWN = 4, OWNERS_SHOWN = 3, LINES_SHOWN = 3, FINDINGS_SHOWN = 3, ROWS_IN_DATA = 10 };
 
 static const struct column device_columns[] = {
     {"peak_allocated", COLUMN_BYTES, "The highest allocated total: on CUDA, torch.cuda.max_memory_allocated()"},
@@ -41,13 +41,20 @@ static const struct column owner_columns[] = {
 };
 
 static const struct column line_columns[] = {
-    {"file", COLUMN_PATH, "Of the lines of your own code that allocated most", COLUMN_DATA_ONLY},
-    {"line", COLUMN_INTEGER, "The line in that file", COLUMN_DATA_ONLY},
-    {"function", COLUMN_TEXT, "The function at that line", COLUMN_DATA_ONLY},
-    {"your_line", COLUMN_PATH, "Those three, in short", COLUMN_PEOPLE_ONLY},
+    {"file", COLUMN_PATH, "Of the lines of your own code that allocated most"},
+    {"line", COLUMN_INTEGER, "The line in that file"},
+    {"function", COLUMN_TEXT, "The function at that line"},
     {"at_peak", COLUMN_BYTES, "Live when the device peaked"},
     {"percent", COLUMN_PERCENT, "Of the peak"},
     {"mostly", COLUMN_TEXT, "The category of most of it"},
+};
+
+/* People see the first rows of those three as one table, which saves a third of the screen. */
+static const struct column holder_columns[] = {
+    {"by", COLUMN_TEXT, "category, module or line"},
+    {"largest", COLUMN_PATH, "Its name"},
+    {"at_peak", COLUMN_BYTES, "Live when the device peaked"},
+    {"percent", COLUMN_PERCENT, "Of the peak"},
 };
 
 static const struct column process_columns[] = {
@@ -64,9 +71,14 @@ static const struct column process_columns[] = {
 };
 
 static const struct table_spec devices = {"devices", NULL, COLUMNS(device_columns), TABLE_OF_DEVICES | TABLE_DATA_ONLY},
-                               categories = {"categories", NULL, COLUMNS(category_columns), TABLE_OF_DEVICES},
-                               top_modules = {"top_modules", NULL, COLUMNS(owner_columns), TABLE_OF_DEVICES},
-                               top_lines = {"top_lines", NULL, COLUMNS(line_columns), TABLE_OF_DEVICES},
+                               categories = {"categories", NULL, COLUMNS(category_columns),
+                                             TABLE_OF_DEVICES | TABLE_DATA_ONLY},
+                               top_modules = {"top_modules", NULL, COLUMNS(owner_columns),
+                                              TABLE_OF_DEVICES | TABLE_DATA_ONLY},
+                               top_lines = {"top_lines", NULL, COLUMNS(line_columns),
+                                            TABLE_OF_DEVICES | TABLE_DATA_ONLY},
+                               holders = {"holders", NULL, COLUMNS(holder_columns),
+                                          TABLE_OF_DEVICES | TABLE_PEOPLE_ONLY},
                                processes = {"processes", NULL, COLUMNS(process_columns), TABLE_DATA_ONLY};
 
 /* Tied weights have two roles, and one range. */
@@ -110,6 +122,15 @@ static void put_amount(struct row *row, const struct scope *scope, uint64_t byte
     row_number(row, 100.0 * (double)bytes / (double)scope->levels->peak_allocated);
 }
 
+static void add_holder(const struct scope *scope, const char *by, size_t place, const char *name, uint64_t bytes,
+                       struct document *document) {
+    if (!bytes || bytes < scope->levels->peak_allocated / 200) return;
+    struct row *row = table_add_row(document_table(document, &holders), &scope->origin);
+    row_text(row, place ? "" : by);
+    row_text(row, name);
+    put_amount(row, scope, bytes);
+}
+
 static void add_categories(const struct scope *scope, const uint64_t *at_peak, struct document *document) {
     struct table *table = document_table(document, &categories);
     bool taken[CATEGORY_COUNT] = {0};
@@ -121,8 +142,8 @@ static void add_categories(const struct scope *scope, const uint64_t *at_peak, s
         if (!category_applies(scope->process, largest)) continue;
         struct row *row = table_add_row(table, &scope->origin);
         row->key = largest;
-        row->data_only = at_peak[largest] * 200 < scope->levels->peak_allocated || !at_peak[largest] ||
-                         (place >= CATEGORIES_SHOWN && at_peak[largest] * 50 < scope->levels->peak_allocated);
+        if (place < CATEGORIES_SHOWN || at_peak[largest] > scope->levels->peak_allocated / 50)
+            add_holder(scope, "category", place, category_name(largest), at_peak[largest], document);
         row_text(row, category_name(largest));
         put_amount(row, scope, at_peak[largest]);
         row_maybe(row, !scope->root, (int64_t)scope->levels->category_peaks[largest]);
@@ -139,7 +160,8 @@ static void add_owners(const struct scope *scope, const struct moment *moment, s
         buffer_print(&name, "%s%s", owner->name, owner->alone ? " itself" : "");
         if (owner->count > 1) buffer_print(&name, " (%u)", owner->count);
         row->key = owner->node;
-        row->data_only = i >= OWNERS_SHOWN || scope->process->tree.nodes.count == 1;
+        if (i < OWNERS_SHOWN && scope->process->tree.nodes.count > 1)
+            add_holder(scope, "module", i, buffer_text(&name), owner->owned.bytes, document);
         row_text(row, buffer_text(&name));
         put_amount(row, scope, owner->owned.bytes);
         row_text(row, category_name(category_largest(owner->owned.categories)));
@@ -156,11 +178,11 @@ static void add_lines(const struct scope *scope, const struct moment *moment, st
         struct source_line line = stack_frame_line(scope->process, group->frame);
         struct row *row = table_add_row(document_table(document, &top_lines), &scope->origin);
         row->key = group->holding->block.stack;
-        row->data_only = i >= LINES_SHOWN;
+        if (i < LINES_SHOWN)
+            add_holder(scope, "line", i, phrase_group_line(scope->process, group).text, group->bytes, document);
         row_text(row, line.file);
         row_maybe(row, line.file, line.line);
         row_text(row, line.function);
-        row_text(row, phrase_group_line(scope->process, group).text);
         put_amount(row, scope, group->bytes);
         row_text(row, category_name(group_main_category(group)));
     }
