@@ -6,6 +6,7 @@
 #include "formats/cli/display.h"
 
 #include <limits.h>
+#include <math.h>
 
 static struct grid_column *add_column(struct grid *grid, const struct column *spec, enum unit unit) {
     struct grid_column *column = array_push(&grid->columns);
@@ -64,6 +65,8 @@ void grid_build(struct grid *grid, const struct table *table, const struct rende
         for (size_t i = 0; i < grid->row_count; i++) {
             const struct table_line *line = &lines.lines.items[i];
             char *text = table_line_text(line, index, unit, options->unicode);
+            if (column_holds_bytes(column->spec->type))
+                column->largest = fmax(column->largest, fabs((double)line->row->cells[index].integer));
             bool nested = column->spec->type == COLUMN_TREE && line->row->depth > top;
             set_cell(column, i, nested ? indented(text, line->row->depth - top, indent) : text);
         }

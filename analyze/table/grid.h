@@ -10,6 +10,7 @@ struct grid_column {
     const char *unit; /* or "" */
     char **cells;     /* one for each of the grid's rows */
     size_t widest;    /* of the cells */
+    double largest;   /* of its sizes, in bytes; 0 for other types */
     bool is_origin;
 };
 

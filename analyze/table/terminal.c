@@ -102,15 +102,42 @@ static bool squeeze(struct panel *panel, size_t width, size_t shortest) {
     return false;
 }
 
-static void drop_minor_columns(struct panel *panel, size_t width, struct buffer *dropped) {
-    for (size_t i = panel->slots.count; i-- > 1 && !squeeze(panel, width, ROOMY_TEXT);) {
-        const struct column *spec = panel->slots.items[i].column->spec;
-        if (!(spec->flags & COLUMN_MINOR)) continue;
-        char *later = memory_string(buffer_text(dropped));
-        dropped->size = 0;
-        buffer_print(dropped, "%s%s%s", spec->name, *later ? ", " : "", later);
-        free(later);
-        array_remove(&panel->slots, i, 1);
+/* Sizes count by their share of the table's largest, so that the category that fills the device goes last. */
+static double worth(const struct grid_column *column, double largest) {
+    static const double worth_of_others = 0.01;
+    return column_holds_bytes(column->spec->type) ? column->largest / largest : worth_of_others;
+}
+
+static void drop_minor_columns(struct panel *panel, size_t width) {
+    double largest = 1;
+    array_each (slot, &panel->slots) largest = MAXIMUM(largest, slot->column->largest);
+    while (!squeeze(panel, width, ROOMY_TEXT)) {
+        size_t least = 0;
+        for (size_t i = 1; i < panel->slots.count; i++) {
+            const struct grid_column *column = panel->slots.items[i].column;
+            if (!(column->spec->flags & COLUMN_MINOR)) continue;
+            if (!least || worth(column, largest) <= worth(panel->slots.items[least].column, largest)) least = i;
+        }
+        if (!least) return;
+        array_remove(&panel->slots, least, 1);
+    }
+}
+
+static void list_dropped(const struct grid *grid, const struct panel *panel, struct buffer *dropped) {
+    size_t kept = 0;
+    array_each (column, &grid->columns) {
+        if (kept < panel->slots.count && panel->slots.items[kept].column == column)
+            kept++;
+        else
+            buffer_print(dropped, "%s%s", dropped->size ? ", " : "", column->spec->name);
+    }
+}
+
+/* Gives what room is left to the headings whose names would be split. */
+static void join_headings(struct panel *panel, size_t width) {
+    array_each (slot, &panel->slots) {
+        size_t wanted = strlen(slot->column->spec->name);
+        if (wanted > slot->width && panel_width(panel) + wanted - slot->width <= width) slot->width = wanted;
     }
 }
 
@@ -213,6 +240,7 @@ static void put_panels(struct buffer *page, const struct panel *whole, size_t ro
             break;
         }
         squeeze(&panel, options->width, NARROWEST_TEXT);
+        join_headings(&panel, options->width);
         put_panel(page, &panel, row_count, options);
         array_clear(&panel.slots);
     } while (next < whole->slots.count);
@@ -227,7 +255,8 @@ static void put_grid(struct buffer *page, struct grid *grid, const struct render
         put_panel(page, &panel, grid->row_count, options);
     } else {
         panel.stacked = true;
-        drop_minor_columns(&panel, options->width, &dropped);
+        drop_minor_columns(&panel, options->width);
+        list_dropped(grid, &panel, &dropped);
         put_panels(page, &panel, grid->row_count, options);
     }
     if (dropped.size) {

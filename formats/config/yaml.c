@@ -203,6 +203,16 @@ static bool take_event(struct builder *builder, const yaml_event_t *event) {
     }
 }
 
+/* What pasting from a page or a chat leaves behind, where libyaml's own words would not show it; or NULL. */
+static const char *likely_slip(const yaml_parser_t *parser, const uint8_t *bytes, size_t size) {
+    int stop = parser->buffer.pointer ? *parser->buffer.pointer : 0;
+    if (stop == '\t') return "a tab; indent with spaces";
+    if (stop == '`') return "a backtick; remove Markdown's ``` lines";
+    if (memmem(bytes, size, ":\u00a0", 3) || memmem(bytes, size, "\n\u00a0", 3))
+        return "there is a no-break space (U+00A0) on or above this line; type an ordinary one";
+    return NULL;
+}
+
 static bool explain_problem(struct builder *builder, const yaml_parser_t *parser, const uint8_t *bytes, size_t size) {
     const char *problem = parser->problem ? parser->problem : "out of memory";
     if (parser->error == YAML_READER_ERROR) {
@@ -211,9 +221,9 @@ static bool explain_problem(struct builder *builder, const yaml_parser_t *parser
         return yaml_fail(add_value(builder, YAML_NULL, line, ""), builder->error,
                          "not text that YAML allows (%s); save the file as UTF-8", problem);
     }
-    bool tab = parser->buffer.pointer && *parser->buffer.pointer == '\t';
     struct yaml_value *place = add_value(builder, YAML_NULL, parser->problem_mark.line, "");
-    if (tab) return yaml_fail(place, builder->error, "not valid YAML: a tab; indent with spaces");
+    const char *slip = likely_slip(parser, bytes, size);
+    if (slip) return yaml_fail(place, builder->error, "not valid YAML: %s", slip);
     if (!builder->numbered || !parser->context || parser->context_mark.line == parser->problem_mark.line)
         return yaml_fail(place, builder->error, "not valid YAML: %s", problem);
     return yaml_fail(place, builder->error, "not valid YAML: %s, %s from line %zu", problem, parser->context,

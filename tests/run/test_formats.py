@@ -89,11 +89,11 @@ def test_markdown_shows_names_as_plain_text(snapshot):
     tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(live(snapshot, "markdown"))
     cells = [tokens[index + 1].children for index, token in enumerate(tokens) if token.type == "td_open"]
     assert {child.type for cell in cells for child in cell} == {"text"}
-    assert PLACES <= {"".join(child.content for child in cell) for cell in cells}
+    assert {"".join(child.content for child in cell) for cell in cells} >= PLACES
 
 
 def test_rst_shows_names_as_plain_text(snapshot):
     tree = docutils.core.publish_doctree(live(snapshot, "rst"), settings_overrides={"halt_level": 2})
     cells = list(tree.findall(docutils.nodes.entry))
     assert {node.tagname for cell in cells for node in cell.findall()} == {"entry", "paragraph", "#text"}
-    assert PLACES <= {cell.astext() for cell in cells}
+    assert {cell.astext() for cell in cells} >= PLACES

@@ -84,7 +84,8 @@ def watch_class(base: type, names: Iterable[str], base_works: bool) -> None:
     own = vars(base).get("__init_subclass__")
 
     def on_subclass(owner: type, /, **options: Any) -> None:
-        (own.__get__(None, owner) if own else cast(Any, super(base, owner)).__init_subclass__)(**options)  # type: ignore[arg-type]
+        inherited = own.__get__(None, owner) if own else cast(Any, super(base, owner)).__init_subclass__
+        inherited(**options)
         if current.session is not None:
             _wrap_steps(owner, names, idle)
 

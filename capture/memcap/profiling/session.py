@@ -83,7 +83,7 @@ class Call:
 
     def _write_modules(self, hooks: ModuleHooks, watch: Watch) -> None:
         for module in list(watch.ran.values()):
-            about = {"function": self.name, "call": self.number, "module": _agent.module_id(module)}
+            about: dict[str, Any] = {"function": self.name, "call": self.number, "module": _agent.module_id(module)}
             records.write("module", about, self._module_values(hooks, watch, module))
 
     def _finish(self, failed: bool) -> None:
@@ -136,8 +136,8 @@ class Session:
         if self.settings["enable_memory_hooks"]:
             module_hooks.prepare()
         current.session = self
-        for module, *rest in functions.FRAMEWORKS:
-            imports.when_imported(module, functools.partial(self._watch_framework, *rest))
+        for module, name, steps, base_works in functions.FRAMEWORKS:
+            imports.when_imported(module, functools.partial(self._watch_framework, name, steps, base_works))
 
     def stop(self) -> None:
         current.session = None
