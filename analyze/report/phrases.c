@@ -72,8 +72,11 @@ struct phrase phrase_ending(const struct process *process) {
     }
     if (text_starts_with(ended, "exit "))
         add(&phrase, "exited with status %s", ended + 5);
+    else if (exception)
+        add(&phrase, "raised an exception");
     else
-        add(&phrase, exception ? "raised an exception" : "has no recorded end");
+        add(&phrase,
+            catalog_fact(process->catalog, FACT_STOPPED) ? "ended the recording itself" : "has no recorded end");
     if (exception) add(&phrase, " (%s)", exception);
     return phrase;
 }

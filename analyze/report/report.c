@@ -1,5 +1,6 @@
 #include "analyze/report/report.h"
 
+#include "analyze/distributed/cluster.h"
 #include "analyze/report_list.h"
 
 #define REPORT(name) extern const struct report name##_report;
@@ -32,6 +33,8 @@ static void add_warnings(const struct report *report, const struct request *requ
     struct process_list list;
     if (!request->run || !request_processes(request, &list, NULL)) return;
     array_each (process, &list) report_warn(*process, !report->quick && (*process)->survey, document);
+    /* memcap asks for the quick ones, and on a cluster it only ever has its own host's trace. */
+    if (!report->quick && request->rank == ANY) cluster_warn_missing(request->run, document);
     array_clear(&list);
 }
 

@@ -1,6 +1,6 @@
 /* The lines that memcap ends with. Descriptors say which chunk holds the peak, so no more than that is replayed. */
+#include "analyze/distributed/cluster.h"
 #include "analyze/report/phrases.h"
-#include "formats/base/text.h"
 
 static struct replay *seek_peak(const struct process *process, unsigned device) {
     uint64_t peak = process_stated_peak(process, device);
@@ -25,17 +25,12 @@ static uint64_t main_peak(const struct process *process) {
     return process_stated_peak(process, process_main_device(process));
 }
 
-static bool was_killed(const struct process *process) {
-    return text_starts_with(process_ended(process), "signal") && strcmp(process_ended(process), "signal 15") != 0;
-}
-
 static bool build(const struct request *request, struct document *document, struct error *error) {
     struct process_list list;
     if (!request_processes(request, &list, error)) return false;
-    const struct process *worst = list.items[0], *killed = NULL;
+    const struct process *worst = list.items[0];
     array_each (process, &list) {
         if (main_peak(*process) > main_peak(worst)) worst = *process;
-        if (!killed && was_killed(*process)) killed = *process;
     }
     struct request own = *request;
     if (!arguments_value(request->arguments, "units")) own.render.unit = UNIT_AUTO;
@@ -47,7 +42,8 @@ static bool build(const struct request *request, struct document *document, stru
     } else {
         document_say(document, NULL, SENTENCE_LEAD, "No tensor was allocated on %s.", device_name(device));
     }
-    say_end(&own, killed ? killed : worst, document);
+    const struct process *failed = cluster_first_failure(request->run, (*array_last(&list))->attempt);
+    say_end(&own, failed ? failed : worst, document);
     array_each (item, &document->items) item->has_origin = false; /* the sentences name their ranks, with no headings */
     struct phrase traces = phrase_traces(request);
     document_say(document, NULL, SENTENCE_TEXT, "Look further with `memreport %s` or `memview %s`.", traces.text,

@@ -1,3 +1,4 @@
+#include "analyze/distributed/cluster.h"
 #include "analyze/explain/findings.h"
 #include "analyze/replay/stacks.h"
 #include "analyze/report/phrases.h"
@@ -257,6 +258,7 @@ static bool build(const struct request *request, struct document *document, stru
     if (!format_is_for_people(request->render.format) || request->render.table)
         array_each (process, &list) add_process(*process, document);
     array_clear(&list);
+    cluster_say_failures(request, document);
     return true;
 }
 

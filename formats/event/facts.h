@@ -34,6 +34,7 @@
 #define FACT_ENDED "ended"           /* "exit N" or "signal N" */
 #define FACT_ENDED_TIME "ended_time" /* on the events' clock */
 #define FACT_EXCEPTION "exception"   /* the class of the exception that nothing caught */
+#define FACT_STOPPED "stopped"       /* "1" where it ended its own recording, and lived on */
 
 /* How far to trust it. */
 #define FACT_ORIGIN "origin"           /* "snapshot" or "profiler"; unset for memcap's own */
