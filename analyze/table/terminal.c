@@ -16,10 +16,12 @@ struct slot {
     size_t width;
 };
 
+enum headings { HEADINGS_ON_ONE_LINE, HEADINGS_ABOVE_UNITS, HEADINGS_BY_WORD };
+
 /* Columns that stand side by side. */
 struct panel {
     ARRAY(struct slot) slots;
-    bool stacked; /* headings take several lines */
+    enum headings headings;
 };
 
 static void begin_ink(struct buffer *page, const char *ink, const struct render_options *options) {
@@ -68,10 +70,12 @@ static void put_sentence(struct buffer *page, enum sentence_kind kind, const cha
     }
 }
 
-static size_t stacked_heading_width(const struct grid_column *column) {
+static size_t heading_width(const struct grid_column *column, enum headings headings) {
+    if (headings == HEADINGS_ON_ONE_LINE) return display_width(column->heading);
+    const char *breaks = headings == HEADINGS_BY_WORD ? "_ " : " ";
     size_t widest = *column->unit ? strlen(column->unit) + 2 : 0;
-    for (const char *word = column->spec->name; *word; word += strspn(word, "_ ")) {
-        size_t length = strcspn(word, "_ ");
+    for (const char *word = column->spec->name; *word; word += strspn(word, breaks)) {
+        size_t length = strcspn(word, breaks);
         widest = MAXIMUM(widest, length);
         word += length;
     }
@@ -87,7 +91,7 @@ static size_t panel_width(const struct panel *panel) {
 static void size_slots(struct panel *panel, size_t longest_text) {
     array_each (slot, &panel->slots) {
         const struct grid_column *column = slot->column;
-        size_t heading = panel->stacked ? stacked_heading_width(column) : display_width(column->heading);
+        size_t heading = heading_width(column, panel->headings);
         size_t cells = column_holds_text(column->spec->type) ? MINIMUM(column->widest, longest_text) : column->widest;
         slot->width = MAXIMUM(heading, cells);
     }
@@ -130,14 +134,6 @@ static void list_dropped(const struct grid *grid, const struct panel *panel, str
             kept++;
         else
             buffer_print(dropped, "%s%s", dropped->size ? ", " : "", column->spec->name);
-    }
-}
-
-/* Gives what room is left to the headings whose names would be split. */
-static void join_headings(struct panel *panel, size_t width) {
-    array_each (slot, &panel->slots) {
-        size_t wanted = strlen(slot->column->spec->name);
-        if (wanted > slot->width && panel_width(panel) + wanted - slot->width <= width) slot->width = wanted;
     }
 }
 
@@ -230,7 +226,7 @@ static void put_panels(struct buffer *page, const struct panel *whole, size_t ro
                        const struct render_options *options) {
     size_t keys = count_keys(whole), next = keys;
     do {
-        struct panel panel = {.stacked = true};
+        struct panel panel = {.headings = HEADINGS_ABOVE_UNITS};
         if (next > keys) buffer_append(page, "\n", 1);
         for (size_t i = 0; i < keys; i++) *array_push(&panel.slots) = whole->slots.items[i];
         for (; next < whole->slots.count; next++) {
@@ -239,8 +235,10 @@ static void put_panels(struct buffer *page, const struct panel *whole, size_t ro
             panel.slots.count--;
             break;
         }
-        squeeze(&panel, options->width, NARROWEST_TEXT);
-        join_headings(&panel, options->width);
+        if (!squeeze(&panel, options->width, NARROWEST_TEXT)) {
+            panel.headings = HEADINGS_BY_WORD;
+            squeeze(&panel, options->width, NARROWEST_TEXT);
+        }
         put_panel(page, &panel, row_count, options);
         array_clear(&panel.slots);
     } while (next < whole->slots.count);
@@ -254,7 +252,7 @@ static void put_grid(struct buffer *page, struct grid *grid, const struct render
     if (!options->width || panel_width(&panel) <= options->width) {
         put_panel(page, &panel, grid->row_count, options);
     } else {
-        panel.stacked = true;
+        panel.headings = HEADINGS_ABOVE_UNITS;
         drop_minor_columns(&panel, options->width);
         list_dropped(grid, &panel, &dropped);
         put_panels(page, &panel, grid->row_count, options);
