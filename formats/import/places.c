@@ -4,26 +4,17 @@
 #include "formats/base/limits.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
+#include "formats/import/words.h"
 
 #include <stdio.h>
 
-#define AUTOGRAD_FILE "<autograd>"
-
 enum { MOST_MODULE_DEPTH = 64, MOST_LIBRARIES = 16, PATH_TAIL = 256 };
-
-/* `list` is words with a space before and after each. */
-static bool is_among(const char *word, const char *list) {
-    size_t length = strlen(word);
-    for (const char *at = list; length && (at = strstr(at + 1, word));)
-        if (at[-1] == ' ' && at[length] == ' ') return true;
-    return false;
-}
 
 static bool is_native(const char *file) {
     const char *ending = strrchr(file, '.');
     return !*file || !strcmp(file, "??") || strstr(file, ".so.") || strstr(file, "/include/c++/") ||
            (ending &&
-            is_among(ending, " .c .cc .cpp .cxx .cu .cuh .h .hh .hpp .hip .inl .tcc .S .s .o .so .dll .pyd "));
+            word_is_among(ending, " .c .cc .cpp .cxx .cu .cuh .h .hh .hpp .hip .inl .tcc .S .s .o .so .dll .pyd "));
 }
 
 void stack_builder_add(struct stack_builder *builder, const char *file, const char *function, uint32_t line) {
@@ -49,7 +40,7 @@ uint32_t stack_builder_finish(struct stack_builder *builder) {
         while (start > builder->node && start[-1] != ':') start--;
         snprintf(name, sizeof name, "%.*s", (int)(end - start), start);
     }
-    uint32_t file = catalog_intern_string(builder->catalog, AUTOGRAD_FILE);
+    uint32_t file = catalog_intern_string(builder->catalog, PLACE_AUTOGRAD_FILE);
     return catalog_intern_frame(builder->catalog,
                                 (struct frame){0, file, catalog_intern_string(builder->catalog, name)});
 }
@@ -75,7 +66,7 @@ static void site_read(const struct catalog *catalog, uint32_t id, struct site *s
 }
 
 static bool is_in(const struct site *site, const char *part) { return strstr(site->path, part); }
-static bool is_named(const struct site *site, const char *names) { return is_among(site->function, names); }
+static bool is_named(const struct site *site, const char *names) { return word_is_among(site->function, names); }
 
 static bool is_pytorch(const struct site *site) {
     return is_in(site, "-packages/torch/") || text_starts_with(site->path, "/torch/") || is_in(site, "/torch/nn/") ||
@@ -84,7 +75,7 @@ static bool is_pytorch(const struct site *site) {
 }
 
 static bool shows_backward(const struct site *site, bool is_outermost) {
-    if (is_in(site, AUTOGRAD_FILE)) return true;
+    if (is_in(site, PLACE_AUTOGRAD_FILE)) return true;
     if (is_in(site, "/torch/autograd/"))
         return is_named(site, " backward grad _engine_run_backward ") || (is_outermost && is_named(site, " apply "));
     return is_pytorch(site) && is_named(site, " backward unpack_hook recompute_fn pre_backward post_backward "

@@ -4,6 +4,9 @@
 #include "formats/event/catalog.h"
 #include "formats/event/event.h"
 
+/* The file of a frame that stands for autograd's own work. */
+#define PLACE_AUTOGRAD_FILE "torch/autograd/<engine>"
+
 enum { PLACE_HINT_NATIVE = 1 << 0, PLACE_HINT_BACKWARD = 1 << 1, PLACE_HINT_WORKSPACE = 1 << 2 };
 
 /* Makes a stack of a dump's Python frames, and hints of its C++ ones. Start it zeroed, but for `catalog`. */

@@ -1,6 +1,7 @@
 #include "formats/import/snapshot_rows.h"
 
 #include "formats/base/buffer.h"
+#include "formats/base/text.h"
 #include "formats/import/limits.h"
 #include "formats/import/pickle.h"
 #include "formats/import/places.h"
@@ -156,11 +157,20 @@ static bool is_size(const struct fields *fields, enum snapshot_word key) {
     return has_as(fields, key, PICKLE_INTEGER) && fields->values[key].number >> 56 == 0;
 }
 
+/* Our own exports name one, and so does PyTorch's profile_plot(). */
+static uint64_t category_of(const struct snapshot *snapshot, const struct fields *fields) {
+    if (!has(fields, WORD_category)) return 0;
+    const char *name = catalog_string(&snapshot->words, field(fields, WORD_category, MADE_TEXT));
+    for (enum category category = 0; category < CATEGORY_COUNT; category++)
+        if (text_starts_with(name, category_name(category))) return category + 1;
+    return 0;
+}
+
 static void describe_event(struct snapshot *snapshot, const struct fields *fields, struct snapshot_row *row) {
     uint64_t action = field(fields, WORD_action, MADE_TEXT);
     row->kind = kind_of_action(snapshot, action);
     row->address = integer(fields, WORD_addr);
-    row->pool = field(fields, WORD_pool_id, MADE_PAIR);
+    row->pool = row->kind == SNAPSHOT_ALLOCATE ? category_of(snapshot, fields) : field(fields, WORD_pool_id, MADE_PAIR);
     if (action == WORD_segment_map || action == WORD_segment_unmap) row->flags |= SNAPSHOT_EXPANDABLE;
     if (row->kind == SNAPSHOT_OUT_OF_MEMORY) {
         row->device_free = integer(fields, WORD_device_free);
@@ -182,6 +192,7 @@ static void describe_segment(const struct fields *fields, struct snapshot_row *r
 static void describe_block(struct snapshot *snapshot, const struct fields *fields, struct snapshot_row *row) {
     uint64_t state = field(fields, WORD_state, MADE_TEXT);
     row->kind = SNAPSHOT_BLOCK;
+    row->category = category_of(snapshot, fields);
     row->requested = is_size(fields, WORD_requested_size) ? integer(fields, WORD_requested_size) : row->size;
     if (state == WORD_active_allocated) row->flags |= SNAPSHOT_ACTIVE;
     if (state == WORD_active_pending_free || state == WORD_active_awaiting_free) row->flags |= SNAPSHOT_PENDING;

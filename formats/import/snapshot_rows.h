@@ -38,7 +38,8 @@ struct snapshot_row {
     union {
         uint64_t pool;
         uint64_t device_free;
-        uint64_t name; /* of an annotation: a string of `words` */
+        uint64_t category; /* of an allocation or a block: 1 + the one that the file names, or 0 */
+        uint64_t name;     /* of an annotation: a string of `words` */
     };
     uint32_t stack;
     uint8_t kind, flags, device;

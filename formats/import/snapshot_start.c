@@ -31,6 +31,7 @@ enum place_phase snapshot_phase(const struct snapshot_import *import, const stru
 }
 
 enum category snapshot_category(const struct snapshot_row *row, struct place place) {
+    if (row->category) return (enum category)(row->category - 1);
     bool is_workspace = row->hints & PLACE_HINT_WORKSPACE || (!row->hints && row->size == CUBLAS_WORKSPACE_BYTES);
     return is_workspace ? CATEGORY_WORKSPACE : place.category;
 }
