@@ -45,6 +45,21 @@ void pickler_integer(struct pickler *pickler, uint64_t number) {
     }
 }
 
+void pickler_signed(struct pickler *pickler, int64_t number) {
+    if (number >= 0)
+        pickler_integer(pickler, (uint64_t)number);
+    else
+        put(pickler, "\x8a\x08", (uint64_t)number, 8);
+}
+
+void pickler_float(struct pickler *pickler, double number) {
+    uint64_t bits;
+    memcpy(&bits, &number, sizeof bits);
+    put(pickler, "G", __builtin_bswap64(bits), 8);
+}
+
+void pickler_none(struct pickler *pickler) { put(pickler, "N", 0, 0); }
+
 void pickler_boolean(struct pickler *pickler, bool value) { put(pickler, value ? "\x88" : "\x89", 0, 0); }
 
 void pickler_pair(struct pickler *pickler, uint64_t first, uint64_t second) {

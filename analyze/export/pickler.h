@@ -22,6 +22,11 @@ struct pickler_list {
 void pickler_begin(struct pickler *pickler, FILE *stream);
 void pickler_end(struct pickler *pickler);
 
+/* The viewer reads none of these three; they are for pickles that only Python reads. */
+void pickler_signed(struct pickler *pickler, int64_t number);
+void pickler_float(struct pickler *pickler, double number);
+void pickler_none(struct pickler *pickler);
+
 void pickler_integer(struct pickler *pickler, uint64_t number);
 void pickler_boolean(struct pickler *pickler, bool value);
 void pickler_pair(struct pickler *pickler, uint64_t first, uint64_t second);
