@@ -1,6 +1,9 @@
 #include "analyze/explain/findings.h"
 
-#include "analyze/explain/wording.h"
+#include "analyze/explain/rules.h"
+#include "analyze/replay/stacks.h"
+
+enum { LEAST_SAVING = 16 << 10, LEAST_PERCENT = 2 };
 
 static const struct column columns[] = {
     {"kind", COLUMN_TEXT, "What kind of finding it is"},
@@ -39,9 +42,46 @@ static int best_first(const void *first, const void *second) {
     return a->kind != b->kind ? COMPARE(a->kind, b->kind) : COMPARE(b->position, a->position);
 }
 
+void adviser_relieve(const struct adviser *adviser, struct relief *relief, struct share_of_peak *share,
+                     const struct life *life, uint64_t from, uint64_t until) {
+    relief_add(relief, life, life->size, from, until);
+    uint64_t peak = adviser->peak_position;
+    if (!life_is_live(life, peak) || peak < from || peak >= until) return;
+    share->bytes += life->size;
+    share->blocks++;
+    if (!share->largest || life->size > share->largest->size) share->largest = life;
+}
+
+struct finding *adviser_propose(struct adviser *adviser, enum finding_kind kind, struct relief *relief,
+                                const struct life *example) {
+    if (!example) array_clear(&relief->changes);
+    uint64_t saving = relief_saving(relief, &adviser->excerpt, adviser->peak);
+    if (!example || saving < MAXIMUM(LEAST_SAVING, adviser->peak / 100 * LEAST_PERCENT)) return NULL;
+    struct finding *finding = array_push(adviser->findings);
+    *finding = (struct finding){kind,
+                                saving,
+                                .estimated = !adviser->excerpt.whole,
+                                .position = adviser->peak_position,
+                                .frame = stack_user_frame(adviser->process, example->stack),
+                                .node = example->node};
+    return finding;
+}
+
 void findings_gather(struct findings *findings, const struct scope *scope, enum unit unit, bool failures) {
+    static void (*const rules[])(struct adviser *) = {
+        advise_leaks,        advise_no_backward,           advise_stale_outputs,   advise_huge_blocks,
+        advise_setup_blocks, advise_optimizer_temporaries, advise_stale_gradients, advise_fragmentation};
+    struct adviser adviser = {scope,
+                              scope->process,
+                              unit,
+                              .findings = findings,
+                              .peak = scope->levels->peak_allocated,
+                              .peak_position = scope->levels->peak.position};
     findings_clear(findings);
-    (void)scope, (void)unit, (void)failures;
+    if (failures) advise_failures(&adviser);
+    excerpt_take(&adviser.excerpt, scope);
+    for (size_t i = 0; i < COUNT_OF(rules); i++) rules[i](&adviser);
+    excerpt_clear(&adviser.excerpt);
     array_sort(findings, best_first);
 }
 

@@ -1,0 +1,60 @@
+#include "analyze/explain/findings.h"
+#include "analyze/explain/wording.h"
+#include "formats/event/facts.h"
+
+/* With no waste to remove, what is left is to trade time or precision for memory. */
+static void say_what_is_left(const struct request *request, const struct scope *scope, struct document *document) {
+    struct replay *replay = replay_open_after(scope->process, scope->levels->peak.position);
+    const uint64_t *categories = replay_moment(replay)->devices[scope->device].categories;
+    uint64_t peak = scope->levels->peak_allocated;
+    uint64_t model = categories[CATEGORY_PARAMETER] + categories[CATEGORY_GRADIENT] + categories[CATEGORY_OPTIMIZER];
+    if (categories[CATEGORY_ACTIVATION] > peak / 4 && scope->process->trace->flags & CHUNK_HAS_BACKWARD)
+        document_say(document, &scope->origin, SENTENCE_NOTE,
+                     "Activations are %s of the peak. `memreport whatif %s --checkpoint uniform` predicts what "
+                     "checkpointing would save, and `memreport plan` what fits a budget.",
+                     wording_percent(categories[CATEGORY_ACTIVATION], peak).text, phrase_traces(request).text);
+    else if (model > peak / 2)
+        document_say(document, &scope->origin, SENTENCE_NOTE,
+                     "Parameters, gradients and optimizer state are %s of the peak: only sharding, a lower precision "
+                     "or a lighter optimizer shrinks those. `memreport whatif` predicts by how much.",
+                     wording_percent(model, peak).text);
+    replay_close(replay);
+}
+
+static bool build_scope(const struct request *request, const struct scope *scope, struct document *document,
+                        struct error *error) {
+    (void)error;
+    struct findings findings = {0};
+    findings_gather(&findings, scope, request->render.unit, true);
+    document_say(document, &scope->origin, SENTENCE_LEAD, "%s peaked at %s (%s). %s", device_name(scope->device),
+                 request_size(request, scope->levels->peak_allocated).text,
+                 phrase_instant(scope->process, &scope->levels->peak).text,
+                 findings.count ? "What to change:" : "No waste was found in it.");
+    size_t savings = 0;
+    for (size_t i = 0; i < findings.count; i++) {
+        finding_add(request, scope, &findings.items[i], i + 1, document);
+        savings += findings.items[i].saving > 0;
+    }
+    if (savings > 1)
+        document_say(document, &scope->origin, SENTENCE_NOTE,
+                     "Each saving is for that change alone. They do not add up, since the peak moves.");
+    say_what_is_left(request, scope, document);
+    if (catalog_fact(scope->process->catalog, FACT_ORIGIN))
+        document_say(document, &scope->origin, SENTENCE_NOTE,
+                     "This file does not record modules' calls or tensors' roles, so passes without a backward, stale "
+                     "outputs and leftovers from set-up cannot be seen; a run recorded with memcap shows them.");
+    findings_clear(&findings);
+    return true;
+}
+
+static const struct table_spec *const tables[] = {&advice_table};
+
+const struct report advice_report = {
+    .name = "advice",
+    .about = "What to change, ranked by how far each would lower the peak",
+    .description = "Each change is tried on the recorded events, so a saving counts only what is live at the peak, "
+                   "and stops where another moment would become the peak.",
+    .tables = tables,
+    .table_count = COUNT_OF(tables),
+    .build_scope = build_scope,
+};

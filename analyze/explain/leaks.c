@@ -1,0 +1,183 @@
+#include "analyze/explain/host_growth.h"
+#include "analyze/explain/leak_words.h"
+#include "analyze/explain/wording.h"
+#include "analyze/replay/stacks.h"
+#include "formats/base/text.h"
+#include "formats/event/facts.h"
+
+#include <inttypes.h>
+
+enum { ROWS_FOR_PEOPLE = 10 };
+
+static const struct column leak_columns[] = {
+    {"bytes_per_iteration", COLUMN_BYTES, "How much more the line holds after each iteration"},
+    {"held", COLUMN_BYTES, "What it had reached", COLUMN_MINOR},
+    LINE_COLUMNS,
+    {"module", COLUMN_PATH, "The deepest module that owns it all", COLUMN_HIDE_EMPTY | COLUMN_MINOR},
+    {"cause", COLUMN_TEXT, "graph, tensor, growing_buffer or garbage_collector", COLUMN_DATA_ONLY},
+    {"why", COLUMN_TEXT, "The cause, in words", COLUMN_PEOPLE_ONLY},
+    {"first_iteration", COLUMN_INTEGER, "From which the growth was seen", COLUMN_DATA_ONLY},
+    {"iterations_left", COLUMN_INTEGER, "At most, until all the leaks together fill the device", COLUMN_DATA_ONLY},
+};
+
+static const struct column host_columns[] = {
+    {"bytes_per_iteration", COLUMN_BYTES, "Growth of resident memory that CPU tensors do not explain"},
+    {"bytes_per_second", COLUMN_BYTES, "The same, by time"},
+};
+
+static const struct table_spec leaks_table = {"leaks", NULL, COLUMNS(leak_columns), TABLE_OF_DEVICES},
+                               host_table = {"host_growth", NULL, COLUMNS(host_columns), TABLE_DATA_ONLY};
+
+static void add_rows(const struct request *request, const struct scope *scope, const struct growth *growth,
+                     struct document *document) {
+    int64_t left = growth_iterations_left(growth, scope);
+    for (size_t i = 0; i < growth->leaks.count; i++) {
+        const struct leak *leak = &growth->leaks.items[i];
+        struct row *row = table_add_row(document_table(document, &leaks_table), &scope->origin);
+        row->key = leak->position;
+        row->data_only = i >= ROWS_FOR_PEOPLE && !request->render.unfold;
+        row_integer(row, (int64_t)leak->rate);
+        row_integer(row, (int64_t)leak->held);
+        row_source_line(row, scope->process, stack_user_frame(scope->process, leak->stack));
+        row_text(row, node_name(scope->process, leak->node));
+        row_text(row, leak_cause_name(leak->cause));
+        row_text(row, leak_cause_words(leak->cause));
+        row_integer(row, leak->first_iteration);
+        row_maybe(row, left >= 0 && !leak->released, left);
+    }
+    if (growth->leaks.count > ROWS_FOR_PEOPLE && !request->render.unfold &&
+        format_is_for_people(request->render.format))
+        document_say(document, &scope->origin, SENTENCE_NOTE, "--unfold lists all %zu lines.", growth->leaks.count);
+}
+
+static void say_leaks(const struct request *request, const struct scope *scope, const struct growth *growth,
+                      struct document *document) {
+    uint64_t rate = 0;
+    array_each (leak, &growth->leaks) rate += leak->rate;
+    int64_t left = growth_iterations_left(growth, scope);
+    struct buffer outlook = {0};
+    const char *what = scope->device == DEVICE_CPU ? "host" : "device";
+    if (left > 0)
+        buffer_print(&outlook, " The %s will be full within %" PRId64 " more iteration%s.", what, left,
+                     text_plural((uint64_t)left));
+    if (!left) buffer_print(&outlook, " The %s has no room for another.", what);
+    document_say(document, &scope->origin, SENTENCE_LEAD, "%s leaks %s an iteration.%s", device_name(scope->device),
+                 request_size(request, rate).text, buffer_text(&outlook));
+    buffer_clear(&outlook);
+    struct findings findings = {0};
+    for (enum leak_cause cause = 0; cause < LEAK_CAUSE_COUNT; cause++) {
+        struct finding finding;
+        if (!leak_finding(growth, scope, cause, request->render.unit, &finding)) continue;
+        document_say(document, &scope->origin, SENTENCE_TEXT, "%s. %s %s", finding.title, finding.evidence,
+                     finding.change);
+        *array_push(&findings) = finding;
+    }
+    findings_clear(&findings);
+}
+
+static void say_no_leak(const struct request *request, const struct scope *scope, const struct growth *growth,
+                        struct document *document) {
+    const struct iteration *rows = scope->survey->iterations.items;
+    const struct iteration_levels *levels = scope->levels->iterations.items;
+    if (growth->judged)
+        document_say(document, &scope->origin, SENTENCE_LEAD,
+                     "No leak of tensors on %s: %s was live after iteration %u, and %s after iteration %u.",
+                     device_name(scope->device), request_size(request, levels[growth->first_row].end_allocated).text,
+                     rows[growth->first_row].last_number,
+                     request_size(request, levels[growth->last_row].end_allocated).text,
+                     rows[growth->last_row].last_number);
+    else
+        document_say(document, &scope->origin, SENTENCE_LEAD,
+                     "Cannot tell whether %s leaks: that takes %d complete iterations, and this has %u.%s",
+                     device_name(scope->device), GROWTH_FEWEST_ITERATIONS, growth->iterations,
+                     growth->iterations ? ""
+                     : catalog_fact(scope->process->catalog, FACT_ORIGIN)
+                         ? " The file shows no optimizer steps to count them by; record the run with memcap."
+                         : " Where there is no optimizer or model to count them by, call memcap.step().");
+}
+
+static void say_optimizer_state(const struct request *request, const struct scope *scope, struct document *document) {
+    const uint64_t *peaks = scope->levels->category_peaks;
+    if (peaks[CATEGORY_OPTIMIZER] <= scope->levels->peak_allocated / 100 || !peaks[CATEGORY_PARAMETER]) return;
+    document_say(document, &scope->origin, SENTENCE_TEXT,
+                 "The %s that stays from the optimizer's first step is its state, %.1f times the parameters; it is "
+                 "made once.",
+                 request_size(request, peaks[CATEGORY_OPTIMIZER]).text,
+                 (double)peaks[CATEGORY_OPTIMIZER] / (double)peaks[CATEGORY_PARAMETER]);
+}
+
+static void say_harmless(const struct request *request, const struct scope *scope, const struct growth *growth,
+                         struct document *document) {
+    if (!growth->harmless.count) return;
+    const struct leak *leak = &growth->harmless.items[0];
+    document_say(document, &scope->origin, SENTENCE_NOTE, "Not counted as a leak: %s keeps %s an iteration, %s.",
+                 phrase_line(scope->process, leak->stack).text, request_size(request, leak->rate).text,
+                 leak->released ? "and lets it go again" : "as a logged number does");
+}
+
+static void add_host(const struct request *request, const struct scope *scope, const struct growth *growth,
+                     struct document *document) {
+    struct host_growth host = host_growth_of(scope->process);
+    size_t graph_lines;
+    growth_of_cause(growth, LEAK_GRAPH, &graph_lines);
+    if (growth->graphs_pile_up && !graph_lines)
+        document_say(document, &scope->origin, SENTENCE_TEXT,
+                     "Autograd graphs are kept from every iteration, as `total += loss` does. They hold no more "
+                     "tensors, but their nodes take host memory: add `loss.item()` or `loss.detach()` instead.");
+    host_growth_say(request, scope->process, &host, growth->graphs_pile_up, document);
+    if (host.rate <= 0) return;
+    struct origin origin = process_origin(scope->process, ANY);
+    struct row *row = table_add_row(document_table(document, &host_table), &origin);
+    row_integer(row, (int64_t)host.per_iteration);
+    row_integer(row, (int64_t)host.rate);
+}
+
+/* People are shown only the accelerators, but results that are moved to the CPU and kept fill the host. */
+static void add_hidden_cpu(const struct request *request, const struct scope *shown, struct document *document) {
+    enum format format = request->render.format;
+    struct scope scope;
+    if (shown->device == DEVICE_CPU || request->device != ANY || format == FORMAT_JSON || format == FORMAT_YAML ||
+        !scope_make(request, shown->process, DEVICE_CPU, &scope, NULL))
+        return;
+    struct growth growth;
+    growth_find(&growth, &scope);
+    if (growth.leaks.count) {
+        say_leaks(request, &scope, &growth, document);
+        add_rows(request, &scope, &growth, document);
+    }
+    growth_clear(&growth);
+    scope_clear(&scope);
+}
+
+static bool build_scope(const struct request *request, const struct scope *scope, struct document *document,
+                        struct error *error) {
+    (void)error;
+    struct growth growth;
+    growth_find(&growth, scope);
+    if (growth.leaks.count) {
+        say_leaks(request, scope, &growth, document);
+        add_rows(request, scope, &growth, document);
+    } else {
+        say_no_leak(request, scope, &growth, document);
+        say_optimizer_state(request, scope, document);
+    }
+    if (scope->device == process_main_device(scope->process)) {
+        add_host(request, scope, &growth, document);
+        add_hidden_cpu(request, scope, document);
+    }
+    say_harmless(request, scope, &growth, document);
+    growth_clear(&growth);
+    return true;
+}
+
+static const struct table_spec *const tables[] = {&leaks_table, &host_table};
+
+const struct report leaks_report = {
+    .name = "leaks",
+    .about = "Memory that grows from iteration to iteration, and why",
+    .description = "Compares what each line of your code holds at the ends of iterations. Warm-up, optimizer state, "
+                   "gradient accumulation and varying sequence lengths are not leaks.",
+    .tables = tables,
+    .table_count = COUNT_OF(tables),
+    .build_scope = build_scope,
+};
