@@ -79,6 +79,24 @@ static void watch_range(struct watch *watch, struct walker *walker, uint64_t fir
     end_collection(watch, moment);
 }
 
+static bool add_address(const struct record *record, void *addresses) {
+    unsigned device = (unsigned)record_integer(record, "device", 0);
+    map_put(addresses, tracker_key(device, (uint64_t)record_integer(record, "address", 0)), 1);
+    return true;
+}
+
+/* A short run may never collect. The interpreter does as it exits, and capture lists what that freed. */
+static void watch_exit(struct watch *watch, const struct moment *end) {
+    struct map addresses = {0};
+    trace_process_records(watch->scope->process->trace, "garbage", add_address, &addresses);
+    moment_each_holding (holding, end) {
+        if (map_get(&addresses, tracker_key(holding->block.device, holding->block.address))) note_death(watch, holding);
+    }
+    watch->collection_start = end->instant.position;
+    end_collection(watch, end);
+    map_clear(&addresses);
+}
+
 /* Full collections are rare in a long run, and the level shows where one was. */
 static uint64_t steepest_fall(const struct scope *scope) {
     uint64_t steepest = 0, position = POSITION_END;
@@ -98,6 +116,7 @@ void garbage_find(struct leaks *leaks, const struct scope *scope) {
     uint64_t late = MAXIMUM(scope->range.first, end - MINIMUM(end, WATCHED_EVENTS));
     if (fall < late) watch_range(&watch, &walker, fall, MINIMUM(fall + WATCHED_EVENTS, late - 1));
     watch_range(&watch, &walker, late, end);
+    if (end + 1 >= scope->process->trace->end_position) watch_exit(&watch, walker_after(&walker, end));
     array_each (tally, &watch.tallies) {
         if (tally->iterations < GROWTH_FEWEST_ITERATIONS || tally->longest_wait < LINGERING_ITERATIONS) continue;
         tally->leak.rate = tally->bytes / tally->iterations;

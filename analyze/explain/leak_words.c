@@ -27,7 +27,7 @@ const char *leak_cause_words(enum leak_cause cause) { return words[cause].brief;
 static char *evidence_of(const struct growth *growth, const struct scope *scope, const struct leak *leak, size_t lines,
                          enum unit unit) {
     struct buffer text = {0};
-    buffer_print(&text, "%s %s %s", lines > 1 ? "The most is" : "It is", "allocated at",
+    buffer_print(&text, "%s allocated at %s", lines > 1 ? "The most is" : "It is",
                  wording_place(scope->process, leak->stack).text);
     if (lines > 1) buffer_print(&text, ", of %zu lines", lines);
     if (leak->cause == LEAK_GARBAGE)
@@ -42,8 +42,8 @@ static char *evidence_of(const struct growth *growth, const struct scope *scope,
     return buffer_text(&text);
 }
 
-bool leak_finding(const struct growth *growth, const struct scope *scope, enum leak_cause cause, enum unit unit,
-                  struct finding *finding) {
+static bool leak_finding(const struct growth *growth, const struct scope *scope, enum leak_cause cause, enum unit unit,
+                         struct finding *finding) {
     size_t lines;
     struct leak leak = growth_of_cause(growth, cause, &lines);
     if (!lines) return false;
@@ -58,6 +58,13 @@ bool leak_finding(const struct growth *growth, const struct scope *scope, enum l
         .node = leak.node,
     };
     return true;
+}
+
+void leak_findings(struct findings *findings, const struct growth *growth, const struct scope *scope, enum unit unit) {
+    for (enum leak_cause cause = 0; cause < LEAK_CAUSE_COUNT; cause++) {
+        struct finding finding;
+        if (leak_finding(growth, scope, cause, unit, &finding)) *array_push(findings) = finding;
+    }
 }
 
 static uint64_t iteration_end(const struct survey *survey, uint32_t iteration) {

@@ -65,13 +65,10 @@ static void say_leaks(const struct request *request, const struct scope *scope, 
                  request_size(request, rate).text, buffer_text(&outlook));
     buffer_clear(&outlook);
     struct findings findings = {0};
-    for (enum leak_cause cause = 0; cause < LEAK_CAUSE_COUNT; cause++) {
-        struct finding finding;
-        if (!leak_finding(growth, scope, cause, request->render.unit, &finding)) continue;
-        document_say(document, &scope->origin, SENTENCE_TEXT, "%s. %s %s", finding.title, finding.evidence,
-                     finding.change);
-        *array_push(&findings) = finding;
-    }
+    leak_findings(&findings, growth, scope, request->render.unit);
+    array_each (finding, &findings)
+        document_say(document, &scope->origin, SENTENCE_TEXT, "%s. %s %s", finding->title, finding->evidence,
+                     finding->change);
     findings_clear(&findings);
 }
 

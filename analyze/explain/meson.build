@@ -1,6 +1,10 @@
 analyze_sources += files(
   'advice.c',
+  'budget.c',
   'census.c',
+  'check.c',
+  'comparison.c',
+  'diff.c',
   'excerpt.c',
   'failure_words.c',
   'failures.c',
@@ -20,7 +24,8 @@ analyze_sources += files(
   'rules_forward.c',
   'rules_step.c',
   'segment_map.c',
+  'segments.c',
   'walker.c',
   'wording.c',
 )
-report_names += ['oom', 'leaks', 'advice']
+report_names += ['oom', 'leaks', 'segments', 'advice', 'diff', 'check']

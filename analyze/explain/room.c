@@ -4,6 +4,8 @@
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 
+#include <stdio.h>
+
 struct search {
     unsigned device;
     uint64_t position, found_position;

@@ -11,14 +11,18 @@ static struct phrase phrase_taken(struct buffer *text) {
     return phrase;
 }
 
-void row_source_line(struct row *row, const struct process *process, uint32_t frame) {
+void row_named_line(struct row *row, const struct process *process, uint32_t frame, const char *name) {
     struct source_line line = stack_frame_line(process, frame);
-    char *text = stack_frame_text(process, frame);
-    row_text(row, text);
+    row_text(row, name);
     row_text(row, line.file);
     row_maybe(row, line.file, line.line);
     row_text(row, line.function);
-    free(text);
+}
+
+void row_source_line(struct row *row, const struct process *process, uint32_t frame) {
+    char *name = stack_frame_text(process, frame);
+    row_named_line(row, process, frame, name);
+    free(name);
 }
 
 struct phrase wording_percent(uint64_t part, uint64_t whole) {

@@ -14,6 +14,8 @@
 
 /* Fills the cells of LINE_COLUMNS. */
 void row_source_line(struct row *row, const struct process *process, uint32_t frame);
+/* The same, where people are to see `name`. */
+void row_named_line(struct row *row, const struct process *process, uint32_t frame, const char *name);
 
 /* "37%", or "under 1%". */
 struct phrase wording_percent(uint64_t part, uint64_t whole);
