@@ -1,5 +1,6 @@
 #include "analyze/explain/findings.h"
 
+#include "analyze/distributed/findings.h"
 #include "analyze/explain/rules.h"
 #include "analyze/replay/stacks.h"
 
@@ -31,6 +32,7 @@ const char *finding_kind_name(enum finding_kind kind) {
         [FINDING_STALE_OUTPUTS] = "stale_outputs",
         [FINDING_SETUP_BLOCKS] = "setup_blocks",
         [FINDING_FRAGMENTATION] = "fragmentation",
+        [FINDING_DISTRIBUTED] = "distributed",
     };
     return names[kind];
 }
@@ -67,10 +69,33 @@ struct finding *adviser_propose(struct adviser *adviser, enum finding_kind kind,
     return finding;
 }
 
+static void advise_distributed(struct adviser *adviser) {
+    struct request request = request_default(adviser->process->run);
+    struct distributed_findings found = {0};
+    request.render.unit = adviser->unit;
+    distributed_findings(&request, adviser->scope, &found);
+    array_each (other, &found) {
+        const char *rest = strstr(other->problem, ". ");
+        size_t length =
+            rest ? (size_t)(rest - other->problem) : strlen(other->problem) - text_ends_with(other->problem, ".");
+        *array_push(adviser->findings) = (struct finding){
+            FINDING_DISTRIBUTED,
+            MINIMUM(other->bytes, adviser->peak),
+            .estimated = true,
+            .title = text_format("%.*s", (int)length, other->problem),
+            .evidence = memory_string(rest ? rest + 2 : ""),
+            .change = memory_string(other->remedy),
+            .position = adviser->peak_position,
+        };
+    }
+    array_clear(&found);
+}
+
 void findings_gather(struct findings *findings, const struct scope *scope, enum unit unit, bool failures) {
     static void (*const rules[])(struct adviser *) = {
-        advise_leaks,        advise_no_backward,           advise_stale_outputs,   advise_huge_blocks,
-        advise_setup_blocks, advise_optimizer_temporaries, advise_stale_gradients, advise_fragmentation};
+        advise_leaks,           advise_no_backward,   advise_stale_outputs,
+        advise_huge_blocks,     advise_setup_blocks,  advise_optimizer_temporaries,
+        advise_stale_gradients, advise_fragmentation, advise_distributed};
     struct adviser adviser = {scope,
                               scope->process,
                               unit,
@@ -116,11 +141,14 @@ void finding_add(const struct request *request, const struct scope *scope, const
     struct buffer saving = {0};
     uint64_t peak = finding->of_reserved ? scope->levels->peak_reserved : scope->levels->peak_allocated;
     if (finding->saving)
-        buffer_print(&saving, "Save %s%s (%s of the %speak). ", finding->estimated ? "about " : "",
+        buffer_print(&saving, "Save %s%s (%s of the %speak). ",
+                     finding->kind == FINDING_DISTRIBUTED ? "up to "
+                     : finding->estimated                 ? "about "
+                                                          : "",
                      request_size(request, finding->saving).text, wording_percent(finding->saving, peak).text,
                      finding->of_reserved ? "reserved " : "");
-    document_say(document, &scope->origin, SENTENCE_TEXT, "%zu. %s%s. %s %s", number, buffer_text(&saving),
-                 finding->title, finding->evidence, finding->change);
+    document_say(document, &scope->origin, SENTENCE_TEXT, "%zu. %s%s. %s%s%s", number, buffer_text(&saving),
+                 finding->title, finding->evidence, *finding->evidence ? " " : "", finding->change);
     buffer_clear(&saving);
 }
 

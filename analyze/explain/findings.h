@@ -14,6 +14,7 @@ enum finding_kind {
     FINDING_STALE_OUTPUTS,
     FINDING_SETUP_BLOCKS,
     FINDING_FRAGMENTATION,
+    FINDING_DISTRIBUTED, /* its saving is only an upper bound */
 };
 
 struct finding {
