@@ -19,13 +19,12 @@ def begin() -> None:
     global _installed
     if not _agent.is_recording():
         return
-    is_first, _installed = not _installed, True
-    if is_first:
+    if not _installed:
+        _installed = True
         _install_guard()
         _agent.unseen(_install)()
     _agent.unseen(_describe)()
-    if is_first:
-        _install_feature("memcap.distributed", "distributed training's events")
+    _install_feature("memcap.distributed", "distributed training's events")
     if os.environ.get("MEMCAP_CONFIG"):
         _install_feature("memcap.profiling", "profiled functions")
 
@@ -47,7 +46,7 @@ def _install() -> None:
     gc.callbacks.append(_agent.note_collection)
     with failures.placing("roles and modules' inputs"):
         _calibrate()
-    _agent.install_cpu(tree.refresh)
+    _agent.install_cpu(training.record_after_refusal)
     _check_cpu_hook()
     with failures.placing("CUDA tensors"):
         cuda.install()

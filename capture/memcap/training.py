@@ -23,6 +23,7 @@ _sampled_at = 0.0
 
 def install() -> None:
     with failures.placing("backward passes"):
+        _agent.install_markers(lambda marker, gradients: None)
         instrument.bracket(torch.autograd.graph._engine_run_backward, _begin_backward, _end_backward)
     with failures.placing("optimizer steps"):
         instrument.bracket(Optimizer.__init__, after=_constructed)
@@ -57,6 +58,12 @@ def record_roles(optimizer: Optimizer) -> None:
     _let_distributed_go_first("before_optimizer_roles", optimizer)
     groups, state = getattr(optimizer, "param_groups", None), getattr(optimizer, "state", None)
     _agent.optimizer_roles(groups if isinstance(groups, list) else [], state if isinstance(state, dict) else {})
+
+
+def record_after_refusal() -> None:
+    """Out of memory: the program may catch the error and drop the model, and this is our last sight of it."""
+    _let_distributed_go_first("before_failure_roles")
+    tree.refresh()
 
 
 def count_iteration() -> None:

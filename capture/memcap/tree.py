@@ -157,15 +157,20 @@ def _adopt(module: nn.Module) -> None:
     """Name one subtree without a search for its parent, as a model may be moved one layer at a time."""
     with _lock:
         top = track(module)
-        subtree = [top]
-        ancestors = set(map(id, _ancestors(top)))
-        for node in subtree:
+        line = _ancestors(top)[:0:-1]
+        seen = {node.key for node in (*line, top)}
+        waiting = [top]
+        while waiting:  # in the order of named_modules(), which decides who owns a tied weight
+            line.append(node := waiting.pop())
+            children = []
             for name, child in _children(node):
-                if id(child) not in ancestors and (not _has_parent(child) or child.parent is node):
+                if child.key not in seen and (not _has_parent(child) or child.parent is node):
                     child.parent, child.name = node, name
-                    ancestors.add(id(child))
-                    subtree.append(child)
-        _name(_ancestors(top)[:0:-1] + subtree)
+                    seen.add(child.key)
+                    children.append(child)
+            waiting += reversed(children)
+        if any(_holds(node(), "_parameters", "_buffers") for node in line):
+            _name(line)
 
 
 def _meet(module: nn.Module) -> None:

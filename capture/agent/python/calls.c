@@ -135,7 +135,7 @@ static PyObject *begin_call(PyObject *module, const struct operands *inputs) {
 
 PyObject *calls_enter(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
     (void)self;
-    if (recorder_state == RECORDER_OFF || !count || guard_is_busy()) return scope_idle();
+    if (recorder_state == RECORDER_OFF || !count || guard_is_busy() || guard_is_being_traced()) return scope_idle();
     struct operands inputs;
     operands_begin(&inputs);
     for (Py_ssize_t i = 1; i < count; i++) operands_gather(&inputs, arguments[i]);

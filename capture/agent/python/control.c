@@ -6,6 +6,7 @@
 #include "capture/agent/cuda/cuda.h"
 #include "capture/agent/names.h"
 #include "capture/agent/python/calls.h"
+#include "capture/agent/python/markers.h"
 #include "capture/agent/python/operands.h"
 #include "capture/agent/python/scope.h"
 #include "capture/agent/recorder.h"
@@ -121,6 +122,11 @@ static PyObject *install_calls(PyObject *self, PyObject *arguments) {
     return PyBool_FromLong(calls_install(nodes, unsettled, meet));
 }
 
+static PyObject *install_markers(PyObject *self, PyObject *nothing) {
+    (void)self;
+    return markers_install(nothing) ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyObject *add_module_flags(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
     (void)self;
     return flag_module && recorder_is_on() ? guard_call(flag_module, arguments, (size_t)count) : Py_NewRef(Py_None);
@@ -179,6 +185,7 @@ PyMethodDef extension_control[] = {
     {"cpu_hook_works", cpu_hook_works, METH_O},
     {"has_made_calls", has_made_calls, METH_NOARGS},
     {"install_cuda", install_cuda, METH_VARARGS},
+    {"install_markers", install_markers, METH_O},
     {"install_calls", install_calls, METH_VARARGS},
     {"add_module_flags", (PyCFunction)(void (*)(void))add_module_flags, METH_FASTCALL},
     {"calibrate", calibrate, METH_VARARGS},

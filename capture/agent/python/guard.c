@@ -7,6 +7,7 @@ enum { TORCH_FUNCTIONS_DISABLED = 2 };
 static PyObject *switch_dynamo, *report_failure;
 static int (*get_disabled)(void);
 static void (*set_disabled)(int state);
+static void *const *(*tracing_state)(void); /* a reference to a shared_ptr */
 static _Thread_local unsigned busy;
 
 void guard_install(PyObject *set_eval_frame, PyObject *failed) {
@@ -16,7 +17,10 @@ void guard_install(PyObject *set_eval_frame, PyObject *failed) {
     set_disabled = rebind_lookup(
         "libtorch_cpu.so", "_ZN2at4impl22PythonTorchFunctionTLS18set_disabled_stateENS0_26TorchFunctionDisabledStateE");
     if (!get_disabled) set_disabled = NULL;
+    tracing_state = rebind_lookup("libtorch_cpu.so", "_ZN5torch3jit6tracer15getTracingStateEv");
 }
+
+bool guard_is_being_traced(void) { return tracing_state && *tracing_state(); }
 
 int guard_hide_reads(void) {
     if (!set_disabled) return 0;

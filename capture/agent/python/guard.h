@@ -19,6 +19,9 @@ void guard_install(PyObject *set_eval_frame, PyObject *failed);
 int guard_hide_reads(void);
 void guard_show_reads(int before);
 
+/* Whether torch.jit.trace is running on this thread. It would write even the reading of a shape into its graph. */
+bool guard_is_being_traced(void);
+
 /* Calls our own Python, unseen by those, by Dynamo and by debuggers, and with our hooks idle. A failure gives None.
  * NULL is an exception that is the program's own, such as KeyboardInterrupt. */
 PyObject *guard_call(PyObject *function, PyObject *const *arguments, size_t count);

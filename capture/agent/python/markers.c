@@ -39,6 +39,13 @@ PyTypeObject marker_type = {
     .tp_dealloc = destroy,
 };
 
+bool markers_install(PyObject *nothing) {
+    /* Going round the type's setter leaves tp_call, which real calls use, as it is. */
+    if (PyDict_SetItemString(marker_type.tp_dict, "__call__", nothing)) return false;
+    PyType_Modified(&marker_type);
+    return true;
+}
+
 /* Markers die with their nodes, so a count that keeps rising means that the program holds on to graphs. */
 static void note_held_graphs(void) {
     static uint64_t most;

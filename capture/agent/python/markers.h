@@ -7,6 +7,8 @@
 
 extern PyTypeObject marker_type;
 
+/* Compiled autograd hands every hook to Dynamo, which can trace no C. It is shown `nothing` as a marker's __call__. */
+bool markers_install(PyObject *nothing);
 /* This thread begins an outermost call, and the next node that it makes will have the number `sequence`. */
 void markers_begin(uint64_t sequence);
 /* Hooks the node, unless that has been done. It holds no tensor. False with an exception set. */

@@ -11,7 +11,7 @@ static PyObject *symbolic;
 void operands_install(PyObject *symbolic_types) { Py_XSETREF(symbolic, Py_NewRef(symbolic_types)); }
 
 void operands_begin(struct operands *operands) {
-    operands->count = operands->seen = 0;
+    operands->count = operands->seen = operands->values = 0;
     operands->are_symbolic = false;
 }
 
@@ -21,8 +21,10 @@ static bool is_symbolic(PyObject *value) {
     return false;
 }
 
-static void add_tensor(struct operands *operands, PyObject *tensor) {
-    if (operands->count < OPERANDS_MOST) operands->tensors[operands->count++] = Py_NewRef(tensor);
+static void add_tensor(struct operands *operands, PyObject *tensor, int depth) {
+    if (operands->count == OPERANDS_MOST) return;
+    operands->is_positional[operands->count] = depth == 1 && !operands->values;
+    operands->tensors[operands->count++] = Py_NewRef(tensor);
 }
 
 static void gather(struct operands *operands, PyObject *value, int depth);
@@ -69,13 +71,16 @@ static void gather(struct operands *operands, PyObject *value, int depth) {
     } else if (is_symbolic(value)) {
         operands->are_symbolic = true;
     } else if (tensor_check(value)) {
-        add_tensor(operands, value);
+        add_tensor(operands, value, depth);
     } else {
         gather_attributes(operands, value, depth);
     }
 }
 
-void operands_gather(struct operands *operands, PyObject *value) { gather(operands, value, 0); }
+void operands_gather(struct operands *operands, PyObject *value) {
+    gather(operands, value, 0);
+    operands->values++;
+}
 
 static bool follow_graph(PyObject *tensor, uint16_t *flags) {
     GUARD_NAME(grad_fn, "grad_fn");
@@ -83,14 +88,14 @@ static bool follow_graph(PyObject *tensor, uint16_t *flags) {
     PyObject *node = PyObject_GetAttr(tensor, grad_fn);
     if (!node) return guard_ignore(); /* as for a view made under no_grad and then changed in place */
     if (node != Py_None) {
-        *flags = TENSOR_REQUIRES_GRAD | TENSOR_HAS_GRAPH;
+        *flags |= TENSOR_REQUIRES_GRAD | TENSOR_HAS_GRAPH;
         bool fine = markers_attach(node);
         Py_DECREF(node);
         return fine;
     }
     Py_DECREF(node);
     PyObject *answer = PyObject_GetAttr(tensor, requires_grad);
-    if (answer == Py_True) *flags = TENSOR_REQUIRES_GRAD;
+    if (answer == Py_True) *flags |= TENSOR_REQUIRES_GRAD;
     Py_XDECREF(answer);
     return answer;
 }

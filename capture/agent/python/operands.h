@@ -6,8 +6,9 @@
 enum { OPERANDS_MOST = 256 };
 
 struct operands {
-    size_t count, seen;
-    bool are_symbolic; /* one is a proxy or a fake tensor: the call is being traced, not run */
+    size_t count, seen, values;
+    bool is_positional[OPERANDS_MOST]; /* it is itself an item of the first value that was gathered */
+    bool are_symbolic;                 /* one is a proxy or a fake tensor: the call is being traced, not run */
     PyObject *tensors[OPERANDS_MOST];
 };
 

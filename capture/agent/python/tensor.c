@@ -100,6 +100,7 @@ static bool append_type(PyObject *tensor, char *text, size_t room) {
 bool tensor_describe(PyObject *tensor, char *text, size_t room) {
     GUARD_NAME(shape_name, "shape");
     if (!append_type(tensor, text, room)) return false;
+    if (guard_is_being_traced()) return true;
     PyObject *shape = PyObject_GetAttr(tensor, shape_name);
     if (!shape) return guard_ignore(); /* a nested tensor has none */
     append(text, room, "[");
