@@ -65,8 +65,9 @@ static const void *dynamic_address(const struct library *library, Elf64_Sxword t
 static bool are_releases_of_one_library(void *first, void *second) {
     Dl_info one, other;
     if (!dladdr(first, &one) || !dladdr(second, &other)) return false;
-    const char *name = file_name(one.dli_fname);
-    return !strncmp(name, file_name(other.dli_fname), strcspn(name, ".-"));
+    const char *name = file_name(one.dli_fname), *other_name = file_name(other.dli_fname);
+    size_t stem = strcspn(name, ".-");
+    return stem == strcspn(other_name, ".-") && !strncmp(name, other_name, stem);
 }
 
 /* As the loader would: a preloaded library first, but never another release of one that this library links. */
