@@ -50,7 +50,7 @@ static void take_field(struct sample *sample, const struct record_field *field, 
         return;
     }
     buffer_print(others, "%s%s=", others->size ? ", " : "",
-                 field->name + (text_starts_with(field->name, "json:") ? 5 : 0));
+                 field->name + (text_starts_with(field->name, JSON_PREFIX) ? strlen(JSON_PREFIX) : 0));
     switch (field->type) {
     case RECORD_INTEGER: buffer_print(others, "%" PRId64, field->integer); break;
     case RECORD_NUMBER: buffer_print(others, "%g", field->number); break;

@@ -9,6 +9,9 @@
 #define TOPIC_WARMUP "profile.warmup"
 #define TOPIC_WARNING "profile.warning"
 
+/* A user's attribute that is no number or text comes as JSON, under a name that starts with this. */
+#define JSON_PREFIX "json:"
+
 enum { UNKNOWN = -1 };
 
 struct profiled_function {

@@ -1,6 +1,7 @@
 /* rank_R_memory_stats.yaml and .pickle, which hold the same mapping. */
 #include "analyze/stats/files.h"
 
+#include "analyze/export/pickler.h"
 #include "analyze/table/escape.h"
 #include "formats/base/text.h"
 
@@ -8,130 +9,122 @@
 #include <math.h>
 #include <yajl/yajl_tree.h>
 
-/* A user's attribute that is no number or text comes as JSON, under a name that starts with this. */
-#define JSON_PREFIX "json:"
-
 enum { LONGEST_JSON = 4096 /* which bounds how deep it can nest */ };
-
-/* How one of the two formats spells things. A container's items come between `open` and `close`. */
-struct syntax {
-    void (*entry)(struct buffer *out, const char *key, bool is_empty);
-    void (*name)(struct buffer *out, const char *name);
-    void (*scalar)(struct buffer *out, const struct record_field *field);
-    void (*word)(struct buffer *out, yajl_type which); /* null, true or false */
-    const char *open_list, *close_list, *open_mapping, *close_mapping, *between_items, *after_key, *close_entry;
-};
 
 struct dump {
     const struct profile *profile;
-    const struct syntax *syntax;
-    struct buffer out;
+    void (*write)(struct dump *dump, const char *key, const struct record *entry);
     FILE *stream;
+    struct pickler pickler;
 };
 
-static void yaml_entry(struct buffer *out, const char *key, bool is_empty) {
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.";
-    key[strspn(key, plain)] ? display_quote(out, key) : buffer_print(out, "%s", key);
-    buffer_print(out, is_empty ? ": {}" : ":");
+static struct record_field scalar_of(yajl_val value) {
+    if (YAJL_IS_STRING(value)) return (struct record_field){.type = RECORD_TEXT, .text = value->u.string};
+    if (YAJL_IS_INTEGER(value)) return (struct record_field){.type = RECORD_INTEGER, .integer = value->u.number.i};
+    return (struct record_field){.type = RECORD_NUMBER, .number = value->u.number.d};
 }
 
-static void yaml_name(struct buffer *out, const char *name) {
-    buffer_print(out, "\n  ");
-    escape_yaml_key(out, name);
-    buffer_print(out, ": ");
+static bool holds_json(const struct record_field *field) {
+    return field->type == RECORD_TEXT && text_starts_with(field->name, JSON_PREFIX);
 }
 
-static void yaml_scalar(struct buffer *out, const struct record_field *field) {
-    if (field->type == RECORD_INTEGER)
-        buffer_print(out, "%" PRId64, field->integer);
-    else if (field->type == RECORD_TEXT)
-        display_quote(out, field->text);
-    else if (isfinite(field->number))
-        escape_number(out, field->number);
+static const char *name_of(const struct record_field *field) {
+    return field->name + (holds_json(field) ? strlen(JSON_PREFIX) : 0);
+}
+
+/* NULL, which is written as null, if it is no JSON after all. */
+static yajl_val parse_json(const struct record_field *field) {
+    return holds_json(field) && strlen(field->text) <= LONGEST_JSON ? yajl_tree_parse(field->text, NULL, 0) : NULL;
+}
+
+static void yaml_scalar(struct buffer *out, struct record_field field) {
+    if (field.type == RECORD_INTEGER)
+        buffer_print(out, "%" PRId64, field.integer);
+    else if (field.type == RECORD_TEXT)
+        display_quote(out, field.text);
+    else if (isfinite(field.number))
+        escape_number(out, field.number);
     else
-        buffer_print(out, isnan(field->number) ? ".nan" : field->number > 0 ? ".inf" : "-.inf");
+        buffer_print(out, isnan(field.number) ? ".nan" : field.number > 0 ? ".inf" : "-.inf");
 }
 
-static void yaml_word(struct buffer *out, yajl_type which) {
-    buffer_print(out, which == yajl_t_true ? "true" : which == yajl_t_false ? "false" : "null");
-}
-
-static void put_bytes(struct buffer *out, uint64_t value, unsigned count) {
-    for (unsigned i = 0; i < count; i++) buffer_append(out, &(uint8_t){(uint8_t)(value >> 8 * i)}, 1);
-}
-
-static void pickle_name(struct buffer *out, const char *text) {
-    struct buffer valid = {0};
-    for (const char *start = text; *text; start = text)
-        character_take(&text) == CHARACTER_INVALID ? buffer_print(&valid, "\ufffd")
-                                                   : buffer_append(&valid, start, (size_t)(text - start));
-    buffer_print(out, "X");
-    put_bytes(out, valid.size, 4);
-    buffer_append(out, valid.bytes, valid.size);
-    buffer_clear(&valid);
-}
-
-static void pickle_entry(struct buffer *out, const char *key, bool is_empty) {
-    (void)is_empty;
-    pickle_name(out, key);
-    buffer_print(out, "}(");
-}
-
-static void pickle_scalar(struct buffer *out, const struct record_field *field) {
-    if (field->type == RECORD_TEXT) {
-        pickle_name(out, field->text);
-        return;
-    }
-    buffer_print(out, field->type == RECORD_INTEGER ? "\x8a\x08" : "G");
-    put_bytes(
-        out, field->type == RECORD_INTEGER ? (uint64_t)field->integer : __builtin_bswap64((uint64_t)field->integer), 8);
-}
-
-static void pickle_word(struct buffer *out, yajl_type which) {
-    buffer_print(out, which == yajl_t_true ? "\x88" : which == yajl_t_false ? "\x89" : "N");
-}
-
-static const struct syntax yaml = {yaml_entry, yaml_name, yaml_scalar, yaml_word, "[", "]", "{", "}", ", ", ": ", "\n"};
-static const struct syntax pickle = {pickle_entry, pickle_name, pickle_scalar, pickle_word, "](", "e", "}(", "u",
-                                     "",           "",          "us"};
-
-static void put_text(struct dump *dump, const char *text) {
-    dump->syntax->scalar(&dump->out, &(struct record_field){.type = RECORD_TEXT, .text = text});
-}
-
-static void put_json(struct dump *dump, yajl_val value) {
-    const struct syntax *syntax = dump->syntax;
+static void yaml_json(struct buffer *out, yajl_val value) {
     bool is_mapping = YAJL_IS_OBJECT(value);
     if (is_mapping || YAJL_IS_ARRAY(value)) {
-        buffer_print(&dump->out, "%s", is_mapping ? syntax->open_mapping : syntax->open_list);
+        buffer_print(out, is_mapping ? "{" : "[");
         for (size_t i = 0; i < (is_mapping ? value->u.object.len : value->u.array.len); i++) {
-            if (i) buffer_print(&dump->out, "%s", syntax->between_items);
-            if (is_mapping) put_text(dump, value->u.object.keys[i]);
-            if (is_mapping) buffer_print(&dump->out, "%s", syntax->after_key);
-            put_json(dump, is_mapping ? value->u.object.values[i] : value->u.array.values[i]);
+            if (i) buffer_print(out, ", ");
+            if (is_mapping) display_quote(out, value->u.object.keys[i]);
+            if (is_mapping) buffer_print(out, ": ");
+            yaml_json(out, is_mapping ? value->u.object.values[i] : value->u.array.values[i]);
         }
-        buffer_print(&dump->out, "%s", is_mapping ? syntax->close_mapping : syntax->close_list);
-    } else if (YAJL_IS_STRING(value)) {
-        put_text(dump, value->u.string);
-    } else if (YAJL_IS_INTEGER(value)) {
-        syntax->scalar(&dump->out, &(struct record_field){.type = RECORD_INTEGER, .integer = value->u.number.i});
-    } else if (YAJL_IS_NUMBER(value)) {
-        syntax->scalar(&dump->out, &(struct record_field){.type = RECORD_NUMBER, .number = value->u.number.d});
+        buffer_print(out, is_mapping ? "}" : "]");
+    } else if (YAJL_IS_STRING(value) || YAJL_IS_NUMBER(value)) {
+        yaml_scalar(out, scalar_of(value));
     } else {
-        syntax->word(&dump->out, value ? value->type : yajl_t_null);
+        buffer_print(out, YAJL_IS_TRUE(value) ? "true" : YAJL_IS_FALSE(value) ? "false" : "null");
     }
 }
 
-static void put_field(struct dump *dump, const struct record_field *field) {
-    bool is_json = field->type == RECORD_TEXT && text_starts_with(field->name, JSON_PREFIX);
-    dump->syntax->name(&dump->out, field->name + (is_json ? strlen(JSON_PREFIX) : 0));
-    if (is_json) {
-        yajl_val value = strlen(field->text) <= LONGEST_JSON ? yajl_tree_parse(field->text, NULL, 0) : NULL;
-        put_json(dump, value);
-        yajl_tree_free(value);
-    } else {
-        dump->syntax->scalar(&dump->out, field);
+static void yaml_entry(struct dump *dump, const char *key, const struct record *entry) {
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.";
+    struct buffer out = {0};
+    key[strspn(key, plain)] ? display_quote(&out, key) : buffer_print(&out, "%s", key);
+    buffer_print(&out, entry->field_count ? ":" : ": {}");
+    for (const struct record_field *field = entry->fields; field < entry->fields + entry->field_count; field++) {
+        buffer_print(&out, "\n  ");
+        escape_yaml_key(&out, name_of(field));
+        buffer_print(&out, ": ");
+        yajl_val json = parse_json(field);
+        holds_json(field) ? yaml_json(&out, json) : yaml_scalar(&out, *field);
+        yajl_tree_free(json);
     }
+    fprintf(dump->stream, "%s\n", buffer_text(&out));
+    buffer_clear(&out);
+}
+
+static void pickle_scalar(struct pickler *pickler, struct record_field field) {
+    switch (field.type) {
+    case RECORD_INTEGER: pickler_signed(pickler, field.integer); break;
+    case RECORD_NUMBER: pickler_float(pickler, field.number); break;
+    default: pickler_text(pickler, field.text);
+    }
+}
+
+static void pickle_json(struct pickler *pickler, yajl_val value) {
+    if (YAJL_IS_OBJECT(value)) {
+        pickler_begin_dict(pickler);
+        for (size_t i = 0; i < value->u.object.len; i++) {
+            pickler_text(pickler, value->u.object.keys[i]);
+            pickle_json(pickler, value->u.object.values[i]);
+        }
+        pickler_end_dict(pickler);
+    } else if (YAJL_IS_ARRAY(value)) {
+        struct pickler_list list = pickler_begin_list(pickler);
+        for (size_t i = 0; i < value->u.array.len; i++) {
+            pickler_item(pickler, &list);
+            pickle_json(pickler, value->u.array.values[i]);
+        }
+        pickler_end_list(pickler, &list);
+    } else if (YAJL_IS_STRING(value) || YAJL_IS_NUMBER(value)) {
+        pickle_scalar(pickler, scalar_of(value));
+    } else {
+        YAJL_IS_TRUE(value) || YAJL_IS_FALSE(value) ? pickler_boolean(pickler, YAJL_IS_TRUE(value))
+                                                    : pickler_none(pickler);
+    }
+}
+
+static void pickle_entry(struct dump *dump, const char *key, const struct record *entry) {
+    struct pickler *pickler = &dump->pickler;
+    pickler_text(pickler, key);
+    pickler_begin_dict(pickler);
+    for (const struct record_field *field = entry->fields; field < entry->fields + entry->field_count; field++) {
+        pickler_text(pickler, name_of(field));
+        yajl_val json = parse_json(field);
+        holds_json(field) ? pickle_json(pickler, json) : pickle_scalar(pickler, *field);
+        yajl_tree_free(json);
+    }
+    pickler_end_dict(pickler);
 }
 
 /* A function that is listed only under `fsdp` gets its log, and no entries. */
@@ -153,32 +146,30 @@ static bool put_entry(const struct record *record, void *context) {
     const struct process *process = dump->profile->process;
     const struct collected_call *call = profile_call_of(dump->profile, record);
     if (!call || !has_entries(process, call_name(dump->profile, call))) return true;
-    bool is_end = record_is_end(record), has_peak = is_end && call->peak != UNKNOWN, is_empty = !has_peak;
-    for (size_t i = 0; i < record->field_count; i++) is_empty &= *record->fields[i].name == '@';
-
-    char *key = text_format("%d.%s.%" PRId64 ".%s", process->rank, call_name(dump->profile, call), call->number,
-                            is_end ? "end" : "start");
-    dump->syntax->entry(&dump->out, key, is_empty);
-    free(key);
-    if (has_peak) put_field(dump, &(struct record_field){"call_peak_allocated", RECORD_INTEGER, .integer = call->peak});
+    struct record_field *fields = memory_zeroed(record->field_count + 1, sizeof *fields);
+    struct record entry = {.fields = fields};
+    if (record_is_end(record) && call->peak != UNKNOWN)
+        fields[entry.field_count++] =
+            (struct record_field){"call_peak_allocated", RECORD_INTEGER, .integer = call->peak};
     for (size_t i = 0; i < record->field_count; i++)
-        if (*record->fields[i].name != '@') put_field(dump, &record->fields[i]);
-    buffer_print(&dump->out, "%s", dump->syntax->close_entry);
-    fwrite(dump->out.bytes, 1, dump->out.size, dump->stream);
-    dump->out.size = 0;
+        if (*record->fields[i].name != '@') fields[entry.field_count++] = record->fields[i];
+    char *key = text_format("%d.%s.%" PRId64 ".%s", process->rank, call_name(dump->profile, call), call->number,
+                            record_is_end(record) ? "end" : "start");
+    dump->write(dump, key, &entry);
+    free(key);
+    free(fields);
     return true;
 }
 
-static void write_entries(const struct profile *profile, const struct syntax *syntax, FILE *stream) {
-    struct dump dump = {profile, syntax, .stream = stream};
-    trace_process_records(profile->process->trace, TOPIC_ENTRY, put_entry, &dump);
-    buffer_clear(&dump.out);
+void entries_write_yaml(const struct profile *profile, FILE *stream) {
+    trace_process_records(profile->process->trace, TOPIC_ENTRY, put_entry, &(struct dump){profile, yaml_entry, stream});
 }
 
-void entries_write_yaml(const struct profile *profile, FILE *stream) { write_entries(profile, &yaml, stream); }
-
 void entries_write_pickle(const struct profile *profile, FILE *stream) {
-    fputs("\x80\x02}", stream);
-    write_entries(profile, &pickle, stream);
-    fputs(".", stream);
+    struct dump dump = {profile, pickle_entry};
+    pickler_begin(&dump.pickler, stream);
+    pickler_begin_dict(&dump.pickler);
+    trace_process_records(profile->process->trace, TOPIC_ENTRY, put_entry, &dump);
+    pickler_end_dict(&dump.pickler);
+    pickler_end(&dump.pickler);
 }

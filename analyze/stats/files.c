@@ -1,11 +1,14 @@
 #include "analyze/stats/files.h"
 
+#include "analyze/export/snapshot.h"
 #include "formats/base/file.h"
 #include "formats/base/text.h"
 #include "formats/cli/display.h"
 
 #include <inttypes.h>
 #include <sys/stat.h>
+
+enum { SNAPSHOT_HISTORY = 1 << 20 }; /* events, so that a late call's snapshot still opens in a browser */
 
 struct writer {
     const struct request *request;
@@ -90,6 +93,22 @@ static bool write_log(struct writer *writer, const struct collected_call *call) 
            end_file(writer, fill_log(writer, call));
 }
 
+static bool write_snapshot(struct writer *writer, const struct collected_call *call, const char *edge,
+                           uint64_t position) {
+    const struct process *process = writer->profile->process;
+    const char *function = call_name(writer->profile, call);
+    if (!configured_on(process, CONFIG_ALLOCATOR_HISTORY) ||
+        !configured_for(process, CONFIG_HISTORY_FUNCTIONS, function) || process_main_device(process) == DEVICE_CPU ||
+        !position || position == POSITION_END)
+        return true;
+    if (!begin_file(writer, text_format("cuda_alloc_rank_%d.%s.%" PRId64 ".%s.pickle", process->rank, function,
+                                        call->number, edge)))
+        return false;
+    struct range history = {position - MINIMUM(position, SNAPSHOT_HISTORY), position - 1};
+    export_snapshot(process, ANY, history, writer->output.stream);
+    return end_file(writer, true);
+}
+
 bool files_write(const struct request *request, const struct profile *profile, const char *folder,
                  struct written_files *written, struct error *error) {
     struct writer writer = {request, profile, folder, written, error};
@@ -97,7 +116,9 @@ bool files_write(const struct request *request, const struct profile *profile, c
         !write_entries(&writer, CONFIG_DUMP_PICKLE, "pickle", entries_write_pickle))
         return false;
     array_each (call, &profile->calls) {
-        if (!write_log(&writer, call)) return false;
+        if (!write_snapshot(&writer, call, "start", call->range.first) ||
+            !write_snapshot(&writer, call, "end", call->range.last) || !write_log(&writer, call))
+            return false;
     }
     return true;
 }

@@ -67,10 +67,10 @@ def _find(path: str) -> Any:
     parts = path.split(".")
     found = _import(parts[0])
     for index, part in enumerate(parts[1:], 2):
-        if not hasattr(found, part) and hasattr(found, "__path__"):
-            found = _import(".".join(parts[:index]))
-        elif hasattr(found, part):
+        if hasattr(found, part):
             found = getattr(found, part)
+        elif hasattr(found, "__path__") and importlib.util.find_spec(".".join(parts[:index])):
+            found = _import(".".join(parts[:index]))
         else:
             raise ImportError(preflight.lacks(".".join(parts[: index - 1]), part, dir(found)))
     return found
