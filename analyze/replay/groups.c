@@ -44,6 +44,7 @@ void groups_gather(struct groups *groups, const struct process *process, const s
         for (const struct share *share = holding->shares; share < holding->shares + holding->share_count; share++) {
             if (!tree_contains(&process->tree, root, share->node) || (!share->bytes && holding->share_count > 1))
                 continue;
+            if (groups->ownerless && share->node != NODE_NONE) continue;
             uint64_t key = key_of(process, holding, share, frame, grouping);
             if (grouping == GROUP_BY_MODULE && groups->depth)
                 key = tree_ancestor(&process->tree, share->node, groups->depth);

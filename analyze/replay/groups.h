@@ -29,6 +29,7 @@ struct group {
 struct groups {
     struct group *items;
     size_t count, capacity;
+    bool ownerless; /* set this to count only what no module owns */
     unsigned depth; /* set this to count deeper modules as their ancestors at this depth */
 };
 

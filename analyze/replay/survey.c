@@ -24,7 +24,10 @@ static void survey_piece(size_t index, void *context) {
 }
 
 static void append_device(struct device_survey *whole, const struct device_survey *later, size_t node_count) {
-    if (later->peak_allocated > whole->peak_allocated) whole->peak = later->peak;
+    if (later->peak_allocated > whole->peak_allocated) {
+        whole->peak = later->peak;
+        memcpy(whole->peak_categories, later->peak_categories, sizeof whole->peak_categories);
+    }
     raise_to(&whole->peak_allocated, later->peak_allocated);
     raise_to(&whole->peak_reserved, later->peak_reserved);
     raise_to(&whole->widest_disagreement, later->widest_disagreement);

@@ -25,6 +25,7 @@ struct device_survey {
     uint64_t peak_allocated, peak_reserved, end_allocated, end_reserved;
     bool has_reserved;
     struct instant peak;                         /* the first time that it was reached */
+    uint64_t peak_categories[CATEGORY_COUNT];    /* at that moment */
     uint64_t category_peaks[CATEGORY_COUNT];     /* each one's own highest */
     uint64_t preexisting;                        /* bytes that were live before recording began */
     uint64_t disagreements, widest_disagreement; /* events at which PyTorch stated another total, and by how much */

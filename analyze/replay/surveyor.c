@@ -64,16 +64,20 @@ static void begin_iteration(struct surveyor *surveyor, bool follows_on) {
     }
 }
 
+static void note_peak(struct device_survey *device, const struct levels *levels, const struct instant *instant) {
+    if (levels->allocated <= device->peak_allocated) return;
+    device->peak_allocated = levels->allocated;
+    device->peak = *instant;
+    memcpy(device->peak_categories, levels->categories, sizeof device->peak_categories);
+}
+
 static void note_levels(struct surveyor *surveyor, unsigned index) {
     struct device_survey *device = surveyor->survey->devices[index];
     if (!device) return;
     const struct levels *levels = &surveyor->now->devices[index];
     surveyor->allocated_before[index] = levels->allocated;
     raise_to(&device->peak_reserved, levels->reserved);
-    if (levels->allocated > device->peak_allocated) {
-        device->peak_allocated = levels->allocated;
-        device->peak = surveyor->now->instant;
-    }
+    note_peak(device, levels, &surveyor->now->instant);
     if (!device->iterations.count) return;
     struct iteration_levels *iteration = array_last(&device->iterations);
     iteration->end_allocated = levels->allocated;
@@ -110,6 +114,7 @@ static void restart(struct surveyor *surveyor) {
         struct device_survey *device = surveyor->survey->devices[index];
         memset(surveyor->owned[index], 0, surveyor->tree->nodes.count * sizeof *surveyor->owned[index]);
         if (!device->peak_allocated) device->peak = surveyor->now->instant;
+        note_peak(device, &surveyor->now->devices[index], &surveyor->now->instant);
         surveyor->allocated_before[index] = surveyor->now->devices[index].allocated;
         raise_to(&device->peak_reserved, surveyor->now->devices[index].reserved);
         note_running(surveyor, index);
@@ -228,17 +233,6 @@ static void end_survey(struct surveyor *surveyor, const struct tracker *tracker)
     }
 }
 
-/* What a restart brings is a level that the device really stood at, so it can be the peak. */
-static void note_all_levels(struct surveyor *surveyor, const struct instant *instant) {
-    for (size_t d = 0; d < surveyor->device_count; d++) {
-        struct device_survey *device = surveyor->survey->devices[surveyor->devices[d]];
-        uint64_t allocated = surveyor->now->devices[surveyor->devices[d]].allocated;
-        if (allocated <= device->peak_allocated) continue;
-        device->peak_allocated = allocated;
-        device->peak = *instant;
-    }
-}
-
 struct survey *surveyor_run(const struct process *process, struct range range, struct progress *progress) {
     struct replay *replay = replay_open(process, range.first);
     struct surveyor surveyor = {.tree = &process->tree, .now = replay_moment(replay), .stride = 1};
@@ -250,7 +244,6 @@ struct survey *surveyor_run(const struct process *process, struct range range, s
         uint64_t position = surveyor.now->instant.position;
         if (step->kind == STEP_RESTART) {
             restart(&surveyor);
-            note_all_levels(&surveyor, &surveyor.now->instant);
             reported = position;
             restarted = true;
             continue;

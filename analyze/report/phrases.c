@@ -144,7 +144,8 @@ void say_moment(const struct request *request, const struct scope *scope, const 
 
 void say_ending(const struct request *request, const struct process *process, const struct instant *end,
                 struct document *document) {
-    struct origin origin = process_origin(process, ANY);
+    struct origin origin =
+        process_origin(process, request->device == ANY ? (int)process_main_device(process) : request->device);
     struct phrase who = {""};
     process->run->processes.count > 1 ? add(&who, "Rank %d", process->rank) : add(&who, "The process");
     bool failed = catalog_fact(process->catalog, FACT_EXCEPTION) ||

@@ -1,6 +1,7 @@
 /* Which processes and devices a request is about, and in what order people see them. */
 #include "analyze/report/phrases.h"
 
+#include "formats/base/parallel.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 
@@ -94,6 +95,13 @@ static bool is_like(const struct process *worse, const struct process *process) 
 
 static int by_value(const void *a, const void *b) { return COMPARE(*(const int *)a, *(const int *)b); }
 
+static bool was_restarted(const struct run *run) {
+    array_each (process, &run->processes) {
+        if ((*process)->attempt) return true;
+    }
+    return false;
+}
+
 /* Takes out of the list, and names, those from `from` on that are like `model`, or all of them if that is NULL. */
 static void fold_into(const struct process *model, struct process_list *list, size_t from, struct document *document) {
     ARRAY(int) ranks = {0};
@@ -108,9 +116,11 @@ static void fold_into(const struct process *model, struct process_list *list, si
     if (!ranks.count) return;
     array_sort(&ranks, by_value);
     struct phrase which = phrase_numbers(ranks.items, ranks.count);
+    char attempt[32] = "";
+    if (model && was_restarted(model->run)) snprintf(attempt, sizeof attempt, " in attempt %d", model->attempt);
     if (model)
         document_say(document, NULL, SENTENCE_NOTE,
-                     "Like rank %d, with a peak within %d%%: rank%s %s. Show one with --rank.", model->rank,
+                     "Like rank %d%s, with a peak within %d%%: rank%s %s. Show one with --rank.", model->rank, attempt,
                      ALIKE_PERCENT, text_plural(ranks.count), which.text);
     else
         document_say(document, NULL, SENTENCE_NOTE,
@@ -153,18 +163,42 @@ static bool uses_a_wanted_device(const struct request *request, const struct pro
     return false;
 }
 
-/* A module or an iteration that only some ranks have, as in a pipeline, is no error. */
-static bool add_scopes(const struct request *request, const struct process *process, struct scopes *scopes,
-                       struct error *error) {
-    unsigned main_device = process_main_device(process);
-    for (unsigned turn = 0; turn <= DEVICE_COUNT; turn++) {
+struct making {
+    const struct request *request;
+    const struct process *process;
+    struct scopes scopes;
+    struct error error;
+    bool failed;
+};
+
+static void make_scopes(size_t index, void *context) {
+    struct making *making = (struct making *)context + index;
+    unsigned main_device = process_main_device(making->process);
+    for (unsigned turn = 0; turn <= DEVICE_COUNT && !making->failed; turn++) {
         unsigned device = turn ? turn % DEVICE_COUNT : main_device; /* then the other accelerators, and the CPU last */
-        if ((turn && device == main_device) || !wants_device(request, process, device)) continue;
+        if ((turn && device == main_device) || !wants_device(making->request, making->process, device)) continue;
         struct scope scope;
-        if (!scope_make(request, process, device, &scope, error)) return !survey_of(process)->stopped;
-        *array_push(scopes) = scope;
+        making->failed = !scope_make(making->request, making->process, device, &scope, &making->error);
+        if (!making->failed) *array_push(&making->scopes) = scope;
     }
-    return true;
+}
+
+/* A module or an iteration that only some ranks have, as in a pipeline, is no error. */
+static bool add_scopes(const struct request *request, const struct process_list *list, struct scopes *scopes,
+                       struct error *error) {
+    struct making *makings = memory_zeroed(list->count, sizeof *makings);
+    for (size_t i = 0; i < list->count; i++) makings[i] = (struct making){request, list->items[i]};
+    survey_prepare(list->items, list->count);
+    parallel_for(list->count, make_scopes, makings);
+    bool stopped = false;
+    for (struct making *making = makings; making < makings + list->count; making++) {
+        array_each (scope, &making->scopes) *array_push(scopes) = *scope;
+        array_clear(&making->scopes);
+        if (making->failed && !stopped) error_set(error, "%s", making->error.message);
+        stopped |= survey_of(making->process)->stopped;
+    }
+    free(makings);
+    return !stopped && scopes->count;
 }
 
 bool request_scopes(const struct request *request, struct document *folded, struct scopes *scopes,
@@ -180,13 +214,11 @@ bool request_scopes(const struct request *request, struct document *folded, stru
         array_sort(&list, worst_first);
         if (folded && !request->render.unfold && !request->root) fold(&list, folded);
     }
-    survey_prepare(list.items, list.count);
-    for (size_t i = 0; sound && i < list.count; i++) sound = add_scopes(request, list.items[i], scopes, error);
+    sound = sound && add_scopes(request, &list, scopes, error);
     array_clear(&all);
     array_clear(&list);
-    if (sound && scopes->count) return true;
-    scopes_clear(scopes);
-    return false;
+    if (!sound) scopes_clear(scopes);
+    return sound;
 }
 
 static bool failure_position(const struct scope *scope, uint64_t *position, struct error *error) {

@@ -42,7 +42,10 @@ static bool build(const struct request *request, struct document *document, stru
     } else {
         document_say(document, NULL, SENTENCE_LEAD, "No tensor was allocated on %s.", device_name(device));
     }
-    const struct process *failed = cluster_first_failure(request->run, (*array_last(&list))->attempt);
+    const struct process *failed = NULL;
+    for (size_t i = list.count;
+         !failed && i-- && list.items[i]->rank == (*array_last(&list))->rank;) /* the latest attempt first */
+        failed = cluster_first_failure(request->run, list.items[i]->attempt);
     say_end(&own, failed ? failed : worst, document);
     array_each (item, &document->items) item->has_origin = false; /* the sentences name their ranks, with no headings */
     struct phrase traces = phrase_traces(request);

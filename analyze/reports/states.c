@@ -1,4 +1,5 @@
 #include "analyze/report/phrases.h"
+#include "formats/base/text.h"
 
 static const struct column columns[] = {
     {"module", COLUMN_PATH, "Module, by its path from the root"},
@@ -42,6 +43,7 @@ struct collector {
     struct map visit_places; /* from visit_key() to 1 + an index */
     uint32_t (*counts)[PASS_COUNT];
     uint32_t *latest_call; /* by node */
+    ARRAY(size_t) early;   /* FSDP's pre-backward states whose call has not begun its backward pass yet */
     size_t order;
 };
 
@@ -84,6 +86,15 @@ static void mark(struct collector *collector, const struct running *running, enu
     take_state(collector, place, state_names[pass][edge], running->node, visit->call);
 }
 
+static void claim_early_states(struct collector *collector, uint32_t node, uint32_t call) {
+    for (size_t i = collector->early.count; i--;) {
+        struct state *state = &collector->states.items[collector->early.items[i]];
+        if (state->node != node) continue;
+        state->call = call;
+        array_remove(&collector->early, i, 1);
+    }
+}
+
 static void enter(struct collector *collector, const struct running *running) {
     const struct activity *activity = &running->activity;
     if (running->repeats || !is_wanted(collector, running->node)) return;
@@ -96,6 +107,7 @@ static void enter(struct collector *collector, const struct running *running) {
         map_put(&collector->visit_places, visit_key(activity->call, activity->pass), collector->visits.count);
     }
     if (activity->pass != PASS_RECOMPUTE) collector->latest_call[running->node] = visit->call;
+    if (activity->pass == PASS_BACKWARD) claim_early_states(collector, running->node, visit->call);
     mark(collector, running, EDGE_PRE);
     mark(collector, running, EDGE_PEAK);
 }
@@ -103,10 +115,13 @@ static void enter(struct collector *collector, const struct running *running) {
 static void note_named_state(struct collector *collector, const struct event *event) {
     const struct process *process = collector->scope->process;
     uint32_t node = tree_node_of(&process->tree, event->module);
+    const char *name = catalog_string(process->catalog, event->label.name);
     size_t place = 0;
-    if (is_wanted(collector, node))
-        take_state(collector, &place, catalog_string(process->catalog, event->label.name), node,
-                   MAXIMUM(collector->latest_call[node], 1));
+    if (!is_wanted(collector, node)) return;
+    take_state(collector, &place, name, node, MAXIMUM(collector->latest_call[node], 1));
+    bool early = text_ends_with(name, "_pre_backward");
+    array_each (running, &collector->now->running) early &= running->node != node;
+    if (early) *array_push(&collector->early) = place - 1;
 }
 
 static void collect(struct collector *collector, struct range range) {
@@ -189,6 +204,7 @@ static bool build(const struct request *request, const struct scope *scope, stru
     }
     array_clear(&collector.states);
     array_clear(&collector.visits);
+    array_clear(&collector.early);
     map_clear(&collector.visit_places);
     free(collector.counts);
     free(collector.latest_call);

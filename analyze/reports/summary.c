@@ -215,6 +215,7 @@ static bool build_scope(const struct request *request, const struct scope *scope
                         struct error *error) {
     (void)error;
     const struct process *process = scope->process;
+    if (!document_table(document, &devices)->rows.count) cluster_say_failures(request, document); /* once, and first */
     struct replay *replay = replay_open_after(process, scope->levels->peak.position);
     const struct moment *moment = replay_moment(replay);
     add_device(scope, document);
@@ -258,7 +259,6 @@ static bool build(const struct request *request, struct document *document, stru
     if (!format_is_for_people(request->render.format) || request->render.table)
         array_each (process, &list) add_process(*process, document);
     array_clear(&list);
-    cluster_say_failures(request, document);
     return true;
 }
 

@@ -52,6 +52,25 @@ static bool is_about(const struct document_item *item, const struct origin *orig
            item->origin.device == origin->device && item->origin.host == origin->host;
 }
 
+static bool shares_section(const struct origin *a, const struct origin *b) {
+    return a->rank == b->rank && a->attempt == b->attempt && a->host == b->host &&
+           (a->device == b->device || a->device < 0 || b->device < 0);
+}
+
+/* Every scope's rows go into the same tables, so a later scope's sentence goes before those that it has not reached. */
+static size_t place_for(const struct document *document, const struct origin *origin) {
+    size_t place = document->items.count;
+    for (size_t i = place; origin && i--;) {
+        const struct document_item *item = &document->items.items[i];
+        if (!item->table && item->has_origin && shares_section(&item->origin, origin)) break;
+        if (!item->table || !item->table->rows.count || item->table->spec->flags & (TABLE_ACROSS | TABLE_NO_SCOPE))
+            continue;
+        if (shares_section(&(*array_last(&item->table->rows))->origin, origin)) break;
+        place = i;
+    }
+    return place;
+}
+
 void document_say(struct document *document, const struct origin *origin, enum sentence_kind kind, const char *format,
                   ...) {
     struct buffer text = {0};
@@ -66,7 +85,8 @@ void document_say(struct document *document, const struct origin *origin, enum s
         buffer_clear(&text);
         return;
     }
-    *array_push(&document->items) = said;
+    size_t place = place_for(document, origin);
+    *array_insert(&document->items, place) = said;
 }
 
 struct row *table_add_row(struct table *table, const struct origin *origin) {

@@ -115,7 +115,12 @@ enum {
     STEP_SKIPPED = 1 << 6,
 };
 
-enum { TENSOR_REQUIRES_GRAD = 1 << 0, TENSOR_HAS_GRAPH = 1 << 1 /* it has a grad_fn */ };
+enum {
+    TENSOR_REQUIRES_GRAD = 1 << 0,
+    TENSOR_HAS_GRAPH = 1 << 1, /* it has a grad_fn */
+    TENSOR_KEYWORD = 1 << 2,   /* an input that is not itself a positional argument */
+};
+
 enum { SPAN_FUNCTION = 1 << 0 /* a profiled function, not memcap.span() */ };
 
 struct event {
