@@ -1,8 +1,14 @@
 analyze_sources += files(
   'aliases.c',
+  'chart.c',
   'copy.c',
   'destination.c',
   'excerpt.c',
+  'export.c',
+  'html.c',
+  'html_tree.c',
+  'markup.c',
+  'perfetto.c',
   'pickler.c',
   'repair.c',
   'scrub.c',
@@ -11,5 +17,6 @@ analyze_sources += files(
   'share_words.c',
   'snapshot.c',
   'snapshot_state.c',
+  'timeline.c',
 )
-report_names += ['share', 'repair']
+report_names += ['export', 'share', 'repair']
