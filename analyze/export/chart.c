@@ -162,6 +162,10 @@ static void draw_band(const struct chart *chart) {
                          "y='%d'>%s</text>\n",
                          LEFT + from, y, to - from - 1, BAND_HEIGHT, LEFT + (from + to) / 2, y + 13, label);
             free_from = to;
+        } else if (by_phase && key != PHASE_OTHER) {
+            buffer_print(chart->svg,
+                         "<rect class='band' x='%d' y='%d' width='%d' height='%d' rx='2'><title>%s</title></rect>\n",
+                         LEFT + from, y, to - from - 1, BAND_HEIGHT, label);
         } else if (!by_phase && key && from >= free_from && from + 60 < TIMELINE_COLUMNS &&
                    band_key(chart, from + 60, false) > key + 3) {
             buffer_print(chart->svg, "<path class='rule' d='M%d.5 %dv%d'/><text x='%d' y='%d'>%s</text>\n", LEFT + from,

@@ -40,7 +40,8 @@ static int largest_first(const void *first, const void *second) {
 static size_t choose(struct branches *branches, size_t most) {
     ARRAY(struct candidate) candidates = {0};
     for (uint32_t node = 0; node < branches->tree->nodes.count; node++)
-        if (tree_contains(branches->tree, branches->scope->root, node))
+        if (tree_contains(branches->tree, branches->scope->root, node) &&
+            (branches->scope->survey->nodes[node].ran || branches->scope->levels->nodes[node].owned))
             *array_push(&candidates) = (struct candidate){branches->owned[node].bytes, node};
     array_sort(&candidates, largest_first);
     for (size_t i = 0; i < MINIMUM(candidates.count, most); i++) branches->shown[candidates.items[i].node] = true;

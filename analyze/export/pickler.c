@@ -106,7 +106,11 @@ void pickler_word_field(struct pickler *pickler, const char *key, const char *wo
 }
 
 void pickler_begin_dict(struct pickler *pickler) { put(pickler, "}(", 0, 0); }
-void pickler_end_dict(struct pickler *pickler) { put(pickler, "u", 0, 0); }
+
+void pickler_end_dict(struct pickler *pickler) {
+    put(pickler, "u", 0, 0);
+    if (pickler->pending.size >= FLUSH_BYTES) flush(pickler);
+}
 
 struct pickler_list pickler_begin_list(struct pickler *pickler) {
     put(pickler, "]", 0, 0);
@@ -116,7 +120,6 @@ struct pickler_list pickler_begin_list(struct pickler *pickler) {
 void pickler_item(struct pickler *pickler, struct pickler_list *list) {
     if (list->batch % BATCH_ITEMS == 0) put(pickler, list->batch ? "e(" : "(", 0, 0);
     list->batch++;
-    if (pickler->pending.size >= FLUSH_BYTES) flush(pickler);
 }
 
 void pickler_end_list(struct pickler *pickler, const struct pickler_list *list) {

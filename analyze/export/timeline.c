@@ -2,7 +2,8 @@
 
 #include "formats/event/facts.h"
 
-static void choose_axis(struct timeline *timeline, const struct scope *scope, struct range range) {
+static void choose_axis(struct timeline *timeline, const struct scope *scope, struct range range,
+                        const struct instant *start) {
     const struct trace_process *trace = scope->process->trace;
     timeline->from = UINT64_MAX;
     array_each (iteration, &scope->survey->iterations) {
@@ -10,7 +11,7 @@ static void choose_axis(struct timeline *timeline, const struct scope *scope, st
         timeline->from = MINIMUM(timeline->from, iteration->start_time);
         timeline->to = MAXIMUM(timeline->to, iteration->end_time);
     }
-    if (!range.first && timeline->from < trace->first_time) timeline->from = trace->first_time;
+    timeline->from = MAXIMUM(timeline->from, start->time);
     timeline->by_events = catalog_fact(scope->process->catalog, FACT_NO_TIMES) || timeline->to <= timeline->from;
     if (!timeline->by_events) return;
     timeline->from = range.first;
@@ -34,9 +35,14 @@ static void raise_column(struct timeline_column *column, const struct timeline_c
 
 struct timeline *timeline_create(const struct scope *scope, struct range range) {
     struct timeline *timeline = memory_zeroed(1, sizeof *timeline);
-    choose_axis(timeline, scope, range);
     struct replay *replay = replay_open(scope->process, range.first);
     const struct moment *moment = replay_moment(replay);
+    /* Importing PyTorch takes seconds in which there is nothing to draw. */
+    const struct levels *device = &moment->devices[scope->device];
+    while (!device->allocated && !device->reserved && moment->instant.position + 1 < scope->levels->peak.position &&
+           replay_next_until(replay, range.last))
+        continue;
+    choose_axis(timeline, scope, range, &moment->instant);
     struct timeline_column now = {moment->devices[scope->device], moment->instant};
     size_t filled = 0;
     for (const struct step *step; (step = replay_next_until(replay, range.last));) {
