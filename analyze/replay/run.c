@@ -74,13 +74,6 @@ static void destroy_process(struct process *process) {
     free(process);
 }
 
-static void destroy_processes(struct run *run) {
-    array_each (process, &run->processes) destroy_process(*process);
-    array_each (process, &run->helpers) destroy_process(*process);
-    array_clear(&run->processes);
-    array_clear(&run->helpers);
-}
-
 /* How surely a process is one that trains. Those that fall short of the run's best are helpers. */
 enum standing { STANDING_IDLE, STANDING_WORKER, STANDING_BYSTANDER, STANDING_TRAINER };
 
@@ -180,20 +173,14 @@ struct run *run_open(const char *const *paths, size_t count, struct progress *pr
 
 void run_close(struct run *run) {
     if (!run) return;
-    destroy_processes(run);
+    array_each (process, &run->processes) destroy_process(*process);
+    array_each (process, &run->helpers) destroy_process(*process);
+    array_clear(&run->processes);
+    array_clear(&run->helpers);
     array_each (file, &run->files) {
         trace_reader_close(file->reader);
         free(file->path);
     }
     array_clear(&run->files);
     free(run);
-}
-
-bool run_refresh(struct run *run) {
-    bool grew = false;
-    array_each (file, &run->files) grew |= trace_reader_refresh(file->reader);
-    if (!grew) return false;
-    destroy_processes(run);
-    gather_processes(run);
-    return true;
 }

@@ -37,9 +37,6 @@ struct run {
  * It succeeds on a trace with no processes. `progress` may be NULL, and else must outlive the run. */
 struct run *run_open(const char *const *paths, size_t count, struct progress *progress, struct error *error);
 void run_close(struct run *run);
-/* Takes in what has been written since, and returns whether there was any. If so, every process is replaced.
- * No replay may be open. */
-bool run_refresh(struct run *run);
 
 bool process_uses(const struct process *process, unsigned device);
 /* The highest allocated total that the descriptors state, with no replay. */

@@ -15,5 +15,5 @@ struct event_batch {
 /* Starts at the last sound keyframe at or before `position`, or else at the beginning. */
 struct trace_cursor *trace_cursor_open(const struct trace_process *process, uint64_t position);
 void trace_cursor_close(struct trace_cursor *cursor);
-/* False at the end. After trace_reader_refresh() there may be more. */
+/* False at the end. */
 bool trace_cursor_next(struct trace_cursor *cursor, struct event_batch *batch);

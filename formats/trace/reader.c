@@ -183,7 +183,6 @@ static bool read_index(struct trace_reader *reader) {
     }
     for (size_t i = pieces.count; sound && i--;)
         if (trace_reader_payload(reader, &pieces.items[i], &payload)) walk_index(reader, &payload, true);
-    if (sound) reader->scanned = reader->size;
     array_clear(&pieces);
     buffer_clear(&payload);
     return sound;
@@ -192,8 +191,7 @@ static bool read_index(struct trace_reader *reader) {
 static void load_definitions(struct trace_reader *reader, struct trace_process *process) {
     struct buffer payload = {0};
     bool missing = reader->damage.skipped_bytes; /* the copies are only worth reading after a loss */
-    for (; process->definitions_loaded < process->definitions.count; process->definitions_loaded++) {
-        const struct chunk *chunk = &process->definitions.items[process->definitions_loaded];
+    array_each (chunk, &process->definitions) {
         if (chunk->flags & CHUNK_RESTATED && !missing) continue;
         if (!trace_reader_payload(reader, chunk, &payload)) {
             missing = true;
@@ -205,21 +203,12 @@ static void load_definitions(struct trace_reader *reader, struct trace_process *
     buffer_clear(&payload);
 }
 
-bool trace_reader_refresh(struct trace_reader *reader) {
-    struct stat status;
-    if (fstat(reader->descriptor, &status) || (uint64_t)status.st_size <= reader->size) return false;
-    bool is_first = !reader->size;
-    uint64_t before = reader->scanned;
-    reader->size = (uint64_t)status.st_size;
-    if (!is_first || !read_index(reader)) scan(reader);
-    array_each (process, &reader->processes) load_definitions(reader, *process);
-    return reader->scanned != before || !reader->damage.unfinished;
-}
-
 struct trace_reader *trace_reader_open(int descriptor, struct error *error) {
     uint8_t header[TRACE_HEADER_SIZE];
     uint32_t version;
-    if (!file_read_at(descriptor, header, sizeof header, 0) || !trace_header_decode(header, &version)) {
+    struct stat status;
+    if (fstat(descriptor, &status) || !file_read_at(descriptor, header, sizeof header, 0) ||
+        !trace_header_decode(header, &version)) {
         error_set(error, "not a memcap trace");
     } else if (version > TRACE_VERSION) {
         error_set(error, "written in format %u, and this release reads up to %d; upgrade memcap", version,
@@ -228,7 +217,9 @@ struct trace_reader *trace_reader_open(int descriptor, struct error *error) {
         struct trace_reader *reader = memory_zeroed(1, sizeof *reader);
         reader->descriptor = descriptor;
         reader->scanned = TRACE_HEADER_SIZE;
-        trace_reader_refresh(reader);
+        reader->size = (uint64_t)status.st_size;
+        if (!read_index(reader)) scan(reader);
+        array_each (process, &reader->processes) load_definitions(reader, *process);
         return reader;
     }
     close(descriptor);

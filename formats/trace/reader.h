@@ -1,5 +1,5 @@
 /* Opens a trace: finds its chunks, and loads each process's catalog. Events are read through formats/trace/cursor.h.
- * Any number of threads may read at once, but not during trace_reader_refresh(). */
+ * Any number of threads may read at once. A file that is still growing is read as far as it went. */
 #pragma once
 
 #include "formats/base/error.h"
@@ -25,7 +25,6 @@ struct trace_process {
     uint64_t event_count, end_position; /* they differ where events were cut or lost */
     uint64_t first_time, last_time;
     struct chunk_totals *devices[DEVICE_COUNT]; /* over the whole run; NULL for one that it never used */
-    size_t definitions_loaded;
 };
 
 struct trace_damage {
@@ -42,8 +41,6 @@ bool trace_recognise(const uint8_t *bytes, size_t size);
  * a trace. A torn tail is no error: see trace_reader_damage(). */
 struct trace_reader *trace_reader_open(int descriptor, struct error *error);
 void trace_reader_close(struct trace_reader *reader);
-/* Takes in what has been written since. Returns whether there was anything. Processes keep their addresses. */
-bool trace_reader_refresh(struct trace_reader *reader);
 
 size_t trace_reader_process_count(const struct trace_reader *reader);
 const struct trace_process *trace_reader_process(const struct trace_reader *reader, size_t index);

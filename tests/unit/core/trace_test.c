@@ -202,18 +202,14 @@ static void a_growing_trace_is_read_as_it_comes(void **state) {
     (void)state;
     struct story story;
     story_begin(&story, NULL);
-    struct trace_reader *reader = trace_reader_open(open(story.path, O_RDONLY), NULL);
     for (uint64_t count = 1; count <= 3; count++) {
-        assert_false(trace_reader_refresh(reader));
         story_allocate(&story, 8);
-        trace_writer_flush(story.writer);
-        assert_true(trace_reader_refresh(reader));
+        count < 3 ? trace_writer_flush(story.writer) : story_end(&story);
+        struct trace_reader *reader = trace_reader_open(open(story.path, O_RDONLY), NULL);
         assert_int_equal(read_all(reader).read, count);
+        assert_int_equal(trace_reader_damage(reader).unfinished, count < 3);
+        trace_reader_close(reader);
     }
-    story_end(&story);
-    assert_true(trace_reader_refresh(reader));
-    assert_false(trace_reader_damage(reader).unfinished);
-    trace_reader_close(reader);
     story_remove(&story);
 }
 
