@@ -1,0 +1,173 @@
+#include "tui/model/curve.h"
+
+enum { PROGRESS_EVENTS = 1 << 15, MOST_PAUSES = 1 << 15 };
+
+struct range process_range(const struct process *process) {
+    const struct trace_process *trace = process->trace;
+    if (!trace->events.count) return (struct range){0, 0};
+    uint64_t first = trace->events.items[0].chunk.position;
+    return (struct range){first, MAXIMUM(first + 1, trace->end_position) - 1};
+}
+
+struct curve *curve_outline(const struct process *process, unsigned device) {
+    struct curve *curve = memory_zeroed(1, sizeof *curve);
+    *curve = (struct curve){.range = process_range(process), .stride = 2, .coarse = true};
+    array_each (chunk, &process->trace->events) {
+        const struct chunk_totals *totals = trace_process_totals(process->trace, chunk, device);
+        struct sample *sample = array_push(&curve->samples);
+        *sample = (struct sample){chunk->chunk.position, chunk->chunk.first_time, totals ? totals->peak_allocated : 0,
+                                  totals ? totals->peak_reserved : 0};
+        sample->categories[CATEGORY_OTHER] = (float)sample->allocated;
+        curve->stride = MAXIMUM(curve->stride, chunk->chunk.count);
+    }
+    return curve;
+}
+
+static void take_levels(struct sample *sample, const struct instant *instant, const struct levels *levels) {
+    sample->position = instant->position;
+    sample->time = instant->time;
+    sample->allocated = levels->allocated;
+    sample->iteration = instant->context.iteration;
+    sample->phase = instant->context.phase;
+    sample->evaluating = instant->context.evaluating;
+    for (enum category category = 0; category < CATEGORY_COUNT; category++)
+        sample->categories[category] = (float)levels->categories[category];
+}
+
+/* Along time, a pause is drawn at the level of the sample before it, which must then be the last and not the highest.
+ * That level is the present one without the step that ended the pause. */
+static void add_pause(struct curve *curve, const struct instant *before, struct levels levels, const struct step *step,
+                      unsigned device) {
+    if (array_last(&curve->samples)->position == before->position) return;
+    for (uint32_t i = 0; step->sign && step->holding->block.device == device && i < step->holding->share_count; i++) {
+        uint64_t change = (uint64_t)step->sign * step->holding->shares[i].bytes;
+        levels.categories[step->holding->shares[i].category] -= change;
+        levels.allocated -= change;
+    }
+    uint64_t reserved = array_last(&curve->samples)->reserved;
+    struct sample *sample = array_push(&curve->samples);
+    take_levels(sample, before, &levels);
+    sample->reserved = reserved;
+}
+
+struct curve *curve_create(const struct process *process, unsigned device, struct range range, size_t most,
+                           struct progress *progress) {
+    struct curve *curve = memory_zeroed(1, sizeof *curve);
+    *curve = (struct curve){.range = range, .stride = (range.last - range.first) / most + 1};
+    uint64_t pause = (process->trace->last_time - process->trace->first_time) / MOST_PAUSES + 1;
+    progress_expect(progress, range.last - range.first);
+    struct replay *replay = replay_open(process, range.first);
+    const struct instant *now = &replay_moment(replay)->instant;
+    const struct levels *levels = &replay_moment(replay)->devices[device];
+    struct instant before = {0};
+    struct sample *sample = NULL;
+    uint64_t start = 0, reported = range.first;
+    for (const struct step *step; (step = replay_next_until(replay, range.last));) {
+        if (step->kind == STEP_RESTART || step->kind == STEP_WITHDRAW || now->position < range.first) continue;
+        bool paused = sample && now->time - before.time > pause && now->position > before.position;
+        if (paused) add_pause(curve, &before, *levels, step, device);
+        if (!sample || paused || now->position - start >= curve->stride) {
+            sample = array_push(&curve->samples);
+            sample->position = start = now->position;
+        }
+        if (levels->allocated > sample->allocated || now->position == sample->position)
+            take_levels(sample, now, levels);
+        if (levels->has_reserved) sample->reserved = MAXIMUM(sample->reserved, levels->reserved);
+        before = *now;
+        if (now->position - reported < PROGRESS_EVENTS) continue;
+        if (!progress_advance(progress, now->position - reported)) break;
+        reported = now->position;
+    }
+    replay_close(replay);
+    return curve;
+}
+
+void curve_destroy(struct curve *curve) {
+    if (!curve) return;
+    array_clear(&curve->samples);
+    free(curve);
+}
+
+uint64_t curve_find_peak(const struct process *process, unsigned device) {
+    array_each (chunk, &process->trace->events) {
+        const struct chunk_totals *totals = trace_process_totals(process->trace, chunk, device);
+        if (!totals || totals->peak_allocated < process_stated_peak(process, device) || !chunk->chunk.count) continue;
+        struct range range = {chunk->chunk.position, chunk->chunk.position + chunk->chunk.count - 1};
+        struct curve *curve = curve_create(process, device, range, 1, NULL);
+        if (curve->samples.count) range.first = curve_highest(curve, 0, curve->samples.count)->position;
+        curve_destroy(curve);
+        return range.first;
+    }
+    return process_range(process).first;
+}
+
+size_t curve_count_before(const struct curve *curve, uint64_t place, bool by_time) {
+    size_t low = 0, high = curve->samples.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (sample_place(&curve->samples.items[middle], by_time) < place)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+const struct sample *curve_highest(const struct curve *curve, size_t first, size_t end) {
+    const struct sample *highest = &curve->samples.items[first];
+    for (const struct sample *sample = highest; sample < curve->samples.items + end; sample++)
+        if (sample->allocated > highest->allocated) highest = sample;
+    return highest;
+}
+
+/* The end of the stretch that starts at `first`. An iteration has up to three: until its first backward pass, until
+ * its optimizer step, and the rest. Later passes, as of microbatches, start none. */
+static size_t stretch_end(const struct curve *curve, size_t first, uint64_t *name) {
+    const struct sample *samples = curve->samples.items;
+    uint8_t phase = samples[first].phase;
+    if (phase != PHASE_BACKWARD && phase != PHASE_OPTIMIZER) phase = PHASE_FORWARD;
+    *name = (uint64_t)samples[first].iteration * PHASE_COUNT + phase;
+    size_t end = first + 1;
+    while (end < curve->samples.count && samples[end].iteration == samples[first].iteration &&
+           (samples[end].phase <= phase || samples[end].phase == PHASE_OTHER))
+        end++;
+    return end;
+}
+
+static int by_position(const void *first, const void *second) {
+    return COMPARE(((const struct sample *)first)->position, ((const struct sample *)second)->position);
+}
+
+void curve_align(struct curve *curve, const struct curve *model) {
+    struct map starts = {0};
+    uint64_t name;
+    for (size_t first = 0, end; first < model->samples.count; first = end) {
+        end = stretch_end(model, first, &name);
+        map_put(&starts, name, first + 1);
+    }
+    size_t kept = 0;
+    for (size_t first = 0, end; first < curve->samples.count; first = end) {
+        end = stretch_end(curve, first, &name);
+        size_t start = map_get(&starts, name), length = start ? stretch_end(model, start - 1, &name) - (start - 1) : 0;
+        for (size_t i = first; length && i < end; i++) {
+            const struct sample *place = &model->samples.items[start - 1 + (i - first) * length / (end - first)];
+            struct sample *sample = &curve->samples.items[kept++];
+            *sample = curve->samples.items[i];
+            sample->position = place->position;
+            sample->time = place->time;
+        }
+    }
+    curve->samples.count = kept;
+    /* Samples that now share a position must become one, the highest, for their order to be known. */
+    array_sort(&curve->samples, by_position);
+    kept = 0;
+    array_each (sample, &curve->samples) {
+        struct sample *last = kept ? &curve->samples.items[kept - 1] : NULL;
+        if (!last || last->position != sample->position)
+            curve->samples.items[kept++] = *sample;
+        else if (sample->allocated > last->allocated)
+            *last = *sample;
+    }
+    curve->samples.count = kept;
+    map_clear(&starts);
+}

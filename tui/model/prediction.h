@@ -1,0 +1,17 @@
+/* A second curve, to draw over the recorded one: a what-if's, or another trace's. */
+#pragma once
+
+#include "tui/model/curve.h"
+#include "tui/model/task.h"
+
+struct prediction {
+    struct curve *curve; /* in the recorded run's positions and times; NULL where `error` says why */
+    struct error error;
+    bool predicted; /* and not a second recording */
+    struct levels at_peak;
+    uint64_t peak_reserved;
+    struct document notes; /* sentences: what was changed, and what casts doubt */
+};
+
+/* Makes a struct prediction. The order's `text` is the options of `memreport whatif`, or the path of a trace. */
+extern const struct task_kind prediction_kind;

@@ -1,0 +1,76 @@
+/* The report `iterations`, with the cursor's iteration selected. */
+#include "tui/views/view.h"
+
+#include "tui/model/answer.h"
+
+struct state {
+    uint64_t cursor; /* that the selection was last made for */
+};
+
+static void *make(const struct order *order) {
+    struct answer *answer = memory_zeroed(1, sizeof *answer);
+    struct order unfolded = *order;
+    unfolded.request.render.unfold = true;
+    answer_fill(answer, "iterations", &unfolded);
+    return answer;
+}
+
+static void destroy(void *answer) {
+    answer_clear(answer);
+    free(answer);
+}
+
+static const struct task_kind kind = {make, destroy};
+
+/* A row's key is the position of its peak. */
+static void select_at_cursor(const struct subject *subject, struct sheet *sheet) {
+    const struct survey *survey = subject->survey;
+    size_t index = 0;
+    while (index + 1 < survey->iterations.count && survey->iterations.items[index + 1].range.first <= subject->cursor)
+        index++;
+    if (survey->iterations.count)
+        sheet_select(sheet, survey->devices[subject->device]->iterations.items[index].peak_position);
+}
+
+static void update(struct scene *scene, struct pane *pane) {
+    struct state *state = pane->state;
+    const struct answer *answer = pane_await(pane, scene, &kind, true);
+    if (pane_renew(pane, scene, 0, pane->task.results) && answer) {
+        pane->sheet.bar_name = "peak_allocated";
+        sheet_show(&pane->sheet, document_find(&answer->document, "iterations"));
+        if (!pane->sheet.table)
+            pager_document(&pane->pager, &answer->document, pane->width, scene->request.render.unit);
+    }
+    if (!answer || (state->cursor == scene->subject.cursor && pane->sheet.has_selection)) return;
+    state->cursor = scene->subject.cursor;
+    select_at_cursor(&scene->subject, &pane->sheet);
+}
+
+static void draw(struct scene *scene, struct pane *pane, struct area area) {
+    scene_draw_strip(scene, &area);
+    if (pane->sheet.table)
+        sheet_draw(&pane->sheet, area, scene->request.render.unit);
+    else if (pane->pager.lines.count)
+        pager_draw(&pane->pager, area);
+    else
+        draw_notice(area, "The iterations are shown once the whole run is loaded.");
+}
+
+static bool act(struct scene *scene, struct pane *pane, enum action action) {
+    const struct row *row = sheet_selected(&pane->sheet);
+    if (!row || action != ACTION_OPEN) return false;
+    const char *remark;
+    travel_to(&scene->subject, row->key);
+    travel_act(&scene->subject, ACTION_ZOOM_ITERATION, &remark);
+    scene->next_view = &timeline_view;
+    return true;
+}
+
+const struct view iterations_view = {
+    .name = "Iterations",
+    .hints = {ACTION_OPEN, ACTION_NEXT_ITERATION, ACTION_SORT, ACTION_SEARCH, ACTION_MARK, ACTION_SAVE},
+    .state_size = sizeof(struct state),
+    .update = update,
+    .draw = draw,
+    .act = act,
+};

@@ -1,0 +1,75 @@
+/* A prediction over the recorded curve, and the two peaks side by side. */
+#include "tui/views/view.h"
+
+static const struct column predicted_columns[] = {
+    {"at_its_peak", COLUMN_TEXT, "The total, or a category"},
+    {"recorded", COLUMN_BYTES, "At the recorded run's peak"},
+    {"predicted", COLUMN_BYTES, "At the predicted run's peak"},
+    {"change", COLUMN_CHANGE, "From the first to the second"},
+};
+
+static const struct column compared_columns[] = {
+    {"at_its_peak", COLUMN_TEXT, "The total, or a category"},
+    {"recorded", COLUMN_BYTES, "At this run's peak"},
+    {"other_trace", COLUMN_BYTES, "At the other run's peak"},
+    {"change", COLUMN_CHANGE, "From the first to the second"},
+};
+
+static const struct table_spec predicted_table = {"whatif", NULL, COLUMNS(predicted_columns), TABLE_OF_DEVICES},
+                               compared_table = {"whatif", NULL, COLUMNS(compared_columns), TABLE_OF_DEVICES};
+
+static bool has_tab(const struct scene *scene) { return scene->prediction || scene->predicting; }
+
+static void add_row(struct table *table, const struct scene *scene, const char *name, uint64_t recorded,
+                    uint64_t other) {
+    struct origin origin = scene_origin(scene);
+    struct row *row = table_add_row(table, &origin);
+    row->key = table->rows.count;
+    row_text(row, name);
+    row_integer(row, (int64_t)recorded);
+    row_integer(row, (int64_t)other);
+    row_integer(row, (int64_t)(other - recorded));
+}
+
+static void update(struct scene *scene, struct pane *pane) {
+    const struct subject *subject = &scene->subject;
+    const struct prediction *prediction = scene->prediction;
+    if (!pane_renew(pane, scene, HOLDS_TEXT, scene->predictions) || !prediction) return;
+    if (!prediction->curve) {
+        pager_paragraph(&pane->pager, STYLE_WARNING, pane->width, prediction->error.message);
+        return;
+    }
+    const struct device_survey *levels = subject->survey->devices[subject->device];
+    struct table *table = document_table(&pane->document, prediction->predicted ? &predicted_table : &compared_table);
+    add_row(table, scene, "allocated", levels->peak_allocated, prediction->at_peak.allocated);
+    if (levels->has_reserved && prediction->peak_reserved)
+        add_row(table, scene, "reserved", levels->peak_reserved, prediction->peak_reserved);
+    for (enum category category = 0; category < CATEGORY_COUNT; category++) {
+        uint64_t recorded = 0;
+        for (size_t node = 0; node < subject->process->tree.nodes.count; node++)
+            if (subject->process->tree.nodes.items[node].depth == 1)
+                recorded += subject->at_peak[node].categories[category];
+        if (recorded || prediction->at_peak.categories[category])
+            add_row(table, scene, category_name(category), recorded, prediction->at_peak.categories[category]);
+    }
+    sheet_show(&pane->sheet, table);
+    array_each (item, &prediction->notes.items) {
+        if (item->kind == SENTENCE_WARNING) pager_paragraph(&pane->pager, STYLE_WARNING, pane->width, item->text);
+    }
+}
+
+static void draw(struct scene *scene, struct pane *pane, struct area area) {
+    scene_draw_chart(scene, &area, area.height * 11 / 20);
+    int lines = (int)pane->pager.lines.count;
+    pager_draw(&pane->pager, area_take_top(&area, pane->sheet.table ? MINIMUM(lines, area.height / 3) : lines));
+    sheet_draw(&pane->sheet, area, scene->request.render.unit);
+    if (!scene->prediction) draw_notice(area, "Working out the prediction.");
+}
+
+const struct view what_if_view = {
+    .name = "What-if",
+    .hints = {ACTION_WHAT_IF, ACTION_LEFT, ACTION_ZOOM_IN, ACTION_SAVE},
+    .has_tab = has_tab,
+    .update = update,
+    .draw = draw,
+};
