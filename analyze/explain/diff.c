@@ -55,8 +55,8 @@ static void add_changes(const struct request *request, const struct scope *scope
         put_amounts(row, change);
     }
     if (shown < changes->count)
-        document_say(document, &scope->origin, SENTENCE_NOTE, "%zu more %s changed less; --unfold lists them.",
-                     changes->count - shown, aspect_tables[aspect].name);
+        document_say(document, &scope->origin, SENTENCE_NOTE, "--unfold lists all %zu %s that changed.", changes->count,
+                     aspect_tables[aspect].name);
 }
 
 static void say_peaks(const struct side *sides, const struct scope *before, const struct scope *after,

@@ -8,6 +8,7 @@ enum {
     HUGE_GAP = 3, /* times larger than any other of the pass's blocks */
     HUGE_PERCENT = 30,
     SMALLEST_HUGE = 1 << 20,
+    MOST_PLACES = 3,
     CHUNKS = 8,
     SETUP_PERCENT = 3,
 };
@@ -23,15 +24,19 @@ static uint64_t owner_key(const struct life *life) {
 }
 
 /* A weight's gradient on its way to being added up does not shrink with the batch. */
-static bool grows_with_batch(const struct life *life, const struct map *parameters) {
-    if (life->category != CATEGORY_ACTIVATION && life->category != CATEGORY_TEMPORARY) return false;
-    return life->phase != PHASE_OPTIMIZER && !map_get(parameters, owner_key(life));
+static bool grows_with_batch(const struct adviser *adviser, const struct life *life, const struct map *parameters) {
+    if (life->marks & BLOCK_PREEXISTING || life->phase == PHASE_OPTIMIZER || map_get(parameters, owner_key(life)))
+        return false;
+    if (life->category == CATEGORY_ACTIVATION || life->category == CATEGORY_TEMPORARY) return true;
+    /* Work outside any model, as on a loss alone. */
+    if (!adviser->excerpt.passes.count) return !life->node && life->category != CATEGORY_WORKSPACE && life->died;
+    return life->category == CATEGORY_OTHER && life->iteration && life->died;
 }
 
 static struct huge find_huge(const struct adviser *adviser, const struct map *parameters) {
     struct huge huge = {0};
     array_each (life, &adviser->excerpt.lives) {
-        if (!life_is_live(life, adviser->peak_position) || !grows_with_batch(life, parameters)) continue;
+        if (!life_is_live(life, adviser->peak_position) || !grows_with_batch(adviser, life, parameters)) continue;
         const struct life *carried = life;
         for (size_t i = 0; carried && i <= MOST_HUGE; i++) {
             if (huge.lives[i] && huge.lives[i]->size >= carried->size) continue;
@@ -65,16 +70,20 @@ static bool mentions(const struct adviser *adviser, const struct huge *huge, con
 static char *huge_evidence(const struct adviser *adviser, const struct huge *huge) {
     struct buffer text = {0};
     struct phrase places[MOST_HUGE];
+    buffer_print(&text, huge->count > 1 ? "They are " : "It is ");
     for (size_t i = 0; i < huge->count; i++) places[i] = wording_place(adviser->process, huge->lives[i]->stack);
-    for (size_t i = 0; i < huge->count; i++) {
+    size_t said = 0;
+    for (size_t i = 0, places_said = 0; i < huge->count && places_said < MOST_PLACES; i++) {
         size_t alike = 0, earlier = 0;
         for (size_t j = 0; j < huge->count; j++)
             if (huge->lives[j]->size == huge->lives[i]->size && !strcmp(places[i].text, places[j].text))
                 alike++, earlier += j < i;
         if (earlier) continue;
-        buffer_print(&text, "%s%zu of %s from %s", i ? "; " : "They are ", alike,
+        said += alike;
+        buffer_print(&text, "%s%zu of %s from %s", places_said++ ? "; " : "", alike,
                      size_text(huge->lives[i]->size, adviser->unit).text, places[i].text);
     }
+    if (said < huge->count) buffer_print(&text, "; and %zu more", huge->count - said);
     buffer_print(&text, ".");
     return buffer_text(&text);
 }
@@ -103,7 +112,7 @@ void advise_huge_blocks(struct adviser *adviser) {
     /* Their half-precision forms go with them, though those may be gone by the peak. */
     uint64_t least = huge.count ? huge.lives[huge.count - 1]->size / 5 * 2 : UINT64_MAX;
     array_each (life, &adviser->excerpt.lives) {
-        if (life->size >= least && grows_with_batch(life, &parameters))
+        if (life->size >= least && grows_with_batch(adviser, life, &parameters))
             relief_add(&relief, life, life->size - life->size / CHUNKS, 0, POSITION_END);
     }
     map_clear(&parameters);

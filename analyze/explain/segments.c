@@ -4,7 +4,7 @@
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 
-enum { MOMENTS_FOR_PEOPLE = 8, MOMENTS_FOR_DATA = 64, SEGMENTS_SHOWN = 12, MAP_WIDTH = 40 };
+enum { MOMENTS_FOR_PEOPLE = 8, MOMENTS_FOR_DATA = 64, SEGMENTS_SHOWN = 12, MAP_WIDTH = 40, STATED_GAP = 1 << 12 };
 
 #define POOL_COLUMNS                                                                                                   \
     {"pool", COLUMN_TEXT, "small (blocks of up to 1 MiB) or large; `private N` marks a CUDA graph's or a MemPool"}, {  \
@@ -165,16 +165,28 @@ static void add_moment(const struct scope *scope, struct walker *walker, uint64_
     segment_map_clear(&map);
 }
 
+/* What was there before recording began is stated a block at a time, and those moments never were. */
+static uint64_t first_real_position(struct walker *walker, const struct scope *scope) {
+    uint64_t position = scope->range.first;
+    const struct moment *moment = walker_before(walker, position);
+    for (const struct step *step; (step = walker_next(walker, MINIMUM(scope->range.last, position + STATED_GAP)));)
+        if (step->event->device == scope->device && step->event->flags & MEMORY_PREEXISTING &&
+            (step->kind == STEP_BIRTH || step->event->kind == EVENT_SEGMENT_ADD))
+            position = moment->instant.position;
+    return position;
+}
+
 static void add_history(const struct request *request, const struct scope *scope, struct document *document) {
     size_t most =
         format_is_for_people(request->render.format) && !request->render.unfold ? MOMENTS_FOR_PEOPLE : MOMENTS_FOR_DATA;
     size_t rows = scope->survey->iterations.count, count = rows > 2 ? MINIMUM(rows, most) : MOMENTS_FOR_PEOPLE;
-    uint64_t first = scope->range.first, span = MAXIMUM(scope->survey->end.position, first) - first,
-             last = POSITION_END;
     struct walker walker = {scope->process};
+    uint64_t first = first_real_position(&walker, scope), span = MAXIMUM(scope->survey->end.position, first) - first,
+             last = POSITION_END;
     for (size_t i = 0; i < count; i++) {
         uint64_t position = rows > 2 ? scope->levels->iterations.items[(rows - 1) * i / (count - 1)].peak_position
                                      : first + span - span / count * (count - 1 - i);
+        position = MAXIMUM(position, first);
         if (position != last) add_moment(scope, &walker, last = position, document);
     }
     walker_clear(&walker);
