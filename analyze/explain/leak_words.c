@@ -27,13 +27,13 @@ const char *leak_cause_words(enum leak_cause cause) { return words[cause].brief;
 static char *evidence_of(const struct growth *growth, const struct scope *scope, const struct leak *leak, size_t lines,
                          enum unit unit) {
     struct buffer text = {0};
-    buffer_print(&text, "%s allocated at %s", lines > 1 ? "The most is" : "It is",
+    if (lines > 1) buffer_print(&text, "Of the %zu lines that allocate it, the largest is ", lines);
+    buffer_print(&text, "%s%s", lines > 1 ? "" : "It is allocated at ",
                  wording_place(scope->process, leak->stack).text);
-    if (lines > 1) buffer_print(&text, ", of %zu lines", lines);
     if (leak->cause == LEAK_GARBAGE)
-        buffer_print(&text, "; one collection freed %s.", size_text(leak->held, unit).text);
+        buffer_print(&text, ". One collection freed %s.", size_text(leak->held, unit).text);
     else
-        buffer_print(&text, "; it had reached %s by iteration %u%s.", size_text(leak->held, unit).text,
+        buffer_print(&text, ". It had reached %s by iteration %u%s.", size_text(leak->held, unit).text,
                      leak->last_iteration, leak->released ? ", and was then let go" : "");
     if (leak->cause == LEAK_GRAPH && growth->cause_inferred)
         buffer_print(&text, " That a graph holds it is inferred from how many of a forward pass's blocks stay.");

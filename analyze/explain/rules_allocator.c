@@ -7,8 +7,9 @@
 enum {
     MODELLED_EVENTS = 1 << 19,
     RUN_UP_EVENTS = 1 << 16,
-    WASTE_PERCENT = 10,
-    LEAST_WASTE = 40 << 20, /* two of the large pool's pages */
+    WASTE_PERCENT = 20,
+    TIGHT_WASTE_PERCENT = 5,
+    LEAST_WASTE = 60 << 20, /* three of the large pool's pages */
 };
 
 struct model {
@@ -91,7 +92,10 @@ static uint64_t predict_reserved(const struct adviser *adviser, bool *sampled) {
 void advise_fragmentation(struct adviser *adviser) {
     const char *backend = catalog_fact(adviser->process->catalog, FACT_ALLOCATOR_BACKEND);
     uint64_t reserved = adviser->scope->levels->peak_reserved;
-    uint64_t least = MAXIMUM(LEAST_WASTE, reserved / 100 * WASTE_PERCENT);
+    uint64_t capacity = process_capacity(adviser->process, adviser->scope->device);
+    /* Some waste is usual, and matters only where the device is nearly full. */
+    bool is_tight = capacity && reserved > capacity / 10 * 9;
+    uint64_t least = MAXIMUM(LEAST_WASTE, reserved / 100 * (is_tight ? TIGHT_WASTE_PERCENT : WASTE_PERCENT));
     if (adviser->scope->device == DEVICE_CPU || (backend && strcmp(backend, "native") != 0) ||
         reserved < adviser->peak + least)
         return;

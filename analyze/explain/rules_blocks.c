@@ -5,7 +5,9 @@
 
 enum {
     MOST_HUGE = 6,
-    HUGE_GAP = 3, /* times larger than any other of the pass's blocks */
+    HUGE_GAP = 3,     /* times larger than any other of the pass's blocks */
+    REPEATED_GAP = 8, /* the same, for what each layer makes: a widening by 4 is an ordinary layer */
+    REPEATING_MODULES = 3,
     HUGE_PERCENT = 30,
     SMALLEST_HUGE = 1 << 20,
     MOST_PLACES = 3,
@@ -33,6 +35,23 @@ static bool grows_with_batch(const struct adviser *adviser, const struct life *l
     return life->category == CATEGORY_OTHER && life->iteration && life->died;
 }
 
+/* Whether its line makes such a block for layer after layer, or chunk after chunk. */
+static bool is_repeated(const struct excerpt *excerpt, const struct life *huge) {
+    const struct forward_pass *next = excerpt_pass_after(excerpt, huge->birth);
+    size_t begun = next ? (size_t)(next - excerpt->passes.items) : excerpt->passes.count, count = 0;
+    struct map nodes = {0};
+    array_each (life, &excerpt->lives) {
+        if (!begun || life->birth < excerpt->passes.items[begun - 1].begin || (next && life->birth > next->begin) ||
+            life->size != huge->size || life->stack != huge->stack)
+            continue;
+        map_put(&nodes, life->node, 1);
+        count++;
+    }
+    bool repeated = nodes.count >= REPEATING_MODULES || count > MOST_HUGE;
+    map_clear(&nodes);
+    return repeated;
+}
+
 static struct huge find_huge(const struct adviser *adviser, const struct map *parameters) {
     struct huge huge = {0};
     array_each (life, &adviser->excerpt.lives) {
@@ -48,7 +67,8 @@ static struct huge find_huge(const struct adviser *adviser, const struct map *pa
     uint64_t bytes = 0, least = MAXIMUM(SMALLEST_HUGE, adviser->peak / 25);
     for (size_t i = 0; i < MOST_HUGE && huge.lives[i] && huge.lives[i]->size >= least; i++) {
         bytes += huge.lives[i]->size;
-        if (huge.lives[i + 1] && huge.lives[i]->size / HUGE_GAP < huge.lives[i + 1]->size) continue;
+        uint64_t gap = is_repeated(&adviser->excerpt, huge.lives[i]) ? REPEATED_GAP : HUGE_GAP;
+        if (huge.lives[i + 1] && huge.lives[i]->size / gap < huge.lives[i + 1]->size) continue;
         huge.count = i + 1;
         huge.bytes = bytes;
     }
@@ -70,7 +90,7 @@ static bool mentions(const struct adviser *adviser, const struct huge *huge, con
 static char *huge_evidence(const struct adviser *adviser, const struct huge *huge) {
     struct buffer text = {0};
     struct phrase places[MOST_HUGE];
-    buffer_print(&text, huge->count > 1 ? "They are " : "It is ");
+    buffer_print(&text, "Live then: ");
     for (size_t i = 0; i < huge->count; i++) places[i] = wording_place(adviser->process, huge->lives[i]->stack);
     size_t said = 0;
     for (size_t i = 0, places_said = 0; i < huge->count && places_said < MOST_PLACES; i++) {
@@ -80,8 +100,9 @@ static char *huge_evidence(const struct adviser *adviser, const struct huge *hug
                 alike++, earlier += j < i;
         if (earlier) continue;
         said += alike;
-        buffer_print(&text, "%s%zu of %s from %s", places_said++ ? "; " : "", alike,
-                     size_text(huge->lives[i]->size, adviser->unit).text, places[i].text);
+        if (places_said++) buffer_print(&text, "; ");
+        if (alike > 1) buffer_print(&text, "%zu x ", alike);
+        buffer_print(&text, "%s from %s", size_text(huge->lives[i]->size, adviser->unit).text, places[i].text);
     }
     if (said < huge->count) buffer_print(&text, "; and %zu more", huge->count - said);
     buffer_print(&text, ".");

@@ -1,11 +1,19 @@
 /* What forward passes leave behind. */
 #include "analyze/explain/rules.h"
 #include "analyze/explain/sites.h"
+#include "formats/event/facts.h"
 
 struct pass_fate {
     uint64_t survived, let_go; /* bytes that were live at its end, and those of them that were seen to die */
     bool cut_short;
 };
+
+/* By the pass's own end, since a teacher's graph is dropped before the student's pass is over. */
+static bool outlives_its_pass(const struct excerpt *excerpt, const struct life *life) {
+    if (!life->pass || life->has_role || life->category == CATEGORY_INPUT) return false;
+    return life->category == CATEGORY_ACTIVATION || (life->birth < excerpt->passes.items[life->pass - 1].end &&
+                                                     life->last > excerpt->passes.items[life->pass - 1].end);
+}
 
 /* Some models are trained in eval mode, to freeze their batch norms. */
 static bool trains_in_eval_mode(const struct excerpt *excerpt) {
@@ -15,6 +23,13 @@ static bool trains_in_eval_mode(const struct excerpt *excerpt) {
     return false;
 }
 
+/* A recording that the program stopped itself does not know how the process ended. */
+static bool ran_to_its_end(const struct process *process) {
+    if (!strcmp(process_ended(process), "exit 0")) return true;
+    return !strcmp(process_ended(process), "unknown") && !catalog_fact(process->catalog, FACT_EXCEPTION) &&
+           !trace_reader_damage(process->trace->reader).unfinished;
+}
+
 /* For each pass, whether it built a graph that no backward pass came for. The caller frees it. */
 static bool *find_unused_graphs(const struct adviser *adviser) {
     const struct excerpt *excerpt = &adviser->excerpt;
@@ -22,17 +37,17 @@ static bool *find_unused_graphs(const struct adviser *adviser) {
     bool *unused = memory_zeroed(excerpt->passes.count + 1, sizeof *unused);
     array_each (life, &excerpt->lives) {
         fates[life->pass].cut_short |= life->marks & BLOCK_GUESSED;
-        if (life->category != CATEGORY_ACTIVATION) continue;
+        if (!outlives_its_pass(excerpt, life)) continue;
         fates[life->pass].survived += life->size;
-        fates[life->pass].let_go += life->died ? life->size : 0;
+        fates[life->pass].let_go += life->died && life->last < array_last(&excerpt->passes)->end ? life->size : 0;
     }
-    bool ended_well = excerpt->reaches_end && !strcmp(process_ended(adviser->process), "exit 0");
+    bool ended_well = excerpt->reaches_end && ran_to_its_end(adviser->process);
     bool eval_mode_tells = !trains_in_eval_mode(excerpt);
     for (size_t i = 1; i <= excerpt->passes.count; i++) {
         const struct forward_pass *pass = &excerpt->passes.items[i - 1];
         if (pass->backpropagated || !(pass->flags & CALL_GRAD_ENABLED)) continue;
         bool finished = !(pass->flags & CALL_FAILED) && pass->end != POSITION_END && !fates[i].cut_short;
-        bool dropped = pass->next && fates[i].let_go > fates[i].survived / 2;
+        bool dropped = fates[i].let_go > fates[i].survived / 2;
         unused[i] = (eval_mode_tells && !(pass->flags & CALL_TRAINING)) || (finished && (ended_well || dropped));
     }
     free(fates);
@@ -60,11 +75,13 @@ static void word_no_backward(const struct adviser *adviser, struct finding *find
 }
 
 void advise_no_backward(struct adviser *adviser) {
+    if (catalog_fact(adviser->process->catalog, FACT_ORIGIN))
+        return; /* a dump does not say whether gradients were on */
     struct relief relief = {0};
     struct share_of_peak share = {0};
     bool *unused = find_unused_graphs(adviser);
     array_each (life, &adviser->excerpt.lives) {
-        if (unused[life->pass] && life->category == CATEGORY_ACTIVATION)
+        if (unused[life->pass] && outlives_its_pass(&adviser->excerpt, life))
             adviser_relieve(adviser, &relief, &share, life, life->last_without_graph, POSITION_END);
     }
     free(unused);
@@ -81,6 +98,11 @@ static bool dies_by_rebinding(const struct life *life, const struct forward_pass
            sites_key(sites, life->stack_before_death) == sites_key(sites, life->stack);
 }
 
+static uint64_t end_of_backward(const struct excerpt *excerpt, const struct life *life) {
+    const struct range *backward = ranges_after(&excerpt->backwards, life->birth);
+    return backward ? backward->last : POSITION_END;
+}
+
 /* From when the block is of no more use, or POSITION_END if it is no stale output. */
 static uint64_t stale_from(const struct excerpt *excerpt, const struct life *life, struct sites *sites) {
     const struct forward_pass *pass = &excerpt->passes.items[life->pass - 1];
@@ -90,21 +112,29 @@ static uint64_t stale_from(const struct excerpt *excerpt, const struct life *lif
         (next->next && life->last > excerpt->passes.items[next->next - 1].begin))
         return POSITION_END;
     if (!pass->backpropagated) return next->begin;
-    const struct range *backward = ranges_after(&excerpt->backwards, life->birth);
-    return backward && backward->last < next->begin ? backward->last : POSITION_END;
+    uint64_t used = end_of_backward(excerpt, life);
+    return used < next->begin ? used : POSITION_END;
 }
 
 void advise_stale_outputs(struct adviser *adviser) {
     struct relief relief = {0};
     struct share_of_peak share = {0};
     struct sites sites = {adviser->process};
+    struct map stale_stacks = {0};
     bool *unused = find_unused_graphs(adviser);
     array_each (life, &adviser->excerpt.lives) {
         if (!life->pass || life->category != CATEGORY_ACTIVATION) continue;
         if (unused[life->pass] && life->last_without_graph != POSITION_END) continue; /* the graph holds it */
-        adviser_relieve(adviser, &relief, &share, life, stale_from(&adviser->excerpt, life, &sites), POSITION_END);
+        uint64_t from = stale_from(&adviser->excerpt, life, &sites);
+        const struct forward_pass *pass = &adviser->excerpt.passes.items[life->pass - 1];
+        if (from != POSITION_END) map_put(&stale_stacks, life->stack, 1);
+        /* No later pass shows the last one's outputs up, but the change frees those too. */
+        if (!pass->next && pass->backpropagated && map_get(&stale_stacks, life->stack))
+            from = end_of_backward(&adviser->excerpt, life);
+        adviser_relieve(adviser, &relief, &share, life, from, POSITION_END);
     }
     free(unused);
+    map_clear(&stale_stacks);
     map_clear(&sites.keys);
     struct finding *finding = adviser_propose(adviser, FINDING_STALE_OUTPUTS, &relief, share.largest);
     if (!finding) return;
