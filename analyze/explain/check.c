@@ -221,9 +221,14 @@ static void give_verdict(struct checker *checker, struct document *document) {
                      checker->unknown, count, text_plural(count));
     else
         document_say(document, NULL, SENTENCE_LEAD, "Passed %zu check%s.", count, text_plural(count));
-    array_each (item, &checker->findings.items) document_say(document, NULL, item->kind, "%s", item->text);
+    array_each (item, &checker->findings.items) {
+        if (item->kind == SENTENCE_TEXT) document_say(document, NULL, item->kind, "%s", item->text);
+    }
     struct table *table = document_table(document, &checks_table);
     array_each (row, &checker->rows.rows) *array_push(&table->rows) = *row;
+    array_each (item, &checker->findings.items) {
+        if (item->kind != SENTENCE_TEXT) document_say(document, NULL, item->kind, "%s", item->text);
+    }
 }
 
 static bool build(const struct request *request, struct document *document, struct error *error) {

@@ -109,6 +109,6 @@ char *diagnosis_change(const struct diagnosis *diagnosis) {
     if (diagnosis->capacity > 0 && diagnosis->requested > (uint64_t)diagnosis->capacity)
         return memory_string("This one tensor is larger than all the memory there is: check its shape for an "
                              "unintended broadcast, or compute it in chunks.");
-    return memory_string("Hold less at once: remove any waste, then use a smaller batch, activation checkpointing, a "
-                         "lower precision or sharding.");
+    return memory_string("Hold less at once, with a smaller batch, activation checkpointing, a lower precision or "
+                         "sharding.");
 }

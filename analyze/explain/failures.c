@@ -78,7 +78,8 @@ static void read_device(struct diagnosis *diagnosis, const struct process *proce
         diagnosis->outside = (int64_t)(used - MINIMUM(used, reserved));
     }
     int64_t room = diagnosis->device_free, under_limit = (int64_t)(limit - MINIMUM(limit, reserved));
-    if (limit && (room < 0 || under_limit < room)) {
+    if (limit && (diagnosis->capacity < 0 || limit < (uint64_t)diagnosis->capacity) &&
+        (room < 0 || under_limit < room)) {
         diagnosis->limit = limit;
         room = under_limit;
     }

@@ -47,7 +47,8 @@ static const struct column pin_columns[] = {
 };
 
 static const struct table_spec failures_table = {"ooms", "Every failure", COLUMNS(failure_columns), TABLE_OF_DEVICES},
-                               holders_table = {"holders", NULL, COLUMNS(holder_columns), TABLE_OF_DEVICES},
+                               holders_table = {"holders", "What held the memory", COLUMNS(holder_columns),
+                                                TABLE_OF_DEVICES},
                                pins_table = {"pins", "Blocks that pin the segments", COLUMNS(pin_columns),
                                              TABLE_OF_DEVICES};
 
@@ -103,14 +104,11 @@ static void add_pins(const struct scope *scope, const struct segment_map *map, s
     map_clear(&sites.keys);
 }
 
-static void add_holders(const struct request *request, const struct scope *scope, const struct moment *moment,
-                        struct document *document) {
+static void add_holders(const struct scope *scope, const struct moment *moment, struct document *document) {
     const struct levels *levels = &moment->devices[scope->device];
     struct groups groups = {0};
     groups_gather(&groups, scope->process, moment, scope->device, NODE_NONE, GROUP_BY_LINE);
-    if (levels->allocated)
-        document_say(document, &scope->origin, SENTENCE_TEXT, "The tensors, by category: %s.",
-                     wording_categories(levels->categories, request->render.unit).text);
+
     for (size_t i = 0; i < MINIMUM(groups.count, HOLDERS_SHOWN); i++) {
         const struct group *group = &groups.items[i];
         struct row *row = table_add_row(document_table(document, &holders_table), &scope->origin);
@@ -145,10 +143,18 @@ static void explain(const struct request *request, const struct scope *scope, co
     document_say(document, &scope->origin, SENTENCE_LEAD, "%s.", title);
     say_request(scope, diagnosis, document);
     document_say(document, &scope->origin, SENTENCE_TEXT, "%s", evidence);
-    document_say(document, &scope->origin, SENTENCE_TEXT, "%s", change);
+    if (moment->devices[scope->device].allocated)
+        document_say(document, &scope->origin, SENTENCE_TEXT, "The tensors, by category: %s.",
+                     wording_categories(moment->devices[scope->device].categories, request->render.unit).text);
+    /* Where the tensors fill most of the room, waste among them matters whatever tipped it over. */
+    bool blames_tensors = diagnosis->verdict == VERDICT_LIVE;
+    bool is_full = diagnosis->capacity > 0 && diagnosis->allocated > (uint64_t)diagnosis->capacity / 4 * 3;
+    bool is_one_tensor = diagnosis->capacity > 0 && diagnosis->requested > (uint64_t)diagnosis->capacity;
+    if (!blames_tensors || is_one_tensor) document_say(document, &scope->origin, SENTENCE_TEXT, "%s", change);
+    if ((blames_tensors || is_full) && !is_one_tensor && !findings_add_top(request, scope, FINDINGS_SHOWN, document))
+        document_say(document, &scope->origin, SENTENCE_TEXT, "%s", change);
     if (diagnosis->verdict == VERDICT_FRAGMENTATION) add_pins(scope, &diagnosis->map, document);
-    add_holders(request, scope, moment, document);
-    if (diagnosis->verdict == VERDICT_LIVE) findings_add_top(request, scope, FINDINGS_SHOWN, document);
+    add_holders(scope, moment, document);
     if (diagnosis->outside < 0 && scope->device != DEVICE_CPU)
         document_say(document, &scope->origin, SENTENCE_NOTE,
                      "This input does not say how much of the device was held outside the allocator, so that cannot "

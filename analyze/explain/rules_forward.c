@@ -83,6 +83,10 @@ void advise_no_backward(struct adviser *adviser) {
     array_each (life, &adviser->excerpt.lives) {
         if (unused[life->pass] && outlives_its_pass(&adviser->excerpt, life))
             adviser_relieve(adviser, &relief, &share, life, life->last_without_graph, POSITION_END);
+        /* The graph holds its batch too, which the next batch would otherwise have replaced. */
+        uint32_t next = unused[life->last_passed_to] ? adviser->excerpt.passes.items[life->last_passed_to - 1].next : 0;
+        if (next && life->category == CATEGORY_INPUT && life->died && life->death_phase == PHASE_FORWARD)
+            relief_add(&relief, life, life->size, adviser->excerpt.passes.items[next - 1].begin, POSITION_END);
     }
     free(unused);
     struct finding *finding = adviser_propose(adviser, FINDING_NO_BACKWARD, &relief, share.largest);

@@ -28,7 +28,7 @@ void row_source_line(struct row *row, const struct process *process, uint32_t fr
 struct phrase wording_percent(uint64_t part, uint64_t whole) {
     struct phrase phrase = {"under 1%"};
     double percent = whole ? 100 * (double)part / (double)whole : 0;
-    if (percent >= 1) snprintf(phrase.text, sizeof phrase.text, "%.0f%%", percent);
+    if (percent >= 1 || !part) snprintf(phrase.text, sizeof phrase.text, "%.0f%%", percent);
     return phrase;
 }
 
