@@ -1,8 +1,7 @@
 #include "analyze/explain/comparison.h"
 
+#include "analyze/explain/wording.h"
 #include "analyze/replay/stacks.h"
-#include "analyze/report/phrases.h"
-#include "formats/base/text.h"
 #include "formats/event/facts.h"
 
 static struct change *change_for(struct changes *changes, struct map *places, const char *name) {
@@ -37,11 +36,9 @@ static void add_side(struct comparison *comparison, struct map *places, const st
     replay_close(replay);
 }
 
-static const char *base_name(const char *path) { return strrchr(path, '/') ? strrchr(path, '/') + 1 : path; }
-
 static uint64_t moved_key(const struct change *change) {
     struct source_line line = stack_frame_line(change->process, change->frame);
-    const char *file = base_name(line.file);
+    const char *file = wording_base_name(line.file);
     return map_mix(map_hash(file, strlen(file))) + map_hash(line.function, strlen(line.function));
 }
 

@@ -61,16 +61,17 @@ static void read_map(struct diagnosis *diagnosis) {
     }
     uint64_t rest = diagnosis->requested - MINIMUM(growing_end, diagnosis->requested);
     if (diagnosis->requested > SMALL_BLOCK) rest = MAXIMUM(rest, SMALL_BLOCK + 1);
-    diagnosis->needed = (int64_t)MINIMUM(segment_size_for(rest, diagnosis->expandable), INT64_MAX);
+    diagnosis->needed = (int64_t)MINIMUM(segment_size_for(rest, diagnosis->expandable), ROOM_MOST_BYTES);
 }
 
 static void read_device(struct diagnosis *diagnosis, const struct process *process) {
     const struct event *event = &diagnosis->failure->event;
-    struct device_reading *reading = &diagnosis->reading;
-    *reading = room_reading(process, event->device, diagnosis->failure->instant.position);
+    const struct device_reading *reading = &diagnosis->reading;
     uint64_t capacity = process_capacity(process, event->device), limit = room_limit(process, event->device);
     diagnosis->capacity = reading->total > 0 ? reading->total : capacity ? (int64_t)capacity : -1;
-    diagnosis->device_free = event->flags & MEMORY_DEVICE_FREE ? (int64_t)event->failure.device_free : reading->free;
+    diagnosis->device_free = event->flags & MEMORY_DEVICE_FREE
+                                 ? (int64_t)MINIMUM(event->failure.device_free, ROOM_MOST_BYTES)
+                                 : reading->free;
     diagnosis->others = reading->others_used;
     uint64_t reserved = (uint64_t)MAXIMUM(diagnosis->reserved, 0);
     if (diagnosis->capacity >= 0 && diagnosis->device_free >= 0 && diagnosis->reserved >= 0) {
@@ -113,7 +114,18 @@ static bool keep_pressure(const struct host_sample *sample, void *context) {
     return sample->time < diagnosis->failure->instant.time;
 }
 
-const struct moment *diagnosis_make(struct diagnosis *diagnosis, struct walker *walker, const struct failure *failure) {
+struct examiner examiner_start(const struct process *process) {
+    return (struct examiner){{process}, room_failure_readings(process)};
+}
+
+void examiner_clear(struct examiner *examiner) {
+    walker_clear(&examiner->walker);
+    array_clear(&examiner->readings);
+}
+
+const struct moment *diagnosis_make(struct diagnosis *diagnosis, struct examiner *examiner,
+                                    const struct failure *failure) {
+    struct walker *walker = &examiner->walker;
     const struct process *process = walker->process;
     const struct event *event = &failure->event;
     const struct moment *moment = walker_after(walker, failure->instant.position);
@@ -121,7 +133,7 @@ const struct moment *diagnosis_make(struct diagnosis *diagnosis, struct walker *
     *diagnosis = (struct diagnosis){failure,
                                     VERDICT_LIVE,
                                     failure_outcome(process, failure),
-                                    MINIMUM(event->size, INT64_MAX),
+                                    MINIMUM(event->size, ROOM_MOST_BYTES),
                                     event->flags & MEMORY_TOTALS ? event->failure.allocated : levels->allocated,
                                     -1,
                                     -1,
@@ -138,10 +150,11 @@ const struct moment *diagnosis_make(struct diagnosis *diagnosis, struct walker *
             diagnosis->shortfall = (int64_t)diagnosis->requested - diagnosis->device_free;
         return moment;
     }
-    if (levels->has_reserved) diagnosis->reserved = (int64_t)MINIMUM(levels->reserved, INT64_MAX);
+    if (levels->has_reserved) diagnosis->reserved = (int64_t)MINIMUM(levels->reserved, ROOM_MOST_BYTES);
     segment_map_build(&diagnosis->map, process, moment, event->device, &walker->held);
     if (diagnosis->map.rounded && !diagnosis->map.unplaced && !(event->flags & MEMORY_TOTALS))
         diagnosis->allocated = diagnosis->map.usage.allocated;
+    diagnosis->reading = room_reading_at(&examiner->readings, event->device, failure->instant.position);
     read_map(diagnosis);
     read_device(diagnosis, process);
     diagnosis->verdict = judge(diagnosis);
@@ -152,7 +165,7 @@ void diagnosis_clear(struct diagnosis *diagnosis) { segment_map_clear(&diagnosis
 
 void advise_failures(struct adviser *adviser) {
     const struct survey *survey = adviser->scope->survey;
-    struct walker walker = {adviser->process};
+    struct examiner examiner = examiner_start(adviser->process);
     size_t first = survey->failures.count;
     for (size_t wanted = FAILURES_IN_FINDINGS; first && wanted; first--)
         wanted -= survey->failures.items[first - 1].event.device == adviser->scope->device;
@@ -160,7 +173,7 @@ void advise_failures(struct adviser *adviser) {
         const struct failure *failure = &survey->failures.items[i];
         if (failure->event.device != adviser->scope->device) continue;
         struct diagnosis diagnosis;
-        diagnosis_make(&diagnosis, &walker, failure);
+        diagnosis_make(&diagnosis, &examiner, failure);
         *array_push(adviser->findings) = (struct finding){
             FINDING_FAILURE,
             .title = diagnosis_title(&diagnosis, adviser->unit),
@@ -172,5 +185,5 @@ void advise_failures(struct adviser *adviser) {
         };
         diagnosis_clear(&diagnosis);
     }
-    walker_clear(&walker);
+    examiner_clear(&examiner);
 }

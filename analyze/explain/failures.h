@@ -28,8 +28,18 @@ struct diagnosis {
     struct segment_map map;
 };
 
-/* Leaves the walker at the failure, and returns that moment. Release the diagnosis with diagnosis_clear(). */
-const struct moment *diagnosis_make(struct diagnosis *diagnosis, struct walker *walker, const struct failure *failure);
+/* Goes through one process's failures, in order. */
+struct examiner {
+    struct walker walker;
+    struct device_readings readings;
+};
+
+struct examiner examiner_start(const struct process *process);
+void examiner_clear(struct examiner *examiner);
+
+/* Returns the failure's moment, which is valid until the next. Release the diagnosis with diagnosis_clear(). */
+const struct moment *diagnosis_make(struct diagnosis *diagnosis, struct examiner *examiner,
+                                    const struct failure *failure);
 void diagnosis_clear(struct diagnosis *diagnosis);
 const char *verdict_name(enum verdict verdict);
 /* Whether the run went on after it. `failure` may be any survey's. */

@@ -134,22 +134,39 @@ static void add_row(const struct scope *scope, const struct finding *finding, st
     row_integer(row, (int64_t)finding->position);
 }
 
+/* "2. Save about 1.0 GiB (12%). The title" */
+static void put_opening(struct buffer *text, const struct request *request, const struct scope *scope,
+                        const struct finding *finding, size_t number) {
+    uint64_t peak = finding->of_reserved ? scope->levels->peak_reserved : scope->levels->peak_allocated;
+    const char *hedge = finding->kind == FINDING_DISTRIBUTED ? "up to " : finding->estimated ? "about " : "";
+    buffer_print(text, "%zu. ", number);
+    if (finding->saving)
+        buffer_print(text, "Save %s%s (%s%s). ", hedge, request_size(request, finding->saving).text,
+                     wording_percent(finding->saving, peak).text, finding->of_reserved ? " of reserved" : "");
+    buffer_print(text, "%s", finding->title);
+}
+
 void finding_add(const struct request *request, const struct scope *scope, const struct finding *finding, size_t number,
                  struct document *document) {
     add_row(scope, finding, document);
     if (!format_is_for_people(request->render.format)) return;
-    struct buffer saving = {0};
-    uint64_t peak = finding->of_reserved ? scope->levels->peak_reserved : scope->levels->peak_allocated;
-    if (finding->saving)
-        buffer_print(&saving, "Save %s%s (%s of the %speak). ",
-                     finding->kind == FINDING_DISTRIBUTED ? "up to "
-                     : finding->estimated                 ? "about "
-                                                          : "",
-                     request_size(request, finding->saving).text, wording_percent(finding->saving, peak).text,
-                     finding->of_reserved ? "reserved " : "");
-    document_say(document, &scope->origin, SENTENCE_TEXT, "%zu. %s%s. %s%s%s", number, buffer_text(&saving),
-                 finding->title, finding->evidence, *finding->evidence ? " " : "", finding->change);
-    buffer_clear(&saving);
+    struct buffer text = {0};
+    put_opening(&text, request, scope, finding, number);
+    document_say(document, &scope->origin, SENTENCE_TEXT, "%s. %s%s%s", buffer_text(&text), finding->evidence,
+                 *finding->evidence ? " " : "", finding->change);
+    buffer_clear(&text);
+}
+
+static void add_briefly(const struct request *request, const struct scope *scope, const struct finding *finding,
+                        size_t number, struct document *document) {
+    struct buffer text = {0};
+    struct source_line line = stack_frame_line(scope->process, finding->frame);
+    add_row(scope, finding, document);
+    put_opening(&text, request, scope, finding, number);
+    if (line.file) buffer_print(&text, ", at %s:%u", wording_base_name(line.file), line.line);
+    if (finding->remedy) buffer_print(&text, ": %s", finding->remedy);
+    document_say(document, &scope->origin, SENTENCE_TEXT, "%s.", buffer_text(&text));
+    buffer_clear(&text);
 }
 
 size_t findings_add_top(const struct request *request, const struct scope *scope, size_t most,
@@ -157,9 +174,12 @@ size_t findings_add_top(const struct request *request, const struct scope *scope
     struct findings findings = {0};
     findings_gather(&findings, scope, request->render.unit, false);
     size_t count = MINIMUM(most, findings.count);
+    bool brief = request->render.format == FORMAT_TABLE;
     if (count && format_is_for_people(request->render.format))
-        document_say(document, &scope->origin, SENTENCE_LEAD, "What to change on %s:", device_name(scope->device));
-    for (size_t i = 0; i < count; i++) finding_add(request, scope, &findings.items[i], i + 1, document);
+        document_say(document, &scope->origin, SENTENCE_LEAD,
+                     "What to change%s:", brief ? " (`memreport advice` says why and how)" : "");
+    for (size_t i = 0; i < count; i++)
+        (brief ? add_briefly : finding_add)(request, scope, &findings.items[i], i + 1, document);
     findings_clear(&findings);
     return count;
 }

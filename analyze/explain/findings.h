@@ -25,9 +25,10 @@ struct finding {
     char *title;      /* one line */
     char *evidence;   /* a sentence or two */
     char *change;     /* what to do, in PyTorch's terms */
-    uint64_t position; /* the moment that shows it, for replay_open_after() */
-    uint32_t frame;    /* the line that it is about, or 0 */
-    uint32_t node;     /* the module, or NODE_NONE */
+    uint64_t position;  /* the moment that shows it, for replay_open_after() */
+    uint32_t frame;     /* the line that it is about, or 0 */
+    uint32_t node;      /* the module, or NODE_NONE */
+    const char *remedy; /* the change in a few words, where there is no room for more; static, or NULL */
 };
 
 /* Failures first, then by saving. Zeroed is empty. */
@@ -44,10 +45,10 @@ const char *finding_kind_name(enum finding_kind kind);
 
 /* A report that calls findings_add_top() lists this among its tables. A row's key is its finding's position. */
 extern const struct table_spec advice_table;
-/* Adds the best `most` as sentences for people, and as rows of `advice` for data formats. Adds nothing if there are
- * none. Returns how many it added. */
+/* Adds the best `most` as sentences for people, and as rows of `advice` for data formats. A terminal gets about two
+ * lines of each. Adds nothing if there are none. Returns how many it added. */
 size_t findings_add_top(const struct request *request, const struct scope *scope, size_t most,
                         struct document *document);
-/* The same for one finding, which people see as item `number` of a list. */
+/* One finding in full, which people see as item `number` of a list. */
 void finding_add(const struct request *request, const struct scope *scope, const struct finding *finding, size_t number,
                  struct document *document);

@@ -50,12 +50,13 @@ static bool leak_finding(const struct growth *growth, const struct scope *scope,
     *finding = (struct finding){
         FINDING_LEAK,
         .estimated = true,
-        .title = text_format("%s: %s an iteration", words[cause].title, size_text(leak.rate, unit).text),
+        .title = text_format("%s, which leaks %s an iteration", words[cause].title, size_text(leak.rate, unit).text),
         .evidence = evidence_of(growth, scope, &leak, lines, unit),
         .change = memory_string(words[cause].change),
         .position = leak.position,
         .frame = stack_user_frame(scope->process, leak.stack),
         .node = leak.node,
+        .remedy = "see `memreport leaks`",
     };
     return true;
 }

@@ -136,6 +136,18 @@ static void say_request(const struct scope *scope, const struct diagnosis *diagn
                  knows_when ? phrase_instant(scope->process, instant).text : "", outcomes[diagnosis->outcome]);
 }
 
+/* Returns whether there was any. */
+static bool add_waste(const struct request *request, const struct scope *scope, struct document *document) {
+    struct findings findings = {0};
+    findings_gather(&findings, scope, request->render.unit, false);
+    size_t count = MINIMUM(findings.count, FINDINGS_SHOWN);
+    if (count && format_is_for_people(request->render.format))
+        document_say(document, &scope->origin, SENTENCE_LEAD, "What to change:");
+    for (size_t i = 0; i < count; i++) finding_add(request, scope, &findings.items[i], i + 1, document);
+    findings_clear(&findings);
+    return count;
+}
+
 static void explain(const struct request *request, const struct scope *scope, const struct diagnosis *diagnosis,
                     const struct moment *moment, struct document *document) {
     char *title = diagnosis_title(diagnosis, request->render.unit), *change = diagnosis_change(diagnosis);
@@ -151,7 +163,7 @@ static void explain(const struct request *request, const struct scope *scope, co
     bool is_full = diagnosis->capacity > 0 && diagnosis->allocated > (uint64_t)diagnosis->capacity / 4 * 3;
     bool is_one_tensor = diagnosis->capacity > 0 && diagnosis->requested > (uint64_t)diagnosis->capacity;
     if (!blames_tensors || is_one_tensor) document_say(document, &scope->origin, SENTENCE_TEXT, "%s", change);
-    if ((blames_tensors || is_full) && !is_one_tensor && !findings_add_top(request, scope, FINDINGS_SHOWN, document))
+    if ((blames_tensors || is_full) && !is_one_tensor && !add_waste(request, scope, document))
         document_say(document, &scope->origin, SENTENCE_TEXT, "%s", change);
     if (diagnosis->verdict == VERDICT_FRAGMENTATION) add_pins(scope, &diagnosis->map, document);
     add_holders(scope, moment, document);
@@ -192,7 +204,7 @@ static struct row *add_failure(struct table *table, const struct scope *scope, c
 /* The last failure is explained in full, and comes first for people, so the rows wait in a table of their own. */
 static void add_failures(const struct request *request, const struct scope *scope, bool in_full,
                          struct document *document) {
-    struct walker walker = {scope->process};
+    struct examiner examiner = examiner_start(scope->process);
     struct table rows = {&failures_table};
     size_t count = 0;
     array_each (failure, &scope->survey->failures) count += failure->event.device == scope->device;
@@ -202,7 +214,7 @@ static void add_failures(const struct request *request, const struct scope *scop
         if (failure->event.device != scope->device) continue;
         if (--left >= FAILURES_SHOWN && hides) continue;
         struct diagnosis diagnosis;
-        const struct moment *moment = diagnosis_make(&diagnosis, &walker, failure);
+        const struct moment *moment = diagnosis_make(&diagnosis, &examiner, failure);
         add_failure(&rows, scope, &diagnosis)->data_only = hides && in_full && count == 1;
         if (!left && in_full) explain(request, scope, &diagnosis, moment, document);
         diagnosis_clear(&diagnosis);
@@ -213,7 +225,7 @@ static void add_failures(const struct request *request, const struct scope *scop
         document_say(document, &scope->origin, SENTENCE_NOTE, "The process failed %" PRIu64 " times; %zu are listed%s.",
                      scope->survey->failure_count, rows.rows.count, hides ? ", and --unfold lists more" : "");
     array_clear(&rows.rows);
-    walker_clear(&walker);
+    examiner_clear(&examiner);
 }
 
 static bool fails_on(const struct survey *survey, unsigned device) {

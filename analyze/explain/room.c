@@ -1,40 +1,53 @@
 #include "analyze/explain/room.h"
 
 #include "analyze/host/samples.h"
+#include "analyze/replay/survey.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 
 #include <stdio.h>
 
-struct search {
-    unsigned device;
-    uint64_t position, found_position;
-    struct device_reading reading;
-};
+enum { READING_DELAY_EVENTS = 1 << 10 }; /* other threads' events can come between a failure and its reading */
 
-static bool take_reading(const struct record *record, void *context) {
-    struct search *search = context;
-    bool at_failure = !strcmp(record->topic, "oom");
-    if ((!at_failure && strcmp(record->topic, "device") != 0) || record_integer(record, "device", -1) != search->device)
-        return true;
-    bool is_later = record->position > search->position;
-    if (is_later && !at_failure) return search->reading.total < 0;
-    search->found_position = record->position;
-    search->reading =
-        (struct device_reading){record_integer(record, "total", -1), record_integer(record, "free", -1),
-                                record_integer(record, "process_used", -1), record_integer(record, "others_used", -1)};
-    snprintf(search->reading.others, sizeof search->reading.others, "%s", record_text(record, "others", ""));
-    return !is_later;
+static int64_t size_field(const struct record *record, const char *name) {
+    int64_t value = record_integer(record, name, -1);
+    return value < 0 || value > ROOM_MOST_BYTES ? -1 : value;
 }
 
-static struct search search_readings(const struct process *process, unsigned device, uint64_t position) {
-    struct search search = {device, position, 0, {-1, -1, -1, -1}};
-    trace_process_records(process->trace, NULL, take_reading, &search);
-    return search;
+static struct device_reading reading_of(const struct record *record) {
+    struct device_reading reading = {record->position, record_integer(record, "device", -1),
+                                     size_field(record, "total"), size_field(record, "free"),
+                                     size_field(record, "others_used")};
+    snprintf(reading.others, sizeof reading.others, "%s", record_text(record, "others", ""));
+    return reading;
 }
 
-struct device_reading room_reading(const struct process *process, unsigned device, uint64_t position) {
-    return search_readings(process, device, position).reading;
+static bool keep_reading(const struct record *record, void *context) {
+    struct device_readings *readings = context;
+    if (readings->count < SURVEY_MOST_FAILURES) array_resize(readings, readings->count + 1);
+    *array_last(readings) = reading_of(record);
+    return true;
+}
+
+struct device_readings room_failure_readings(const struct process *process) {
+    struct device_readings readings = {0};
+    trace_process_records(process->trace, "oom", keep_reading, &readings);
+    return readings;
+}
+
+struct device_reading room_reading_at(const struct device_readings *readings, unsigned device, uint64_t position) {
+    array_each (reading, readings) {
+        if (reading->device == device && reading->position > position &&
+            reading->position - position < READING_DELAY_EVENTS)
+            return *reading;
+    }
+    return (struct device_reading){position, device, -1, -1, -1};
+}
+
+static bool keep_latest(const struct record *record, void *context) {
+    struct device_reading *latest = context;
+    if (record_integer(record, "device", -1) == latest->device) *latest = reading_of(record);
+    return true;
 }
 
 uint64_t room_limit(const struct process *process, unsigned device) {
@@ -65,10 +78,11 @@ static uint64_t room_on_host(const struct process *process) {
 uint64_t room_for_tensors(const struct process *process, unsigned device) {
     if (device == DEVICE_CPU) return room_on_host(process);
     uint64_t room = process_capacity(process, device), limit = room_limit(process, device);
-    struct search search = search_readings(process, device, UINT64_MAX);
-    if (search.reading.free >= 0) {
-        uint64_t reserved = totals_near(process, device, search.found_position).peak_reserved;
-        room = MINIMUM(room, reserved + (uint64_t)search.reading.free);
+    struct device_reading latest = {.device = device, .free = -1};
+    trace_process_records(process->trace, "device", keep_latest, &latest);
+    if (latest.free >= 0) {
+        uint64_t reserved = totals_near(process, device, latest.position).peak_reserved;
+        room = MINIMUM(room, reserved + (uint64_t)latest.free);
     }
     return limit ? MINIMUM(room, limit) : room;
 }

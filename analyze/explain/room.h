@@ -3,15 +3,26 @@
 
 #include "analyze/replay/run.h"
 
+/* Larger sizes are taken as this, so that sums of a damaged trace's figures cannot overflow. */
+#define ROOM_MOST_BYTES (INT64_MAX >> 4)
+
 /* What the CUDA runtime and NVML said of a device. Each size is -1 if unknown. */
 struct device_reading {
-    int64_t total, free;
-    int64_t process_used, others_used;
+    uint64_t position;
+    int64_t device, total, free;
+    int64_t others_used;
     char others[256]; /* "pid:bytes,..." */
 };
 
-/* The reading that goes with the failure at `position`, or else the latest before it. */
-struct device_reading room_reading(const struct process *process, unsigned device, uint64_t position);
+struct device_readings {
+    struct device_reading *items;
+    size_t count, capacity;
+};
+
+/* Those taken at the failures that a survey keeps. Release them with array_clear(). */
+struct device_readings room_failure_readings(const struct process *process);
+/* The one taken at the failure at `position`; all unknown if there is none. */
+struct device_reading room_reading_at(const struct device_readings *readings, unsigned device, uint64_t position);
 /* Under set_per_process_memory_fraction; or 0. */
 uint64_t room_limit(const struct process *process, unsigned device);
 /* The most that tensors could take, given what else held the device, or the host, at the end. 0 if unknown. */

@@ -113,5 +113,6 @@ void advise_fragmentation(struct adviser *adviser) {
                                 size_text(reserved, adviser->unit).text, size_text(adviser->peak, adviser->unit).text),
         .change = memory_string("Run with `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`."),
         .position = adviser->peak_position,
+        .remedy = "set `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`",
     };
 }

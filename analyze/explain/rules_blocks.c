@@ -5,10 +5,11 @@
 
 enum {
     MOST_HUGE = 6,
-    HUGE_GAP = 3,     /* times larger than any other of the pass's blocks */
-    REPEATED_GAP = 8, /* the same, for what each layer makes: a widening by 4 is an ordinary layer */
+    HUGE_GAP = 3, /* times larger than any other of the pass's blocks */
+    WIDE_GAP = 8, /* the same, for what each layer makes: a widening by 4 is an ordinary layer */
     REPEATING_MODULES = 3,
-    HUGE_PERCENT = 30,
+    HUGE_PERCENT = 30, /* of the peak, together */
+    WIDE_GAP_PERCENT = 10,
     SMALLEST_HUGE = 1 << 20,
     MOST_PLACES = 3,
     CHUNKS = 8,
@@ -64,15 +65,17 @@ static struct huge find_huge(const struct adviser *adviser, const struct map *pa
             carried = displaced;
         }
     }
-    uint64_t bytes = 0, least = MAXIMUM(SMALLEST_HUGE, adviser->peak / 25);
+    uint64_t bytes = 0, least = MAXIMUM(SMALLEST_HUGE, adviser->peak / 100);
     for (size_t i = 0; i < MOST_HUGE && huge.lives[i] && huge.lives[i]->size >= least; i++) {
         bytes += huge.lives[i]->size;
-        uint64_t gap = is_repeated(&adviser->excerpt, huge.lives[i]) ? REPEATED_GAP : HUGE_GAP;
-        if (huge.lives[i + 1] && huge.lives[i]->size / gap < huge.lives[i + 1]->size) continue;
+        uint64_t gap = huge.lives[i + 1] ? huge.lives[i]->size / MAXIMUM(huge.lives[i + 1]->size, 1) : WIDE_GAP;
+        if (gap < HUGE_GAP || bytes < adviser->peak / 100 * (gap < WIDE_GAP ? HUGE_PERCENT : WIDE_GAP_PERCENT) ||
+            (gap < WIDE_GAP && is_repeated(&adviser->excerpt, huge.lives[i])))
+            continue;
         huge.count = i + 1;
         huge.bytes = bytes;
     }
-    if (huge.bytes < adviser->peak / 100 * HUGE_PERCENT) huge.count = 0;
+
     return huge;
 }
 
@@ -90,7 +93,7 @@ static bool mentions(const struct adviser *adviser, const struct huge *huge, con
 static char *huge_evidence(const struct adviser *adviser, const struct huge *huge) {
     struct buffer text = {0};
     struct phrase places[MOST_HUGE];
-    buffer_print(&text, "Live then: ");
+    buffer_print(&text, huge->count > 1 ? "They are " : "It is ");
     for (size_t i = 0; i < huge->count; i++) places[i] = wording_place(adviser->process, huge->lives[i]->stack);
     size_t said = 0;
     for (size_t i = 0, places_said = 0; i < huge->count && places_said < MOST_PLACES; i++) {
@@ -100,17 +103,21 @@ static char *huge_evidence(const struct adviser *adviser, const struct huge *hug
                 alike++, earlier += j < i;
         if (earlier) continue;
         said += alike;
-        if (places_said++) buffer_print(&text, "; ");
+        if (places_said++) buffer_print(&text, said == huge->count ? ", and " : ", ");
         if (alike > 1) buffer_print(&text, "%zu x ", alike);
         buffer_print(&text, "%s from %s", size_text(huge->lives[i]->size, adviser->unit).text, places[i].text);
     }
-    if (said < huge->count) buffer_print(&text, "; and %zu more", huge->count - said);
+    if (said < huge->count) buffer_print(&text, ", and %zu more", huge->count - said);
     buffer_print(&text, ".");
     return buffer_text(&text);
 }
 
+static bool is_loss(const struct adviser *adviser, const struct huge *huge) {
+    return mentions(adviser, huge, "loss") || mentions(adviser, huge, "entropy");
+}
+
 static char *huge_change(const struct adviser *adviser, const struct huge *huge) {
-    if (mentions(adviser, huge, "loss") || mentions(adviser, huge, "entropy"))
+    if (is_loss(adviser, huge))
         return text_format("These are the logits, their copies (a cast to float32 doubles them) and their gradients. "
                            "Compute the last layer and the loss on %d chunks of the tokens, each under "
                            "`torch.utils.checkpoint.checkpoint`, or use a fused linear cross-entropy.",
@@ -144,6 +151,7 @@ void advise_huge_blocks(struct adviser *adviser) {
                                  wording_percent(huge.bytes, adviser->peak).text);
     finding->evidence = huge_evidence(adviser, &huge);
     finding->change = huge_change(adviser, &huge);
+    finding->remedy = is_loss(adviser, &huge) ? "compute the logits and loss in chunks" : "do that work in chunks";
 }
 
 /* Targets are never passed to the model, but have the size of what it takes or returns. */
@@ -194,6 +202,7 @@ void advise_setup_blocks(struct adviser *adviser) {
     struct finding *finding = adviser_propose(adviser, FINDING_SETUP_BLOCKS, &relief, share.largest);
     if (!finding) return;
     finding->position = share.largest->birth;
+    finding->remedy = on_host ? "`del` them" : "keep them on the CPU";
     finding->title = memory_string("Large blocks from set-up belong to no model or optimizer");
     finding->evidence = text_format(
         "%s in %" PRIu64 " block%s, %sfrom %s, is still live at the peak, and was never passed to the model.",

@@ -62,6 +62,7 @@ static void word_no_backward(const struct adviser *adviser, struct finding *find
     finding->estimated = true;
     finding->frame = stack_user_frame(adviser->process, pass->stack);
     finding->node = pass->node;
+    finding->remedy = "use `torch.no_grad()`";
     finding->title = memory_string("Activations are saved for a backward pass that never comes");
     finding->evidence =
         text_format("%s ran%s with gradients enabled at %s, %s, and autograd held %s of the peak for it.",
@@ -144,6 +145,7 @@ void advise_stale_outputs(struct adviser *adviser) {
     if (!finding) return;
     const struct forward_pass *pass = &adviser->excerpt.passes.items[share.largest->pass - 1];
     finding->frame = stack_user_frame(adviser->process, pass->stack);
+    finding->remedy = "`del` them sooner";
     finding->title = memory_string("Outputs live on into the next forward pass");
     finding->evidence =
         text_format("%s of the peak is results of the call at %s, which a variable holds until the "

@@ -11,11 +11,8 @@ static enum optimizer_style style_of(const struct process *process, uint32_t sta
     for (; stack && stack_frame_kind(process, stack) <= FILE_TORCH;
          stack = catalog_frame(process->catalog, stack)->caller) {
         struct source_line line = stack_frame_line(process, stack);
-        for (size_t i = 0; i < COUNT_OF(fusable); i++) {
-            size_t length = strlen(line.file) - strlen(fusable[i]);
-            if (text_ends_with(line.file, fusable[i]) && length && strchr("/\\", line.file[length - 1]))
-                return STYLE_CAN_FUSE;
-        }
+        for (size_t i = 0; i < COUNT_OF(fusable); i++)
+            if (!strcmp(wording_base_name(line.file), fusable[i])) return STYLE_CAN_FUSE;
         if (text_starts_with(line.function, "_multi_tensor")) return STYLE_FOREACH;
     }
     return STYLE_OWN;
@@ -32,6 +29,7 @@ void advise_optimizer_temporaries(struct adviser *adviser) {
         [STYLE_FOREACH] = "Give the optimizer `foreach=False`, so that it updates one parameter at a time.",
         [STYLE_CAN_FUSE] = "Give the optimizer `fused=True`, which needs none.",
     };
+    static const char *const remedies[] = {"update in place", "use `foreach=False`", "use `fused=True`"};
     struct relief relief = {0};
     struct share_of_peak share = {0};
     array_each (life, &adviser->excerpt.lives) {
@@ -53,6 +51,7 @@ void advise_optimizer_temporaries(struct adviser *adviser) {
                     phrase_line(adviser->process, share.largest->stack).text,
                     size_text(share.bytes, adviser->unit).text, share.blocks, text_plural(share.blocks));
     finding->change = memory_string(changes[style]);
+    finding->remedy = remedies[style];
 }
 
 static uint64_t update_key(const struct range *backward, uint32_t node, const struct life *life) {
@@ -107,6 +106,7 @@ void advise_stale_gradients(struct adviser *adviser) {
     if (!finding) return;
     const struct range *backward = ranges_after(&excerpt->backwards, share.largest->birth);
     finding->frame = finding->node = 0;
+    finding->remedy = "call `zero_grad(set_to_none=True)` right after `step()`";
     finding->title = memory_string("Gradients live on into the next forward pass");
     finding->evidence = text_format("%s of the peak is gradients that the optimizer has already used: %s.",
                                     size_text(share.bytes, adviser->unit).text,

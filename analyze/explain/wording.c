@@ -25,6 +25,11 @@ void row_source_line(struct row *row, const struct process *process, uint32_t fr
     free(name);
 }
 
+const char *wording_base_name(const char *path) {
+    for (const char *slash; (slash = strpbrk(path, "/\\"));) path = slash + 1;
+    return path;
+}
+
 struct phrase wording_percent(uint64_t part, uint64_t whole) {
     struct phrase phrase = {"under 1%"};
     double percent = whole ? 100 * (double)part / (double)whole : 0;

@@ -17,6 +17,8 @@ void row_source_line(struct row *row, const struct process *process, uint32_t fr
 /* The same, where people are to see `name`. */
 void row_named_line(struct row *row, const struct process *process, uint32_t frame, const char *name);
 
+/* A path's last part. */
+const char *wording_base_name(const char *path);
 /* "37%", or "under 1%". */
 struct phrase wording_percent(uint64_t part, uint64_t whole);
 /* The user's line, and a library's too where that one did the work: "train.py:9 in main (through loss.py:40 in f)". */
