@@ -11,4 +11,5 @@ for build in release sanitized; do
     quietly ninja -C build/$build meson-test-prereq
     meson test -C build/$build --no-rebuild --print-errorlogs
 done
+"$root/dev" fuzz
 pytest --numprocesses auto --dist loadfile --durations 10
