@@ -6,8 +6,11 @@ foreach name : python.found() ? ['memcap', 'memreport', 'memview'] : ['memreport
   endif
 endforeach
 
+# A wheel has no place for mandir, and pip unpacks its datadir into the prefix itself.
+is_wheel = import('fs').exists(meson.project_build_root() / 'meson-python-native-file.ini')
+share = is_wheel ? get_option('datadir') / 'share' : get_option('datadir')
+
 foreach name, program : programs
-  # Under datadir and not mandir, which a wheel has no place for.
   foreach entry : [
     [name + '.1', ['--man'], 'man/man1'],
     [name, ['--completion', 'bash'], 'bash-completion/completions'],
@@ -19,7 +22,7 @@ foreach name, program : programs
       command: [program, entry[1]],
       capture: true,
       install: true,
-      install_dir: get_option('datadir') / entry[2],
+      install_dir: share / entry[2],
       install_tag: 'runtime',
     )
   endforeach

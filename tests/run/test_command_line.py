@@ -1,0 +1,137 @@
+"""What the programs share at a terminal: man pages and completion through the real man, bash and zsh, and progress."""
+
+import fcntl
+import os
+import pty
+import re
+import select
+import shlex
+import subprocess
+import termios
+
+import pytest
+
+from support import BIN, environment, run
+
+SHARE = BIN.parent / "share"
+PROGRAMS = ["memcap", "memreport", "memview"]
+
+
+def options_in_help(*command):
+    return set(re.findall(r"^  (?:-\w, |    )(--[a-z-]+)", run(*command, "--help").stdout, re.MULTILINE))
+
+
+def reports():
+    listing = run("memreport", "--help").stdout.partition("Reports:\n")[2].partition("\n\n")[0]
+    return re.findall(r"^  (\w+)", listing, re.MULTILINE)
+
+
+def man_page(program):
+    done = run("man", "--warnings", "-M", SHARE / "man", program, env={"MANWIDTH": 200, "LC_ALL": "C.UTF-8"})
+    assert done.stderr == ""
+    return done.stdout
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_the_man_page_has_every_option_of_the_help(program):
+    options = options_in_help(program)
+    assert "--version" in options
+    assert options <= set(re.findall(r"--[a-z-]+", man_page(program)))
+
+
+def test_the_man_page_has_every_report_and_its_options():
+    page = man_page("memreport")
+    assert {"summary", "stats"} <= set(reports())
+    for report in reports():
+        assert re.search(rf"^ +{report} ", page, re.MULTILINE)
+        assert options_in_help("memreport", report) <= set(re.findall(r"--[a-z-]+", page))
+
+
+def bash_offers(folder, line):
+    words = re.sub("=", " = ", line).split() + [""] * line.endswith(" ")
+    script = f"""source {SHARE}/bash-completion/completions/{words[0]}
+        COMP_WORDS=({shlex.join(words)}); COMP_CWORD={len(words) - 1}
+        _{words[0]}; printf '%s\\n' "${{COMPREPLY[@]}}" """
+    return set(run("bash", "-c", script, cwd=folder).stdout.splitlines()) - {""}
+
+
+@pytest.mark.parametrize(
+    ("line", "offers"),
+    [
+        ("memreport mod", {"modules", "model run.zst"}),
+        ("memreport modules mod", {"model run.zst"}),
+        ("memreport --format ", {"table", "csv", "json", "yaml", "markdown", "rst"}),
+        ("memreport --format=j", {"json"}),
+        ("memreport --format json ite", {"iterations"}),
+        ("memreport --depth ", set()),
+        ("memreport stats --sa", {"--save-dir"}),
+        ("memreport modules --sa", set()),
+        ("memview --fo", {"--follow"}),
+        ("memcap -c mo", {"model run.zst"}),
+        ("memcap -q memrep", {"memreport"}),
+        ("memcap python --se", set()),
+    ],
+)
+def test_bash_completes(tmp_path, line, offers):
+    (tmp_path / "model run.zst").touch()
+    assert bash_offers(tmp_path, line) == offers
+
+
+def read_until(terminal, wanted):
+    screen = b""
+    while wanted.encode() not in screen:
+        assert select.select([terminal], [], [], 120)[0], f"no {wanted!r} in {screen!r}"
+        screen += os.read(terminal, 4096)
+    return screen.decode()
+
+
+def test_zsh_completes_as_a_person_types(tmp_path):
+    (tmp_path / "run.zst").touch()
+    (tmp_path / ".zshrc").write_text(
+        f"fpath=({SHARE}/zsh/site-functions $fpath); autoload compinit; compinit -u -D; bindkey -e; PS1=ready\n"
+        'show() { print -r "<<$BUFFER>>done"; BUFFER= }; zle -N show; bindkey "^G" show\n'
+    )
+    terminal, inside = pty.openpty()
+    streams = {"stdin": inside, "stdout": inside, "stderr": inside}
+    shell = subprocess.Popen(
+        ["zsh", "-d", "-i"], cwd=tmp_path, env=environment(ZDOTDIR=tmp_path, TERM="xterm"), **streams
+    )
+    try:
+        read_until(terminal, "ready")
+        for typed, completed in [
+            ("memreport modu", "memreport modules"),
+            ("memreport modules r", "memreport modules run.zst"),
+            ("memreport --format ma", "memreport --format markdown"),
+            ("memreport stats --sa", "memreport stats --save-dir="),
+            ("memview --fol", "memview --follow"),
+            ("memcap --fo", "memcap --force"),
+            ("memcap -q memreport ite", "memcap -q memreport iterations"),
+        ]:
+            os.write(terminal, f"{typed}\t\a".encode())
+            assert re.findall("<<(.*)>>", read_until(terminal, ">>done"))[0].strip() == completed
+    finally:
+        shell.kill()
+        shell.wait()
+        os.close(terminal)
+        os.close(inside)
+
+
+def test_a_terminal_gets_a_progress_bar_that_is_wiped():
+    terminal, inside = pty.openpty()
+    waiting = subprocess.Popen(
+        ["memreport", "-"],
+        stdin=subprocess.PIPE,
+        stderr=inside,
+        env=environment(TERM="xterm"),
+        start_new_session=True,
+        preexec_fn=lambda: fcntl.ioctl(2, termios.TIOCSCTTY, 0),
+    )
+    try:
+        read_until(terminal, "\rReading")
+        waiting.communicate(b"no trace")
+        assert "\r\x1b[Kmemreport: " in read_until(terminal, "memreport: ")
+    finally:
+        waiting.kill()
+        waiting.wait()
+        os.close(terminal)
+        os.close(inside)
