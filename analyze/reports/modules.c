@@ -1,6 +1,5 @@
 #include "analyze/replay/groups.h"
 #include "analyze/report/phrases.h"
-#include "analyze/table/fold.h"
 #include "formats/base/text.h"
 
 static const struct column columns[] = {

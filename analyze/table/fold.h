@@ -4,9 +4,6 @@
 
 #include "analyze/table/table.h"
 
-/* A column flag: the figure tells of the row's surroundings (as `peak_during` does), so alike rows may differ in it. */
-enum { COLUMN_VARIES = 1 << 8 };
-
 struct table_line {
     const struct row *row;  /* the first of those that it stands for */
     const struct row *last; /* the last sibling of its run, or `row` */

@@ -23,6 +23,7 @@ enum {
     COLUMN_PEOPLE_ONLY = 1 << 1,
     COLUMN_HIDE_EMPTY = 1 << 2, /* from people, where every cell is null, 0 or "" */
     COLUMN_MINOR = 1 << 3,      /* the first to go on a narrow terminal */
+    COLUMN_VARIES = 1 << 4,     /* it tells of the row's surroundings, so rows that fold as alike may differ in it */
 };
 
 struct column {
