@@ -1,0 +1,46 @@
+/* What predictions are made from: one process, or all the ranks of a pipeline, read once. */
+#pragma once
+
+#include "analyze/report/report.h"
+#include "analyze/whatif/batch.h"
+#include "analyze/whatif/play.h"
+#include "analyze/whatif/settings.h"
+
+/* A recorded run, and how its blocks follow the batch. */
+struct sample {
+    struct script script;
+    struct batch_fit fit; /* empty where the batch size is unknown */
+    uint64_t batch;
+};
+
+struct source {
+    const struct process *process;
+    struct sample own, other; /* `other` is that of --with, if its `batch` is not 0 */
+    double paired;            /* the share of the growing bytes that the two have in common */
+    unsigned device;
+    uint32_t shards; /* as recorded; 0 without FSDP */
+    uint64_t outside,
+        by_others; /* the device's bytes that the process held outside the allocator, and that others did */
+};
+
+struct basis {
+    ARRAY(struct source) sources;
+    struct pipeline_shape pipeline; /* as recorded */
+};
+
+/* `other` is the run of --with, or NULL. See script_load() for `steady`. Clear it after a failure too. */
+bool basis_load(struct basis *basis, const struct process_list *processes, const struct run *other,
+                const struct settings *settings, bool steady, struct error *error);
+void basis_clear(struct basis *basis);
+
+/* The run that --with names: `*other` is NULL if there is none. */
+bool basis_open_other(struct run **other, const struct request *request, struct error *error);
+/* Where a rank was restarted, only its last attempt that completed an iteration, unless the request names one. */
+bool basis_processes(const struct request *request, bool every_rank, struct process_list *list, struct error *error);
+
+/* Fills in all but the samples. */
+struct source source_describe(const struct process *process);
+/* The budget, or the recorded device's size; 0 if there is neither. */
+uint64_t source_budget(const struct source *source, const struct settings *settings);
+/* The recorded allocator with the settings' changes. Its capacity is what the budget leaves to it. */
+struct allocator_settings source_allocator(const struct source *source, const struct settings *settings);

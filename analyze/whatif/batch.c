@@ -1,0 +1,196 @@
+#include "analyze/whatif/batch.h"
+
+#include <math.h>
+
+enum { INDEX_BYTES = 8 };
+
+struct estimator {
+    const struct script *script;
+    uint64_t batch, length; /* `length` is the second dimension of an input that has two */
+    bool *grows;
+    bool *fed;               /* for each call, whether an input grows, or it has none */
+    struct map weight_sizes; /* in full and half precision */
+    struct map local_sizes;  /* of the blocks that a call took or made, by call: 1 fixed, 2 growing */
+    struct map growing_sizes, passed_sizes;
+};
+
+/* The dimensions of an outermost call's input, as "4,128]"; NULL for a scalar or any other event. */
+static const char *dimensions_of(const struct catalog *catalog, const struct event *event) {
+    const char *shape = event->kind == EVENT_CALL_INPUT ? strchr(catalog_string(catalog, event->shape), '[') : NULL;
+    return shape && shape[1] != ']' ? shape + 1 : NULL;
+}
+
+uint64_t batch_of_input(const struct catalog *catalog, const struct event *event) {
+    const char *dimensions = dimensions_of(catalog, event);
+    return dimensions ? strtoull(dimensions, NULL, 10) : 0;
+}
+
+/* The widest first input of an iteration's first pass, as an epoch's last batch is often short. */
+static const char *widest_input(const struct script *script) {
+    const char *widest = NULL;
+    uint32_t seen_in = 0;
+    bool trained = false;
+    array_each (action, &script->actions) {
+        const char *shape = dimensions_of(script->catalog, &action->event);
+        const struct script_call *call = &script->calls.items[action->call];
+        if (!shape || !action->call || call->recomputed || action->iteration == seen_in) continue;
+        uint16_t flags = script->actions.items[call->enter].event.flags;
+        bool trains = flags & CALL_GRAD_ENABLED;
+        if (!(flags & CALL_HAS_PARAMETERS) || trains < trained) continue;
+        if (trains) seen_in = action->iteration;
+        if (!widest || trains > trained || strtoull(shape, NULL, 10) > strtoull(widest, NULL, 10)) widest = shape;
+        if (!trains) seen_in = 0;
+        trained = trains;
+    }
+    return widest;
+}
+
+uint64_t batch_recorded(const struct script *script) {
+    const char *shape = widest_input(script);
+    return shape ? strtoull(shape, NULL, 10) : 0;
+}
+
+static double count_elements(const char *dimensions) {
+    double count = dimensions ? 1 : 0;
+    for (; dimensions; dimensions = strchr(dimensions, ',')) count *= strtod(dimensions += *dimensions == ',', NULL);
+    return count;
+}
+
+uint64_t batch_by_comparison(const struct script *script, uint64_t recorded, const struct script *other) {
+    double batch = (double)recorded * count_elements(widest_input(other)) / count_elements(widest_input(script));
+    return batch >= 1 && batch < INT32_MAX ? (uint64_t)llround(batch) : 0;
+}
+
+static uint64_t local_key(uint32_t call, uint64_t size) { return map_mix(size) + call; }
+
+static bool uses_weight_of(const struct script *script, uint32_t call, uint64_t size) {
+    const struct weight *end, *weight = weights_of(script, script->calls.items[call].node, &end);
+    while (weight != end && weight->bytes != size && weight->bytes != size * 2) weight++;
+    return weight != end;
+}
+
+static uint64_t local_kind(const struct estimator *estimator, const struct script_block *block) {
+    return map_get(&estimator->local_sizes, local_key(block->call, block->size));
+}
+
+static bool grows_in_forward(const struct estimator *estimator, const struct script_block *block) {
+    uint64_t positions = estimator->length * INDEX_BYTES;
+    if (estimator->batch > 1 && (block->size == positions || block->size == positions * estimator->length) &&
+        !map_get(&estimator->passed_sizes, block->size))
+        return false;
+    if (!estimator->fed[block->call]) return false;
+    /* A kernel's own copy of the weights, in its own layout. */
+    return block->holder != block->call || !uses_weight_of(estimator->script, block->call, block->size) ||
+           local_kind(estimator, block) == 2;
+}
+
+static bool gradient_is_born(const struct script *script, const struct script_call *call, uint64_t size) {
+    for (uint32_t place = call->backward_begin; place < call->backward_end; place++) {
+        const struct script_block *block = &script->blocks.items[script->actions.items[place].block];
+        if (block->birth == place && block->flags & SCRIPT_ROLE && block->size == size) return true;
+    }
+    return false;
+}
+
+/* A gradient has the size of what it is the gradient of. */
+static bool grows_in_backward(const struct estimator *estimator, const struct script_block *block) {
+    const struct script *script = estimator->script;
+    const struct script_call *call = &script->calls.items[block->call];
+    uint64_t local = local_kind(estimator, block);
+    if (!estimator->fed[block->call]) return false;
+    if (!map_get(&estimator->weight_sizes, block->size)) return local != 1;
+    if (!uses_weight_of(script, block->call, block->size)) return map_get(&estimator->growing_sizes, block->size);
+    if (local != 2) return false;
+    /* It could be either's. A weight's that is not kept is added up at once, and an input's is handed on. */
+    return !call_in_backward(call, block->death) || gradient_is_born(script, call, block->size);
+}
+
+static bool grows(const struct estimator *estimator, const struct action *birth) {
+    const struct script_block *block = &estimator->script->blocks.items[birth->block];
+    if (block->flags & (SCRIPT_ROLE | SCRIPT_CAST) || block->size % estimator->batch ||
+        (block->device != DEVICE_CPU && block->size <= SMALLEST_KNOWN_REQUEST))
+        return false;
+    if (script_stack_has(estimator->script, block->stack, "random.py", "get_rng_state")) return false;
+    if (birth->phase == PHASE_FORWARD || block->flags & SCRIPT_RECOMPUTED) return grows_in_forward(estimator, block);
+    if (birth->phase == PHASE_BACKWARD) return grows_in_backward(estimator, block);
+    /* In set-up, a data set that batches are cut from is an input too. */
+    if (birth->phase == PHASE_SETUP && !block->node && map_get(&estimator->passed_sizes, block->size)) return true;
+    if (birth->phase == PHASE_SETUP)
+        return block->category == CATEGORY_INPUT && block->death != NEVER &&
+               estimator->script->actions.items[block->death].iteration < estimator->script->last_iteration;
+    return birth->phase == PHASE_OTHER &&
+           (block->category == CATEGORY_INPUT || !map_get(&estimator->weight_sizes, block->size));
+}
+
+static void note_size(struct estimator *estimator, uint32_t call, uint32_t block) {
+    uint64_t size = estimator->script->blocks.items[block].size, key = local_key(call, size);
+    if (estimator->script->blocks.items[block].flags & (SCRIPT_ROLE | SCRIPT_CAST)) return;
+    map_put(&estimator->local_sizes, key, MAXIMUM(map_get(&estimator->local_sizes, key), 1U + estimator->grows[block]));
+    if (estimator->grows[block]) map_put(&estimator->growing_sizes, size, 1);
+}
+
+static void follow(struct estimator *estimator, const struct action *action) {
+    const struct script *script = estimator->script;
+    const struct script_block *block = &script->blocks.items[action->block];
+    if (action->event.kind == EVENT_CALL_ENTER) estimator->fed[action->call] = true;
+    if (action->event.kind == EVENT_CALL_INPUT) {
+        /* Only a module that is given nothing but positions, as their embedding is, makes nothing that grows. */
+        bool is_first = action[-1].event.kind != EVENT_CALL_INPUT;
+        bool feeds = !action->block || estimator->grows[action->block] || block->category == CATEGORY_INPUT ||
+                     !script->calls.items[action->call].is_leaf || !estimator->length ||
+                     block->size % (estimator->length * INDEX_BYTES) || block->flags & SCRIPT_ROLE;
+        estimator->fed[action->call] = feeds || (!is_first && estimator->fed[action->call]);
+        note_size(estimator, action->call, action->block);
+    }
+    if (action->event.kind != EVENT_ALLOCATE) return;
+    estimator->grows[action->block] = grows(estimator, action);
+    if (action->phase == PHASE_FORWARD || block->flags & SCRIPT_RECOMPUTED)
+        note_size(estimator, block->call, action->block);
+}
+
+void batch_estimate(struct batch_fit *fit, const struct script *script, uint64_t recorded) {
+    struct estimator estimator = {script, recorded};
+    estimator.grows = memory_zeroed(script->blocks.count, sizeof *estimator.grows);
+    estimator.fed = memory_zeroed(script->calls.count, sizeof *estimator.fed);
+    estimator.fed[0] = true;
+    const char *shape = widest_input(script), *second = shape ? strchr(shape, ',') : NULL;
+    if (second && !strchr(second + 1, ',')) estimator.length = strtoull(second + 1, NULL, 10);
+    array_each (weight, &script->weights) {
+        map_put(&estimator.weight_sizes, weight->bytes, 1);
+        map_put(&estimator.weight_sizes, weight->bytes / 2, 1);
+    }
+    array_each (action, &script->actions) {
+        if (dimensions_of(script->catalog, &action->event)) map_put(&estimator.passed_sizes, action->event.size, 1);
+    }
+    array_each (action, &script->actions) follow(&estimator, action);
+
+    *fit = (struct batch_fit){0};
+    array_resize(fit, script->blocks.count);
+    for (size_t i = 0; i < fit->count; i++) {
+        double size = (double)script->blocks.items[i].size;
+        fit->items[i] = estimator.grows[i] ? (struct growth){.linear = size / (double)recorded} : (struct growth){size};
+    }
+    free(estimator.grows);
+    free(estimator.fed);
+    map_clear(&estimator.weight_sizes);
+    map_clear(&estimator.local_sizes);
+    map_clear(&estimator.growing_sizes);
+    map_clear(&estimator.passed_sizes);
+}
+
+void batch_apply(struct script *script, const struct batch_fit *fit, uint64_t batch) {
+    const double largest = 0x1p47, count = (double)batch;
+    for (size_t i = 1; i < fit->count; i++) {
+        const struct growth *growth = &fit->items[i];
+        double size = growth->fixed + (growth->linear + growth->square * count) * count;
+        struct script_block *block = &script->blocks.items[i];
+        uint64_t rounded = (uint64_t)llround(fmin(fmax(size, 1), largest));
+        if (rounded != block->size) block->address = 0;
+        block->size = rounded;
+    }
+    /* Their shapes are no longer true. */
+    array_each (action, &script->actions) {
+        if (action->event.kind == EVENT_CALL_INPUT || action->event.kind == EVENT_CALL_OUTPUT)
+            action->event.shape = 0, action->event.size = 0;
+    }
+}

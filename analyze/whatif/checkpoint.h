@@ -1,0 +1,19 @@
+/* Activation checkpointing, as torch.utils.checkpoint does it with use_reentrant=False, and save_on_cpu. */
+#pragma once
+
+#include "analyze/whatif/script.h"
+
+enum { OFFLOAD_BYTES_PER_MICROSECOND = 25000 }; /* PCIe 4.0 with 16 lanes, each way */
+
+/* Every call of a node that is `chosen` recomputes its activations, moves what it saves to the host, or both. */
+void checkpoint_apply(struct script *script, const bool *chosen, bool recompute, bool offload);
+
+/* Whether the run fills transformers' key-value cache, which has to be off under checkpointing. */
+bool checkpoint_meets_cache(const struct script *script);
+
+/* restore.c */
+/* Ties each recorded recomputation to its forward call, and marks the blocks born in it. */
+void checkpoint_find_origins(struct script *script);
+bool checkpoint_is_recorded(const struct script *script);
+/* Makes it the run that it would have been with no checkpointing. */
+void checkpoint_undo(struct script *script);

@@ -1,0 +1,251 @@
+/* Undoes recorded checkpointing: what a recomputation keeps, its forward pass would have kept. */
+#include "analyze/whatif/checkpoint.h"
+#include "analyze/whatif/edit.h"
+
+#include "formats/base/text.h"
+
+enum { LOOK_AHEAD = 64 }; /* allocations, for the forward twin of a recomputed one */
+
+#define CHECKPOINT_FILE "torch/utils/checkpoint.py"
+
+static uint32_t first_input(const struct script *script, const struct script_call *call) {
+    for (size_t place = call->enter + 1; place < script->actions.count; place++) {
+        const struct action *action = &script->actions.items[place];
+        if (action->event.kind != EVENT_ROLE) return action->event.kind == EVENT_CALL_INPUT ? action->block : 0;
+    }
+    return 0;
+}
+
+/* `earlier` links each forward call to the one before it of the same module. `after` is the forward call that the
+ * recomputation just before this one repeated, where they are of one run. */
+static uint32_t choose_origin(const struct script *script, const struct script_call *call, uint32_t latest,
+                              const uint32_t *earlier, const bool *claimed, uint32_t after) {
+    uint32_t input = first_input(script, call), chosen = 0;
+    for (uint32_t other = latest; other > after; other = earlier[other]) {
+        if (claimed[other]) continue;
+        if (!after && input && first_input(script, &script->calls.items[other]) == input) return other;
+        if (after || !chosen) chosen = other;
+    }
+    return chosen;
+}
+
+/* Whether the innermost of checkpointing's frames and autograd's is one that reruns the forward function. */
+static bool stack_recomputes(const struct script *script, uint32_t stack) {
+    for (bool inner = false; stack; inner = true) {
+        const struct frame *frame = catalog_frame(script->catalog, stack);
+        const char *function = catalog_string(script->catalog, frame->function);
+        if (!strcmp(function, "_engine_run_backward")) return false;
+        if (text_ends_with(catalog_string(script->catalog, frame->file), CHECKPOINT_FILE))
+            return !strcmp(function, "recompute_fn") || (inner && !strcmp(function, "backward"));
+        stack = frame->caller;
+    }
+    return false;
+}
+
+bool checkpoint_is_recorded(const struct script *script) {
+    array_each (call, &script->calls) {
+        if (call->recomputed && call->origin && call->enter != NEVER) return true;
+    }
+    return false;
+}
+
+void checkpoint_find_origins(struct script *script) {
+    struct map latest = {0};
+    uint32_t *earlier = memory_zeroed(script->calls.count, sizeof *earlier), previous = 0;
+    bool *claimed = memory_zeroed(script->calls.count, sizeof *claimed), any = false;
+    array_each (action, &script->actions) {
+        if (action->event.kind == EVENT_BACKWARD_MARKER) previous = 0;
+        if (action->event.kind != EVENT_CALL_ENTER) continue;
+        struct script_call *call = &script->calls.items[action->call];
+        if (!call->recomputed) {
+            earlier[action->call] = (uint32_t)map_put(&latest, call->module, action->call);
+            continue;
+        }
+        call->origin =
+            choose_origin(script, call, (uint32_t)map_get(&latest, call->module), earlier, claimed, previous);
+        claimed[call->origin] = any = true;
+        if (call->origin) previous = call->origin;
+    }
+    map_clear(&latest);
+    free(earlier);
+    free(claimed);
+    if (!any) return;
+    array_each (block, &script->blocks) {
+        if (block->birth != NEVER && script->actions.items[block->birth].phase == PHASE_BACKWARD &&
+            stack_recomputes(script, block->stack))
+            block->flags |= SCRIPT_RECOMPUTED;
+    }
+    script_index(script);
+}
+
+struct restorer {
+    struct edit edit;
+    struct script *script;
+    uint32_t *deaths; /* each block's new one */
+    bool *paired;
+};
+
+static bool same_site(const struct script *script, const struct script_block *a, const struct script_block *b) {
+    const struct frame *left = catalog_frame(script->catalog, a->stack),
+                       *right = catalog_frame(script->catalog, b->stack);
+    return a->size == b->size && a->device == b->device && left->file == right->file && left->line == right->line;
+}
+
+static uint32_t find_twin(struct restorer *restorer, const struct script_block *block, uint32_t *cursor) {
+    const struct script *script = restorer->script;
+    const struct script_call *call = &script->calls.items[block->holder ? block->call : 0];
+    uint32_t end = call->origin ? script->calls.items[call->origin].exit : (uint32_t)script->actions.count;
+    for (uint32_t place = *cursor, seen = 0; place < end && seen < LOOK_AHEAD; place++) {
+        const struct action *action = &script->actions.items[place];
+        if (action->phase != PHASE_FORWARD) break;
+        if (action->event.kind != EVENT_ALLOCATE || restorer->paired[action->block]) continue;
+        seen++;
+        if (!same_site(script, block, &script->blocks.items[action->block])) continue;
+        restorer->paired[action->block] = true;
+        *cursor = place + 1;
+        return action->block;
+    }
+    return 0;
+}
+
+struct rerun {
+    uint32_t first, end; /* its places */
+    uint32_t origin;     /* of its first call */
+    bool reentrant;
+};
+
+static void restore_block(struct restorer *restorer, const struct rerun *rerun, uint32_t index, uint32_t *cursor) {
+    struct script *script = restorer->script;
+    struct script_block block = script->blocks.items[index];
+    if (block.flags & SCRIPT_ROLE) return;
+    uint32_t twin = find_twin(restorer, &block, cursor);
+    /* A reentrant recomputation's result is held through the backward pass that it starts, saved or not. */
+    bool saved = block.death >= rerun->end && !(rerun->reentrant && !block.holder);
+    edit_drop_block(&restorer->edit, index);
+    if (!saved) return;
+    block.flags &= ~SCRIPT_RECOMPUTED;
+    block.category = CATEGORY_ACTIVATION;
+    if (!twin) {
+        edit_free(&restorer->edit, block.death, edit_allocate(&restorer->edit, *cursor, block, 0));
+        return;
+    }
+    restorer->deaths[twin] = MAXIMUM(restorer->deaths[twin], block.death);
+    script->blocks.items[twin].category = CATEGORY_ACTIVATION;
+}
+
+/* Whether the first module to take the input only saves a copy of it in another type. */
+static bool is_cast_at_once(const struct restorer *restorer, const struct script_call *layer, uint32_t input) {
+    const struct script *script = restorer->script;
+    uint32_t taker = 0;
+    for (uint32_t place = layer->enter; place < layer->exit; place++) {
+        const struct action *action = &script->actions.items[place];
+        if (action->event.kind == EVENT_CALL_INPUT && action->block == input &&
+            script->calls.items[action->call].is_leaf)
+            taker = action->call;
+        if (action->event.kind == EVENT_CALL_EXIT && action->call == taker) break;
+        const struct script_block *block = &script->blocks.items[action->block];
+        if (!taker || action->event.kind != EVENT_ALLOCATE || block->holder != taker || block->flags & SCRIPT_CAST)
+            continue;
+        uint64_t size = script->blocks.items[input].size;
+        if (restorer->deaths[action->block] > layer->exit && (block->size == size * 2 || block->size * 2 == size))
+            return true;
+    }
+    return false;
+}
+
+/* A checkpoint holds its input, which the layer alone may not. */
+static void restore_input(struct restorer *restorer, const struct rerun *rerun) {
+    const struct script *script = restorer->script;
+    const struct script_call *layer = &script->calls.items[rerun->origin];
+    uint32_t input = first_input(script, layer);
+    const struct script_block *block = &script->blocks.items[input];
+    if (input && block->category == CATEGORY_ACTIVATION && block->consumer && block->death != NEVER &&
+        restorer->deaths[input] == block->death && block->death <= layer->backward_end &&
+        is_cast_at_once(restorer, layer, input))
+        restorer->deaths[input] = script->calls.items[block->consumer].exit + 1;
+}
+
+static void restore_rerun(struct restorer *restorer, const struct rerun *rerun) {
+    struct script *script = restorer->script;
+    uint32_t cursor = script->calls.items[rerun->origin].enter + 1;
+    for (uint32_t place = rerun->first; place < rerun->end; place++) {
+        struct action *action = &script->actions.items[place];
+        const struct script_call *call = &script->calls.items[action->call];
+        if (action->event.kind == EVENT_CALL_ENTER && call->origin) {
+            cursor = script->calls.items[call->origin].enter + 1;
+            script->actions.items[cursor - 1].event.flags |= action->event.flags & CALL_GRAD_ENABLED;
+        }
+        if (action->event.kind == EVENT_CALL_EXIT && call->origin) cursor = script->calls.items[call->origin].exit;
+        if (action->event.kind == EVENT_ALLOCATE && script->blocks.items[action->block].flags & SCRIPT_RECOMPUTED)
+            restore_block(restorer, rerun, action->block, &cursor);
+        if (call->recomputed && action->event.kind != EVENT_BACKWARD_MARKER) edit_drop(&restorer->edit, place);
+        if (place > rerun->first) action->event.time = 0;
+    }
+    restore_input(restorer, rerun);
+}
+
+static bool is_recomputing(const struct script *script, const struct action *action) {
+    if (action->event.kind == EVENT_ALLOCATE) return script->blocks.items[action->block].flags & SCRIPT_RECOMPUTED;
+    return action->event.kind != EVENT_BACKWARD_MARKER && script->calls.items[action->call].recomputed;
+}
+
+/* It goes on through the frees of its temporaries, up to the first work of the backward pass. */
+static struct rerun rerun_from(const struct script *script, uint32_t first) {
+    struct rerun rerun = {first, first};
+    for (uint32_t open = 0; rerun.end < script->actions.count; rerun.end++) {
+        const struct action *action = &script->actions.items[rerun.end];
+        enum event_kind kind = action->event.kind;
+        if (!open && !is_recomputing(script, action) &&
+            (kind == EVENT_ALLOCATE || (kind >= EVENT_CALL_ENTER && kind <= EVENT_STEP_END))) {
+            rerun.reentrant = kind == EVENT_BACKWARD_BEGIN;
+            break;
+        }
+        open += (kind == EVENT_CALL_ENTER) - (kind == EVENT_CALL_EXIT && open);
+        if (kind == EVENT_CALL_ENTER && !rerun.origin) rerun.origin = script->calls.items[action->call].origin;
+    }
+    return rerun;
+}
+
+/* The generators' states, and the nested backward passes of reentrant checkpointing. */
+static void drop_machinery(struct restorer *restorer) {
+    struct script *script = restorer->script;
+    unsigned depth = 0;
+    for (uint32_t place = 0; place < script->actions.count; place++) {
+        struct action *action = &script->actions.items[place];
+        enum event_kind kind = action->event.kind;
+        if ((kind == EVENT_BACKWARD_BEGIN && depth++) || (kind == EVENT_BACKWARD_END && depth && --depth))
+            edit_drop(&restorer->edit, place);
+        while (kind == EVENT_BACKWARD_MARKER && script->calls.items[action->call].recomputed) {
+            const struct script_call *call = &script->calls.items[action->call];
+            action->call = call->origin ? call->origin : call->parent;
+        }
+        if (kind == EVENT_ALLOCATE && script->blocks.items[action->block].device == DEVICE_CPU &&
+            script_stack_has(script, action->event.stack, "random.py", "get_rng_state") &&
+            script_stack_has(script, action->event.stack, CHECKPOINT_FILE, NULL)) {
+            edit_drop_block(&restorer->edit, action->block);
+            script->blocks.items[action->block].flags &= ~SCRIPT_RECOMPUTED;
+        }
+    }
+}
+
+void checkpoint_undo(struct script *script) {
+    size_t block_count = script->blocks.count;
+    struct restorer restorer = {{script},
+                                script,
+                                memory_zeroed(block_count, sizeof *restorer.deaths),
+                                memory_zeroed(block_count, sizeof *restorer.paired)};
+    for (size_t i = 0; i < block_count; i++) restorer.deaths[i] = script->blocks.items[i].death;
+    for (uint32_t place = 0; place < script->actions.count; place++) {
+        if (!is_recomputing(script, &script->actions.items[place])) continue;
+        struct rerun rerun = rerun_from(script, place);
+        if (rerun.origin) restore_rerun(&restorer, &rerun);
+        place = rerun.end - 1;
+    }
+    drop_machinery(&restorer);
+    for (uint32_t block = 1; block < block_count; block++)
+        if (restorer.deaths[block] != script->blocks.items[block].death)
+            edit_free(&restorer.edit, restorer.deaths[block], block);
+    edit_apply(&restorer.edit);
+    free(restorer.deaths);
+    free(restorer.paired);
+}

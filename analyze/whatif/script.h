@@ -1,0 +1,131 @@
+/* A run in memory, in a form that can be rewritten: events name blocks and calls instead of addresses and autograd's
+ * numbers. Of a long run it holds only some iterations, so its size does not follow the trace's length. */
+#pragma once
+
+#include "analyze/replay/survey.h"
+
+/* An action's index is its "place". Blocks and calls count from 1, and 0 is none. */
+#define NEVER UINT32_MAX
+
+/* On CUDA, what was requested is only known from this size up. */
+enum { SMALLEST_KNOWN_REQUEST = 512 };
+
+/* Stand for strings that the recorded catalog may lack, as the names of a microbatch's passes. */
+enum { STRING_FORWARD = INT32_MAX, STRING_BACKWARD = INT32_MAX - 1 };
+
+struct action {
+    struct event event; /* its `time` is that since the action before; of kind 0 once dropped */
+    uint32_t block;
+    uint32_t call; /* for a backward marker, the call that made the node */
+    uint32_t iteration;
+    uint8_t phase;
+};
+
+enum {
+    SCRIPT_ROLE = 1 << 0,       /* its category comes from a role */
+    SCRIPT_CAST = 1 << 1,       /* autocast's copy of a parameter */
+    SCRIPT_CACHED = 1 << 2,     /* and one that autocast keeps until the forward pass ends */
+    SCRIPT_RECOMPUTED = 1 << 3, /* born in a recomputation */
+    SCRIPT_OFFLOADED = 1 << 4,  /* the host's copy of an activation */
+    SCRIPT_SHARED = 1 << 5,     /* it has several roles, as a bucket of gradients does */
+};
+
+struct script_block {
+    uint64_t size;    /* as requested, where that is known */
+    uint64_t address; /* only of one that was there before recording began */
+    uint32_t stream, stack;
+    uint32_t node; /* its owner */
+    uint8_t device, category, flags;
+
+    /* From script_index(). */
+    uint32_t birth, death; /* places, or NEVER */
+    uint32_t call;         /* the innermost at its birth, in any pass */
+    uint32_t holder;       /* the innermost call that it is not known to leave, or 0 */
+    uint32_t consumer;     /* the last of the holder's own calls to take it, or 0 */
+};
+
+struct script_call {
+    uint32_t module, node;
+    uint32_t origin; /* for a recomputation, the forward call, if it is known */
+    bool recomputed;
+
+    /* From script_index(). */
+    bool is_leaf;
+    uint32_t parent, depth;
+    uint32_t enter, exit;
+    uint32_t backward_begin, backward_end; /* the first marker that is its own, and the first that no longer is */
+};
+
+/* A parameter, as one module holds it. */
+struct weight {
+    uint64_t bytes;
+    uint64_t rows;  /* its first dimension, or 0 if unknown */
+    uint32_t block; /* 0 where its storage bypasses the allocator */
+    uint32_t module, node;
+    uint32_t user; /* the nearest node, from its own up, that is called */
+    uint32_t label;
+    uint8_t device;
+    bool trained, tied; /* `tied`: an earlier weight is the same parameter */
+};
+
+struct script {
+    const struct catalog *catalog;
+    const struct tree *tree;
+    ARRAY(uint32_t) modules; /* by node */
+    ARRAY(struct action) actions;
+    ARRAY(struct script_block) blocks;
+    ARRAY(struct script_call) calls;
+    ARRAY(struct weight) weights; /* by user */
+    uint32_t last_iteration;      /* the latest complete one that is here, with a backward pass if any has one */
+    bool partial;                 /* iterations were left out */
+    bool died;                    /* in an iteration, which is left out */
+    bool repeated;                /* the last iteration is a copy of the first */
+};
+
+/* With `steady`, or where the run died in its second iteration, a lone first iteration is repeated with the
+ * optimizer's state in place. The script borrows from the process. Clear it after a failure too. */
+bool script_load(struct script *script, const struct process *process, bool steady, struct error *error);
+/* Whether the run ended inside its last iteration, or whatever followed its last step. */
+bool script_run_died(const struct process *process);
+/* An empty one. */
+void script_start(struct script *script, const struct catalog *catalog, const struct tree *tree);
+void script_copy(struct script *copy, const struct script *script);
+void script_clear(struct script *script);
+/* Call it again if the tree is built later. */
+void script_name_nodes(struct script *script);
+/* Puts all that is on any accelerator on this one. */
+void script_move(struct script *script, unsigned device);
+
+/* Removes dropped actions, and works out again where every block and call stands. */
+void script_index(struct script *script);
+uint32_t script_add_block(struct script *script, struct script_block block);
+uint32_t script_add_call(struct script *script, struct script_call call);
+
+/* One of the catalog's modules that the node stands for, or 0. */
+uint32_t script_module_of(const struct script *script, uint32_t node);
+/* Whether `call` is `outer` or runs inside it. */
+bool script_within(const struct script *script, uint32_t call, uint32_t outer);
+/* The places of an iteration, from `first` up to `end`. */
+void script_iteration(const struct script *script, uint32_t iteration, uint32_t *first, uint32_t *end);
+/* Microseconds, from one place up to another. */
+uint64_t script_time(const struct script *script, uint32_t first, uint32_t end);
+/* Whether a frame of the stack is in a file whose path ends so, and in that function if one is named. */
+bool script_stack_has(const struct script *script, uint32_t stack, const char *file, const char *function);
+
+static inline bool call_in_backward(const struct script_call *call, uint32_t place) {
+    return place >= call->backward_begin && place < call->backward_end;
+}
+
+/* It outlasts iterations, and does not depend on the batch. */
+static inline bool block_is_state(const struct script_block *block) {
+    return block->flags & SCRIPT_ROLE && block->category != CATEGORY_GRADIENT && block->category <= CATEGORY_WORKSPACE;
+}
+
+/* weights.c: finds the parameters, and marks autocast's copies of them. */
+void weights_find(struct script *script);
+/* Those that a call of the node uses itself, from the result up to `*end`. */
+const struct weight *weights_of(const struct script *script, uint32_t node, const struct weight **end);
+
+/* repeat.c: adds a second iteration like the first. `freed_early` lists the blocks known to die before its forward
+ * pass. */
+void repeat_iteration(struct script *script, const struct map *freed_early);
