@@ -7,7 +7,7 @@
 enum { MOST_BIRTHS = 4096, MOST_GARBAGE = 1 << 14 };
 
 static atomic_bool heard[DEVICE_COUNT];
-static _Atomic uint64_t cpu_bytes;
+static _Atomic uint64_t made, freed, cpu_bytes;
 static void (*tell_of_refusal)(void);
 
 static atomic_bool lists_garbage;
@@ -48,6 +48,10 @@ static void put_garbage(const struct event *event) {
         ring_put_record(&(struct record){.topic = "garbage", .fields = fields, .field_count = COUNT_OF(fields)});
 }
 
+static void add_loosely(_Atomic uint64_t *count, uint64_t more) {
+    atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + more, memory_order_relaxed);
+}
+
 void blocks_allocated(struct event *event) {
     if (lists_garbage) return;
     if (births.items && births.count < MOST_BIRTHS)
@@ -55,8 +59,10 @@ void blocks_allocated(struct event *event) {
     event->kind = EVENT_ALLOCATE;
     if (!(event->flags & MEMORY_PREEXISTING)) event->stack = stack_current();
     atomic_store_explicit(&heard[event->device], true, memory_order_relaxed);
-    if (event->device == DEVICE_CPU) atomic_fetch_add_explicit(&cpu_bytes, event->size, memory_order_relaxed);
-    claims_drop(event->device, event->address); /* storage from outside the allocator may have been here */
+    if (event->device == DEVICE_CPU) add_loosely(&cpu_bytes, event->size);
+    add_loosely(&made, 1);
+    /* Storage from outside the allocator, whose end nothing reports, may have been here. */
+    if (event->device == DEVICE_CPU) claims_drop(event->device, event->address);
     recorder_put(event);
 }
 
@@ -66,6 +72,7 @@ void blocks_freed(struct event *event) {
         return;
     }
     forget_birth(event);
+    add_loosely(&freed, 1);
     event->kind = EVENT_FREE;
     claims_drop(event->device, event->address);
     recorder_put(event);
@@ -80,4 +87,6 @@ void blocks_refused(struct event *event) {
 
 void blocks_on_refusal(void (*callback)(void)) { tell_of_refusal = callback; }
 bool blocks_heard_from(unsigned device) { return atomic_load_explicit(&heard[device], memory_order_relaxed); }
-uint64_t blocks_cpu_bytes(void) { return cpu_bytes; }
+struct block_counts blocks_counts(void) {
+    return (struct block_counts){made, freed, cpu_bytes};
+}

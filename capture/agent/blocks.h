@@ -26,5 +26,9 @@ struct birth *blocks_end_births(size_t *count);
 
 /* Whether the device's allocator has been heard from in this process. */
 bool blocks_heard_from(unsigned device);
-/* The sum of all CPU allocations so far, whether or not they were freed. */
-uint64_t blocks_cpu_bytes(void);
+
+/* All only rise. Threads that race can lose a count, so they are hints. */
+struct block_counts {
+    uint64_t made, freed, cpu_bytes;
+};
+struct block_counts blocks_counts(void);

@@ -11,6 +11,7 @@ enum { MOST_BLOCKS = 1 << 19 };
 /* In order of offset and size, as one flat block can hold thousands of parameters. */
 struct claim_list {
     size_t count, capacity;
+    bool is_lasting;
     struct claim items[];
 };
 
@@ -18,6 +19,8 @@ static struct claimed {
     pthread_mutex_t lock;
     struct map blocks; /* to lists */
 } claimed = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static _Atomic uint64_t added, lasting_dropped;
 
 static uint64_t block_key(unsigned device, uint64_t address) { return address ^ (uint64_t)device << 57; }
 static struct claim_list *list_of(uint64_t value) { return (struct claim_list *)(uintptr_t)value; }
@@ -52,6 +55,7 @@ static struct claim_list *list_with_room(uint64_t key) {
     if (count >= LIMIT_BLOCK_ROLES) return NULL;
     struct claim_list *larger = realloc(list, sizeof *larger + capacity * sizeof *larger->items);
     if (!larger) return NULL;
+    if (!count) larger->is_lasting = false;
     larger->count = count;
     larger->capacity = capacity;
     if (table_put(&claimed.blocks, key, (uintptr_t)larger, MOST_BLOCKS)) return larger;
@@ -66,7 +70,9 @@ void claims_add(unsigned device, uint64_t address, struct claim claim, unsigned 
         size_t index = first_not_before(list, &claim);
         memmove(&list->items[index + 1], &list->items[index], (list->count++ - index) * sizeof claim);
         list->items[index] = claim;
+        list->is_lasting |= category == CATEGORY_PARAMETER || category == CATEGORY_OPTIMIZER;
     }
+    added++;
     pthread_mutex_unlock(&claimed.lock);
     claims_repeat(device, address, claim, category);
 }
@@ -82,9 +88,15 @@ void claims_repeat(unsigned device, uint64_t address, struct claim claim, unsign
 
 void claims_drop(unsigned device, uint64_t address) {
     pthread_mutex_lock(&claimed.lock);
-    free(list_of(map_remove(&claimed.blocks, block_key(device, address))));
+    struct claim_list *list = list_of(map_remove(&claimed.blocks, block_key(device, address)));
     pthread_mutex_unlock(&claimed.lock);
+    if (!list) return;
+    if (list->is_lasting) lasting_dropped++;
+    free(list);
 }
+
+uint64_t claims_added(void) { return added; }
+uint64_t claims_lasting_dropped(void) { return lasting_dropped; }
 
 void claims_forget(void) {
     pthread_mutex_lock(&claimed.lock);

@@ -14,17 +14,34 @@ from memcap import _agent, attach, failures, instrument, tree
 
 # The devices are sampled at the end of the first iterations, and then at most this often.
 _SAMPLE_SECONDS = 60.0
+# Looking at every tensor of an optimizer is dear, so it is left out while the counts say that none can be new. In case
+# they mislead, every so many steps look anyway.
+_THOROUGH_STEPS = 16
+_UNLIKELY_NUMBER = 0x5EC0_5EC0_5EC0
 
-_ids: dict[int, tuple[int, object]] = {}  # by id(optimizer): its number, and a weak reference that removes the entry
+
+class _Known:
+    """What we keep for each live optimizer."""
+
+    def __init__(self, number: int, reference: object) -> None:
+        self.number = number
+        self.reference = reference  # its callback removes this entry
+        self.steps = 0
+        self.has_own_gradients = True  # the last look before a step found some that backward had not left in a module
+        self.live_before = self.lasting_freed = 0
+
+
+_known: dict[int, _Known] = {}  # by id(optimizer)
 _step_codes: dict[CodeType, CodeType] = {}
-_last_id = _steps = _iterations = 0
+_last_id = _steps = _iterations = _made_by_backward = 0
 _sampled_at = 0.0
 
 
 def install() -> None:
     with failures.placing("backward passes"):
-        _agent.install_markers(lambda marker, gradients: None)
         instrument.bracket(torch.autograd.graph._engine_run_backward, _begin_backward, _end_backward)
+    with failures.placing("the modules of backward passes"):
+        _hook_engine()
     with failures.placing("optimizer steps"):
         instrument.bracket(Optimizer.__init__, after=_constructed)
         instrument.bracket(Optimizer.__setstate__, after=_constructed)
@@ -36,21 +53,21 @@ def install() -> None:
 def forget() -> None:
     global _iterations
     _iterations = 0
-    _ids.clear()
+    _known.clear()
 
 
-def track(optimizer: Optimizer, with_stack: bool = False) -> int:
-    """Its id. On first sight, hook its steps."""
+def track(optimizer: Optimizer, with_stack: bool = False) -> _Known:
+    """On first sight, hook its steps."""
     global _last_id
     key = id(optimizer)
-    if key not in _ids:
+    if key not in _known:
         _last_id += 1
-        _ids[key] = _last_id, weakref.ref(optimizer, _agent.unseen(lambda _: _ids.pop(key, None)))
+        _known[key] = _Known(_last_id, weakref.ref(optimizer, _agent.unseen(lambda _: _known.pop(key, None))))
         name = _agent.string(type(optimizer).__name__)
         _agent.emit(_agent.EVENT_OPTIMIZER, subject=_last_id, values=(name,), stack=with_stack)
         with failures.placing("optimizer steps"):
             _hook_step(type(optimizer))
-    return _ids[key][0]
+    return _known[key]
 
 
 def record_roles(optimizer: Optimizer) -> None:
@@ -85,6 +102,13 @@ def _failure(error: BaseException | None) -> int:
     return _agent.CALL_FAILED if error else 0
 
 
+def _hook_engine() -> None:
+    sample = torch._C._functions.UndefinedGrad()
+    sample._set_sequence_nr(_UNLIKELY_NUMBER)
+    if not _agent.install_markers(sample, _UNLIKELY_NUMBER):
+        raise RuntimeError(f"the autograd engine of PyTorch {torch.__version__} is not one that this memcap knows")
+
+
 def _begin_backward(*_: object) -> bool:
     if not attach.wake():
         return False
@@ -93,6 +117,7 @@ def _begin_backward(*_: object) -> bool:
 
 
 def _end_backward(began: bool, _: object, error: BaseException | None) -> None:
+    global _made_by_backward
     if not began:
         return
     try:
@@ -101,12 +126,13 @@ def _end_backward(began: bool, _: object, error: BaseException | None) -> None:
             if error is not None:
                 _let_distributed_go_first("before_failure_roles")
             tree.refresh()
+            _made_by_backward = _agent.activity()[0]
     finally:
         _agent.emit(_agent.EVENT_BACKWARD_END, flags=_failure(error))
 
 
 def _constructed(optimizer: Optimizer, _: object, error: BaseException | None) -> None:
-    if attach.wake() and (error is None or id(optimizer) in _ids):
+    if attach.wake() and (error is None or id(optimizer) in _known):
         track(optimizer, with_stack=True)
         record_roles(optimizer)
 
@@ -137,24 +163,34 @@ def _begin_step(arguments: tuple[Any, ...], _: object) -> Optimizer | None:
     return _begin_own_step(arguments[0])
 
 
-def _begin_own_step(optimizer: Optimizer, *_: object) -> Optimizer | None:
+def _begin_own_step(optimizer: Optimizer, *rest: object) -> Optimizer | None:
     if not attach.wake():
         return None
-    number = track(optimizer)
-    record_roles(optimizer)
-    _agent.emit(_agent.EVENT_STEP_BEGIN, subject=number, stack=True)
+    known = track(optimizer)
+    made, freed, roles, _ = _agent.activity()
+    if known.has_own_gradients or made != _made_by_backward or not known.steps % _THOROUGH_STEPS:
+        record_roles(optimizer)
+        known.has_own_gradients = _agent.activity()[2] != roles
+    known.live_before = made - freed
+    _agent.emit(_agent.EVENT_STEP_BEGIN, subject=known.number, stack=True)
     return optimizer
 
 
-def _end_step(optimizer: Optimizer | None, _: object, error: BaseException | None) -> None:
+def _end_step(optimizer: Optimizer | None, result: object, error: BaseException | None) -> None:
     global _steps
     if optimizer is None:
         return
     _steps += 1
+    known = track(optimizer)
+    made, freed, _, lasting_freed = _agent.activity()
     try:
-        record_roles(optimizer)
+        is_same = made - freed == known.live_before and lasting_freed == known.lasting_freed
+        if not is_same or not known.steps % _THOROUGH_STEPS:
+            record_roles(optimizer)
     finally:
-        _agent.emit(_agent.EVENT_STEP_END, subject=track(optimizer), flags=_failure(error))
+        known.steps += 1
+        known.lasting_freed = lasting_freed
+        _agent.emit(_agent.EVENT_STEP_END, subject=known.number, flags=_failure(error))
     count_iteration()
 
 
@@ -167,8 +203,8 @@ def _after_scaled_step(state: tuple[Optimizer, int], _: object, error: BaseExcep
     if error is not None or _steps != steps_before or not attach.wake():
         return
     # Lightning and Accelerate wrap the optimizer that would have stepped.
-    while id(optimizer) not in _ids and isinstance(getattr(optimizer, "optimizer", None), Optimizer):
+    while id(optimizer) not in _known and isinstance(getattr(optimizer, "optimizer", None), Optimizer):
         optimizer = optimizer.optimizer
-    number = track(optimizer)
+    number = track(optimizer).number
     _agent.emit(_agent.EVENT_STEP_BEGIN, subject=number, stack=True)
     _agent.emit(_agent.EVENT_STEP_END, subject=number, flags=_agent.STEP_SKIPPED)

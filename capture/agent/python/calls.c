@@ -1,7 +1,8 @@
 #include "capture/agent/python/calls.h"
 
 #include "capture/agent/cuda/cuda.h"
-#include "capture/agent/python/markers.h"
+#include "capture/agent/markers.h"
+#include "capture/agent/python/graphs.h"
 #include "capture/agent/python/operands.h"
 #include "capture/agent/python/roles.h"
 #include "capture/agent/python/scope.h"
@@ -80,11 +81,13 @@ static bool finish_call(struct scope *scope, PyObject *result) {
 
 static bool leave_call(struct scope *scope, PyObject *error) {
     open_calls -= open_calls > 0;
+    uint64_t sequence = next_sequence();
+    markers_note_edge(sequence);
     if (recorder_is_on())
         recorder_put(&(struct event){.kind = EVENT_CALL_EXIT,
                                      .flags = error == Py_None ? 0 : CALL_FAILED,
                                      .module = scope->module,
-                                     .call.sequence = next_sequence()});
+                                     .call.sequence = sequence});
     return true;
 }
 
@@ -102,10 +105,12 @@ static bool record_entry(struct scope *scope, struct event *event, const struct 
     if (PyDict_GetItem(scope->subject, training) == Py_True) event->flags |= CALL_TRAINING;
     if (current_graph_task() != -1) event->flags |= CALL_IN_BACKWARD;
     event->call.sequence = next_sequence();
+    markers_note_edge(event->call.sequence);
     event->stack = stack_current();
     bool is_outermost = !open_calls++;
     if (is_outermost) {
-        markers_begin(event->call.sequence);
+        markers_note_thread();
+        graphs_note_held();
         sample_devices_now_and_then();
     }
     recorder_put(event);

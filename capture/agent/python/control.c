@@ -4,9 +4,9 @@
 #include "capture/agent/claims.h"
 #include "capture/agent/cpu.h"
 #include "capture/agent/cuda/cuda.h"
+#include "capture/agent/markers.h"
 #include "capture/agent/names.h"
 #include "capture/agent/python/calls.h"
-#include "capture/agent/python/markers.h"
 #include "capture/agent/python/operands.h"
 #include "capture/agent/python/scope.h"
 #include "capture/agent/recorder.h"
@@ -122,9 +122,23 @@ static PyObject *install_calls(PyObject *self, PyObject *arguments) {
     return PyBool_FromLong(calls_install(nodes, unsettled, meet));
 }
 
-static PyObject *install_markers(PyObject *self, PyObject *nothing) {
+static PyObject *install_markers(PyObject *self, PyObject *arguments) {
     (void)self;
-    return markers_install(nothing) ? Py_NewRef(Py_None) : NULL;
+    struct node_object {
+        PyObject base;
+        const void *node;
+    } * sample;
+    unsigned long long sequence;
+    if (!PyArg_ParseTuple(arguments, "OK", &sample, &sequence)) return NULL;
+    bool holds_node = Py_TYPE(&sample->base)->tp_basicsize >= (Py_ssize_t)sizeof *sample && sample->node;
+    return PyBool_FromLong(holds_node && markers_install(sample->node, sequence));
+}
+
+static PyObject *activity(PyObject *self, PyObject *unused) {
+    (void)self, (void)unused;
+    struct block_counts counts = blocks_counts();
+    return Py_BuildValue("KKKK", (unsigned long long)counts.made, (unsigned long long)counts.freed,
+                         (unsigned long long)claims_added(), (unsigned long long)claims_lasting_dropped());
 }
 
 static PyObject *add_module_flags(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
@@ -155,7 +169,7 @@ static PyObject *unseen(PyObject *self, PyObject *function) {
 
 static PyObject *cpu_bytes(PyObject *self, PyObject *unused) {
     (void)self, (void)unused;
-    return PyLong_FromUnsignedLongLong(blocks_cpu_bytes());
+    return PyLong_FromUnsignedLongLong(blocks_counts().cpu_bytes);
 }
 
 static PyObject *stream_id(PyObject *self, PyObject *stream) {
@@ -185,7 +199,8 @@ PyMethodDef extension_control[] = {
     {"cpu_hook_works", cpu_hook_works, METH_O},
     {"has_made_calls", has_made_calls, METH_NOARGS},
     {"install_cuda", install_cuda, METH_VARARGS},
-    {"install_markers", install_markers, METH_O},
+    {"install_markers", install_markers, METH_VARARGS},
+    {"activity", activity, METH_NOARGS},
     {"install_calls", install_calls, METH_VARARGS},
     {"add_module_flags", (PyCFunction)(void (*)(void))add_module_flags, METH_FASTCALL},
     {"calibrate", calibrate, METH_VARARGS},

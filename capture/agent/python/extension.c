@@ -3,7 +3,6 @@
 #include "capture/agent/claims.h"
 #include "capture/agent/cuda/cuda.h"
 #include "capture/agent/names.h"
-#include "capture/agent/python/markers.h"
 #include "capture/agent/python/scope.h"
 #include "capture/agent/recorder.h"
 #include "capture/agent/stack.h"
@@ -95,8 +94,7 @@ static void after_fork(void) {
 static bool fill(PyObject *module) {
     for (const struct constant *constant = constants; constant < constants + COUNT_OF(constants); constant++)
         if (PyModule_AddIntConstant(module, constant->name, constant->value)) return false;
-    return !PyModule_AddFunctions(module, extension_control) && !PyType_Ready(&scope_type) &&
-           !PyType_Ready(&marker_type);
+    return !PyModule_AddFunctions(module, extension_control) && !PyType_Ready(&scope_type);
 }
 
 PyMODINIT_FUNC PyInit__agent(void) {

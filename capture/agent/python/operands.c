@@ -1,7 +1,7 @@
 #include "capture/agent/python/operands.h"
 
 #include "capture/agent/names.h"
-#include "capture/agent/python/markers.h"
+#include "capture/agent/python/graphs.h"
 #include "capture/agent/recorder.h"
 
 enum { MOST_DEPTH = 6, MOST_SEEN = 4096, SHAPE_BYTES = 128 };
@@ -82,22 +82,16 @@ void operands_gather(struct operands *operands, PyObject *value) {
     operands->values++;
 }
 
-static bool follow_graph(PyObject *tensor, uint16_t *flags) {
-    GUARD_NAME(grad_fn, "grad_fn");
+static bool find_graph_flags(PyObject *tensor, uint16_t *flags) {
     GUARD_NAME(requires_grad, "requires_grad");
-    PyObject *node = PyObject_GetAttr(tensor, grad_fn);
-    if (!node) return guard_ignore(); /* as for a view made under no_grad and then changed in place */
-    if (node != Py_None) {
-        *flags |= TENSOR_REQUIRES_GRAD | TENSOR_HAS_GRAPH;
-        bool fine = markers_attach(node);
-        Py_DECREF(node);
-        return fine;
-    }
-    Py_DECREF(node);
+    GUARD_NAME(is_leaf, "is_leaf");
     PyObject *answer = PyObject_GetAttr(tensor, requires_grad);
-    if (answer == Py_True) *flags |= TENSOR_REQUIRES_GRAD;
     Py_XDECREF(answer);
-    return answer;
+    if (answer != Py_True) return answer;
+    answer = PyObject_GetAttr(tensor, is_leaf);
+    Py_XDECREF(answer);
+    *flags |= TENSOR_REQUIRES_GRAD | (answer == Py_False ? TENSOR_HAS_GRAPH : 0);
+    return answer || guard_ignore(); /* it raises for a view that was made under no_grad and then changed in place */
 }
 
 static bool record_storage(PyObject *tensor, struct event event, bool with_shape, int depth) {
@@ -123,11 +117,14 @@ static bool record_storage(PyObject *tensor, struct event event, bool with_shape
     return true;
 }
 
-bool operands_record(const struct operands *operands, unsigned kind, bool with_shapes) {
+bool operands_record(const struct operands *operands, unsigned kind, bool is_outermost) {
     for (size_t i = 0; i < operands->count; i++) {
         struct event event = {.kind = (uint8_t)kind};
+        if (kind == EVENT_CALL_INPUT && !operands->is_positional[i]) event.flags = TENSOR_KEYWORD;
         PyObject *tensor = operands->tensors[i];
-        if (!follow_graph(tensor, &event.flags) || !record_storage(tensor, event, with_shapes, 0)) return false;
+        if (!find_graph_flags(tensor, &event.flags) || !record_storage(tensor, event, is_outermost, 0)) return false;
+        if (is_outermost && kind == EVENT_CALL_OUTPUT && event.flags & TENSOR_HAS_GRAPH && !graphs_watch(tensor))
+            return false;
     }
     return true;
 }

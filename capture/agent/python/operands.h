@@ -18,6 +18,6 @@ void operands_install(PyObject *symbolic_types);
 void operands_begin(struct operands *operands);
 /* Adds the tensors in `value`, looking inside tuples, lists, mappings and dataclasses. It runs no Python code. */
 void operands_gather(struct operands *operands, PyObject *value);
-/* Records each as an event of `kind`, and marks its grad_fn. False with an exception set. */
-bool operands_record(const struct operands *operands, unsigned kind, bool with_shapes);
+/* Records each as an event of `kind`, with its shape for an outermost call. False with an exception set. */
+bool operands_record(const struct operands *operands, unsigned kind, bool is_outermost);
 void operands_end(struct operands *operands);
