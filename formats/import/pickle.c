@@ -88,6 +88,11 @@ static uint64_t number_at(const uint8_t *bytes, size_t size) {
     return le64toh(number);
 }
 
+/* The low `size` bytes, from 1 to 8, as a number with a sign. */
+static uint64_t signed_from(uint64_t bits, size_t size) {
+    return (uint64_t)((int64_t)(bits << (64 - 8 * size)) >> (64 - 8 * size));
+}
+
 static bool cut_short(struct pickle_machine *machine, const struct source *source) {
     if (source_failure(source)) return error_set(machine->error, "%s", source_failure(source)->message);
     return error_set(machine->error, "the pickle is cut short; was it still being written, or copied in part?");
@@ -121,9 +126,7 @@ static bool read_text(struct pickle_machine *machine, struct source *source, uin
 static bool read_long(struct pickle_machine *machine, struct source *source, uint64_t size) {
     size_t kept;
     if (!start_token(machine, source, size, &kept)) return false;
-    uint64_t number =
-        kept && source_left(source) >= 8 ? number_at(source->next, 8) : number_at(source->next, MINIMUM(kept, 8));
-    if (size && size < 8) number = (uint64_t)((int64_t)(number << (64 - 8 * size)) >> (64 - 8 * size));
+    uint64_t number = kept ? signed_from(number_at(source->next, MINIMUM(kept, 8)), MINIMUM(kept, 8)) : 0;
     return end_token(machine, source, size, (struct pickle_value){number, PICKLE_INTEGER});
 }
 
@@ -221,9 +224,38 @@ static inline bool apply(struct pickle_machine *machine, struct source *source, 
     }
 }
 
+/* Most of a snapshot's opcodes fetch a key or a frame that was fetched just before, or push an integer. */
+static void push_quickly(struct pickle_machine *machine, struct source *source) {
+    if (source_left(source) < LONGEST_OPCODE + 1 || machine->stack.count >= machine->next_tidying) return;
+    const uint8_t *next = source->next, *last = source->end - LONGEST_OPCODE - 1;
+    struct pickle_value *top = machine->stack.items + machine->stack.count,
+                        *end = machine->stack.items + machine->next_tidying;
+    for (; next <= last && top < end; top++) {
+        if (*next == BINGET || *next == LONG_BINGET) {
+            bool is_long = *next == LONG_BINGET;
+            uint64_t index = is_long ? number_at(next + 1, 4) : next[1];
+            const struct pickle_recent *recent = &machine->recent[index % PICKLE_RECENT_VALUES];
+            if (recent->place != index + 1) break;
+            *top = recent->value;
+            next += is_long ? 5 : 2;
+        } else if (*next == BININT1) {
+            *top = (struct pickle_value){next[1], PICKLE_INTEGER, 1};
+            next += 2;
+        } else if (*next == LONG1 && next[1] && next[1] <= 8) {
+            *top = (struct pickle_value){signed_from(number_at(next + 2, 8), next[1]), PICKLE_INTEGER, 1};
+            next += 2 + next[1];
+        } else {
+            break;
+        }
+    }
+    source->next = next;
+    machine->stack.count = (size_t)(top - machine->stack.items);
+}
+
 static bool run(struct pickle_machine *machine, struct source *source) {
     static const uint64_t masks[] = {[1] = 0xff, [2] = 0xffff, [4] = 0xffffffff, [8] = UINT64_MAX};
     for (;;) {
+        push_quickly(machine, source);
         bool is_roomy = source_left(source) >= LONGEST_OPCODE || source_fill(source, LONGEST_OPCODE);
         if (!is_roomy && (!source_left(source) || source_left(source) <= argument_sizes[*source->next]))
             return cut_short(machine, source);

@@ -3,6 +3,7 @@
 #include "formats/import/limits.h"
 
 enum {
+    MEMO_SHIFT = 56, /* of a value's type, in an entry */
     MEMO_RESIDENT_BYTES = 8 << 20,
     MEMO_GAP = 1024, /* picklers number the memo in order, and a far index would only claim space */
     TIDYING_STEP = 1 << 14,
@@ -47,9 +48,9 @@ static bool has_values(struct pickle_machine *machine, size_t count) {
 }
 
 static void remember(struct pickle_machine *machine, uint64_t index, struct pickle_value value) {
-    uint64_t number = value.number & (((uint64_t)1 << PICKLE_MEMO_SHIFT) - 1);
+    uint64_t number = value.number & (((uint64_t)1 << MEMO_SHIFT) - 1);
     if (value.type == PICKLE_INTEGER && number != value.number) value.type = PICKLE_OTHER;
-    *(uint64_t *)spool_write(&machine->memo, index) = (uint64_t)value.type << PICKLE_MEMO_SHIFT | number;
+    *(uint64_t *)spool_write(&machine->memo, index) = (uint64_t)value.type << MEMO_SHIFT | number;
 }
 
 bool pickle_machine_seal(struct pickle_machine *machine, size_t place) {
@@ -141,6 +142,10 @@ static bool fill(struct pickle_machine *machine, struct pickle_container *contai
     array_reserve(&container->items, before + count);
     struct pickle_value *items = container->items.items, *stack = machine->stack.items;
     for (size_t place = from; place < from + count; place++) {
+        if (stack[place].type != PICKLE_OPEN && stack[place].type != PICKLE_ROW) {
+            items[filled++] = stack[place];
+            continue;
+        }
         if (stack[place].type == PICKLE_OPEN) {
             container->depth = MAXIMUM(container->depth, machine->containers.items[stack[place].number].depth + 1);
             if (!pickle_machine_seal(machine, place)) return false;
@@ -193,6 +198,7 @@ bool pickle_machine_drop(struct pickle_machine *machine, size_t count) {
 bool pickle_machine_put(struct pickle_machine *machine, uint64_t index) {
     if (!has_values(machine, 1)) return false;
     if (index > machine->memo_puts++ + MEMO_GAP) return pickle_machine_malformed(machine, "its memo skips ahead");
+    if (index < machine->memo.count) machine->recent[index % PICKLE_RECENT_VALUES].place = 0;
     struct pickle_value *value = array_last(&machine->stack);
     if (value->type == PICKLE_OPEN) {
         struct pickle_container *container = &machine->containers.items[value->number];
@@ -205,13 +211,15 @@ bool pickle_machine_put(struct pickle_machine *machine, uint64_t index) {
     return true;
 }
 
-bool pickle_machine_get_slowly(struct pickle_machine *machine, uint64_t index) {
+bool pickle_machine_get(struct pickle_machine *machine, uint64_t index) {
     if (index >= machine->memo.count) return pickle_machine_malformed(machine, "it refers to a value that it lacks");
     uint64_t entry = *(const uint64_t *)spool_read(&machine->memo, index);
-    if (entry >> PICKLE_MEMO_SHIFT == PICKLE_OPEN) { /* an earlier item of the batch that is under way */
+    if (entry >> MEMO_SHIFT == PICKLE_OPEN) { /* an earlier item of the batch that is under way */
         size_t place = machine->containers.items[(uint32_t)entry].place;
         if (!pickle_machine_seal(machine, place)) return false;
         entry = *(const uint64_t *)spool_read(&machine->memo, index);
     }
-    return pickle_machine_push_memo(machine, entry);
+    struct pickle_value value = {entry & (((uint64_t)1 << MEMO_SHIFT) - 1), (uint32_t)(entry >> MEMO_SHIFT), 1};
+    machine->recent[index % PICKLE_RECENT_VALUES] = (struct pickle_recent){index + 1, value};
+    return pickle_machine_push(machine, value.type, value.number);
 }

@@ -12,6 +12,14 @@ struct pickle_container {
     bool is_dict;
 };
 
+enum { PICKLE_RECENT_VALUES = 2048 };
+
+/* A finished value that the memo gave lately. */
+struct pickle_recent {
+    uint64_t place; /* 1 + its index there, or 0 */
+    struct pickle_value value;
+};
+
 struct pickle_machine {
     const struct pickle_builder *builder;
     struct error *error;
@@ -23,9 +31,8 @@ struct pickle_machine {
     size_t next_tidying;   /* the stack's height at which to tidy it */
     struct spool memo;
     uint64_t memo_puts;
+    struct pickle_recent recent[PICKLE_RECENT_VALUES]; /* by the low bits of the index */
 };
-
-enum { PICKLE_MEMO_SHIFT = 56 };
 
 void pickle_machine_init(struct pickle_machine *machine, const struct pickle_builder *builder, struct error *error);
 void pickle_machine_clear(struct pickle_machine *machine);
@@ -44,22 +51,11 @@ bool pickle_machine_drop(struct pickle_machine *machine, size_t count);
 /* Has the builder finish the value at this place on the stack, if it is a container that is still open. */
 bool pickle_machine_seal(struct pickle_machine *machine, size_t place);
 bool pickle_machine_put(struct pickle_machine *machine, uint64_t index);
-bool pickle_machine_get_slowly(struct pickle_machine *machine, uint64_t index);
+bool pickle_machine_get(struct pickle_machine *machine, uint64_t index);
 bool pickle_machine_malformed(struct pickle_machine *machine, const char *what);
 
 static inline bool pickle_machine_push(struct pickle_machine *machine, uint32_t type, uint64_t number) {
     if (machine->stack.count >= machine->next_tidying && !pickle_machine_make_room(machine)) return false;
     machine->stack.items[machine->stack.count++] = (struct pickle_value){number, type, 1};
     return true;
-}
-
-static inline bool pickle_machine_push_memo(struct pickle_machine *machine, uint64_t entry) {
-    return pickle_machine_push(machine, entry >> PICKLE_MEMO_SHIFT, entry & (((uint64_t)1 << PICKLE_MEMO_SHIFT) - 1));
-}
-
-/* Most of a snapshot's opcodes are this one. */
-static inline bool pickle_machine_get(struct pickle_machine *machine, uint64_t index) {
-    uint64_t entry = index < machine->memo.count ? *(const uint64_t *)spool_read(&machine->memo, index) : 0;
-    if (entry >> PICKLE_MEMO_SHIFT <= PICKLE_OPEN) return pickle_machine_get_slowly(machine, index);
-    return pickle_machine_push_memo(machine, entry);
 }

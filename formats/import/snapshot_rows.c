@@ -21,7 +21,8 @@ enum { ROWS_RESIDENT_BYTES = 32 << 20, FEW_STRINGS = 1 << 16, HINTS_SHIFT = 32, 
 struct builder {
     struct snapshot *snapshot;
     struct error *error;
-    struct buffer text;
+    struct buffer text; /* the latest, which every event may repeat */
+    uint32_t text_id;
     uint64_t text_bytes, listed_rows;
     struct map stacks; /* from the hash of a list of frames to 1 + its MADE_STACK */
 };
@@ -64,10 +65,13 @@ static bool build_text(void *owner, const char *text, size_t size, struct pickle
     if (previous.type == MADE_TEXT && previous.number >= WORD_compile_context && previous.number < WORD_alloc &&
         words->strings.count > FEW_STRINGS)
         return true;
+    if (!size) return make(made, MADE_TEXT, 0);
+    if (size == builder->text.size && !memcmp(text, builder->text.bytes, size))
+        return make(made, MADE_TEXT, builder->text_id);
     builder->text.size = 0;
     buffer_append(&builder->text, text, size);
     size_t before = words->strings.count;
-    uint32_t id = catalog_intern_string(words, buffer_text(&builder->text));
+    uint32_t id = builder->text_id = catalog_intern_string(words, buffer_text(&builder->text));
     if (words->strings.count != before) builder->text_bytes += size + 32;
     if (builder->text_bytes > LIMIT_DUMP_TEXT_BYTES) return past_limit(builder, "too many different strings");
     return make(made, MADE_TEXT, id);

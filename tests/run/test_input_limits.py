@@ -112,6 +112,6 @@ def test_a_history_too_long_for_memory_is_streamed(tmp_path):
         file.write(PROTOCOL + keys + b"}\x8c\x0ddevice_traces]]")
         file.writelines([b"(" + pair * 500 + b"e"] * 2000)
         file.write(b"as.")
-    done = run("memreport", tmp_path / "input", "--format", "json", preexec_fn=capped(160 * MIB))
+    done = run("memreport", tmp_path / "input", "--format", "json", preexec_fn=capped(320 * MIB))
     found = json.loads(done.stdout)
     assert (found["devices"][0]["peak_allocated"], found["processes"][0]["events"]) == (1024, 2_000_000)

@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from dump_support import SECRET_ARGUMENTS, categories, device, recorded, refusal, saved
+from dump_support import SECRET_ARGUMENTS, categories, device, recorded, saved
 from handmade_dumps import MIB, entry, frames, snapshot, training_snapshot
 from support import ROOT, only, report, run
 
@@ -69,17 +69,16 @@ def test_under_any_size_that_fits_the_peak_owners_and_failure_stay(record, tmp_p
     trace = recorded(record).trace
     whole = shared(trace, tmp_path)[0].stat().st_size
     failure = only(report("oom", trace)["ooms"])
-    for percent in (90, 70, 55):
-        most = whole * percent // 100
-        path, summary = shared(trace, tmp_path, "--max-size", most, name="bug.zst.gz")
-        assert path.stat().st_size <= most and "part of the run" in summary
+    path, most, fitted = tmp_path / "bug.zst.gz", whole * 9 // 10, 0
+    while not (done := run("memreport", "share", trace, "-o", path, "--max-size", most, check=False)).returncode:
+        assert path.stat().st_size <= most and "part of the run" in done.stdout
+        most, fitted = path.stat().st_size * 97 // 100, fitted + 1
         for name in ("peak_allocated", "peak_iteration", "peak_phase", "peak_module", "end_allocated", "exact"):
             assert device(path)[name] == device(trace)[name]
         assert (owners(path), categories(path)) == (owners(trace), categories(trace))
         assert only(report("oom", path)["ooms"])["allocated"] == failure["allocated"]
         assert gzip.decompress(path.read_bytes())[8:14] == b"MEMCAP"
-    assert "--max-size" in refusal("share", trace, "-o", tmp_path / "tiny.zst", "--max-size", "1KB")
-    assert not (tmp_path / "tiny.zst").exists()
+    assert fitted > 1 and "--max-size" in done.stderr
 
 
 @pytest.mark.parametrize(
