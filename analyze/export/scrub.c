@@ -55,7 +55,9 @@ static char *library_path(const char *path, const char *name) {
     if ((found = last_of(path, "/lib/python3")) || (found = last_of(path, "/Lib/"))) return memory_string(found + 1);
     if (strstr(path, "torchinductor_")) return text_format("torchinductor_cache/%s", name);
     if ((found = last_of(path, "/torch/"))) return text_format("site-packages%s", found);
-    return *name == '<' ? memory_string(name) : text_format("site-packages/%s", name);
+    if (*name == '<') return memory_string(name);
+    bool starts_at_package = path[1] != '/' && !strchr(path, ':');
+    return text_format("site-packages/%s", starts_at_package ? path + 1 : name);
 }
 
 static char *clean_path(struct scrub *scrub, const char *original, enum file_kind kind) {

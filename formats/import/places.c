@@ -244,7 +244,16 @@ static size_t library_length(const char *path) {
     if ((found = strstr(path, "\\Lib\\")) || (found = strstr(path, "\\lib\\site-packages\\"))) return found + 4 - path;
     if ((found = strstr(path, "/torch/nn/modules/")) || (found = strstr(path, "/torch/autograd/")))
         return (size_t)(found - path) + strlen("/torch");
-    return text_starts_with(path, "torch/") || text_starts_with(path, "torch\\") ? strlen("torch") : 0;
+    /* The profiler leaves out site-packages, so its libraries can only be known by name. */
+    char package[32];
+    size_t length = strcspn(path, "/\\");
+    snprintf(package, sizeof package, "%.*s", (int)MINIMUM(length, sizeof package), path);
+    return path[length] &&
+                   word_is_among(package,
+                                 " torch torchvision torchaudio transformers diffusers accelerate peft trl timm "
+                                 "lightning pytorch_lightning deepspeed megatron vllm flash_attn triton einops numpy ")
+               ? length
+               : 0;
 }
 
 void places_note_libraries(struct catalog *catalog) {

@@ -84,8 +84,8 @@ static void note_facts(const struct profiler_import *import, bool is_alone) {
     catalog_set_fact(catalog, FACT_PID, catalog_string(&import->rows->words, import->process));
     catalog_set_fact(catalog, FACT_INFERRED,
                      import->has_modules
-                         ? "Categories and phases are inferred from the profiler's events, and a module is named by "
-                           "its class and its place among those that ran."
+                         ? "Categories and phases are inferred from the profiler's events. A module is named by its "
+                           "class and the order in which it first ran, and a line may be only its function's first."
                          : "Categories and phases are inferred from the profiler's events, which name no modules. "
                            "Profile with with_stack=True, or record with memcap, to see them.");
     places_note_libraries(catalog);

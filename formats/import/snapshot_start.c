@@ -176,12 +176,11 @@ static void write_segments(struct snapshot_import *import, unsigned device, cons
     array_clear(&set);
 }
 
-/* Segments can share one list of blocks through the memo, which would multiply the work. */
+/* Whether they are within the limit. Segments can share one list of blocks through the memo, so rows are no guide. */
 static bool count_blocks(struct snapshot *snapshot, bool *used) {
     uint64_t count = 0;
     struct snapshot_walk walk = snapshot_walk_start(snapshot, snapshot->segments);
-    for (struct snapshot_row row; count <= 2 * LIMIT_LIVE_BLOCKS && snapshot_walk_next(snapshot, &walk, &row);
-         count++) {
+    for (struct snapshot_row row; count <= LIMIT_LIVE_BLOCKS && snapshot_walk_next(snapshot, &walk, &row); count++) {
         if (row.kind != SNAPSHOT_SEGMENT) continue;
         used[MINIMUM(row.device, SNAPSHOT_DEVICES)] = true;
         struct snapshot_walk blocks = snapshot_walk_start(snapshot, row.blocks);
@@ -189,7 +188,7 @@ static bool count_blocks(struct snapshot *snapshot, bool *used) {
     }
     for (size_t device = 0; device < snapshot->histories.count; device++)
         if (snapshot->histories.items[device]) used[MINIMUM(device, SNAPSHOT_DEVICES)] = true;
-    return count <= 2 * LIMIT_LIVE_BLOCKS;
+    return count <= LIMIT_LIVE_BLOCKS;
 }
 
 bool snapshot_start(struct snapshot_import *import, struct error *error) {

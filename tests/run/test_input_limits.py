@@ -5,6 +5,7 @@ import pickle
 import resource
 import struct
 import subprocess
+import zlib
 
 import pytest
 
@@ -13,6 +14,7 @@ from handmade_dumps import MIB, entry, segment, snapshot, training_snapshot
 from support import run
 
 PROTOCOL = b"\x80\x04"
+EVENTS, DEFINITIONS = 1, 3
 
 
 def capped(memory=512 * MIB):
@@ -115,3 +117,52 @@ def test_a_history_too_long_for_memory_is_streamed(tmp_path):
     done = run("memreport", tmp_path / "input", "--format", "json", preexec_fn=capped(320 * MIB))
     found = json.loads(done.stdout)
     assert (found["devices"][0]["peak_allocated"], found["processes"][0]["events"]) == (1024, 2_000_000)
+
+
+def number(value):
+    digits = [value >> shift & 0x7F for shift in range(0, max(value.bit_length(), 1), 7)]
+    return bytes([digit | 0x80 for digit in digits[:-1]] + digits[-1:])
+
+
+def skippable(content):
+    return struct.pack("<II", 0x184D2A5C, len(content)) + content
+
+
+def chunk(kind, stored, size, count=0, process=0):
+    """As docs/trace-format.md gives it, with cuda:0 in use."""
+    body = b"".join(map(number, (kind, process, 0, len(stored), size, 0, count, 0, 0, 1, 1, 1, 1, 1, 1)))
+    return skippable(b"MCch" + body + struct.pack("<I", zlib.crc32(body))) + stored
+
+
+def trace_of(folder, *chunks):
+    (folder / "input").write_bytes(skippable(b"MEMCAPTR\1\0\0\0") + b"".join(chunks))
+    return folder / "input"
+
+
+@pytest.mark.parametrize(("frames", "count"), [(64, 1), (6, 1)], ids=["size of a chunk", "ratio"])
+def test_a_chunk_past_a_limit_is_damage_and_is_not_decompressed(tmp_path, frames, count):
+    zeros = squeezed(bytes(32 * MIB)) * frames or squeezed(b"\0")
+    path = trace_of(tmp_path, chunk(EVENTS, zeros, 32 * MIB * frames or 1, count))
+    done = run("memreport", path, check=False, preexec_fn=capped(160 * MIB))
+    assert done.returncode in (0, 2) and "out of memory" not in done.stderr
+    assert "damaged" in done.stdout + done.stderr
+
+
+def test_too_many_live_blocks_are_refused(tmp_path):
+    keys = b"".join(b"\x8c" + bytes([len(word)]) + word + b"\x940" for word in (b"state", b"active_allocated", b"size"))
+    blocks = (b"(" + b"}(h\x00h\x01h\x02K\x01u" * 1000 + b"e") * 4200
+    whole = b"]}(\x8c\x07addressK\x01\x8c\x0atotal_sizeK\x01\x8c\x06blocks]" + blocks + b"ua."
+    (tmp_path / "input").write_bytes(PROTOCOL + keys + whole)
+    message = refusal(tmp_path / "input", preexec_fn=capped())
+    assert "past our limit" in message and "blocks" in message
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["a: " + "[" * 100_000, "a: " + "x" * (20 * MIB), "a: [" + "1," * (2 << 20) + "]"],
+    ids=["nesting", "size", "values"],
+)
+def test_a_configuration_past_a_limit_is_refused(tmp_path, text):
+    (tmp_path / "config.yaml").write_text(text)
+    done = run("memcap", "-c", tmp_path / "config.yaml", "true", check=False, cwd=tmp_path, preexec_fn=capped())
+    assert done.returncode == 125 and "config.yaml" in done.stderr and len(done.stderr.splitlines()) == 1
