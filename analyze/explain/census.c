@@ -58,6 +58,7 @@ static void count_blocks(struct counter *counter, const struct moment *moment, u
         bool old = block->birth < iteration_start;
         amount->bytes += block->size;
         amount->blocks++;
+        amount->requested += block->requested ? block->requested : block->size;
         amount->old_bytes += old ? block->size : 0;
         amount->old_blocks += old;
         if (is_last) describe(site, &scope->process->tree, holding, old);

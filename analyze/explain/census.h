@@ -7,6 +7,7 @@ enum { CENSUS_MOST_COUNTS = 32 };
 
 struct census_amount {
     uint64_t bytes, blocks;
+    uint64_t requested;             /* the same bytes, without the allocator's rounding where that is known */
     uint64_t old_bytes, old_blocks; /* those born before that iteration began */
 };
 

@@ -65,5 +65,7 @@ struct relief {
 
 /* Takes `bytes` of the block away from `from` up to `until`, so far as it is live then. */
 void relief_add(struct relief *relief, const struct life *life, uint64_t bytes, uint64_t from, uint64_t until);
+/* The change needs `bytes` of its own at one moment. */
+void relief_keep(struct relief *relief, uint64_t bytes, uint64_t position);
 /* How far the peak falls, wherever the new one is. It empties the relief. */
 uint64_t relief_saving(struct relief *relief, const struct excerpt *excerpt, uint64_t peak);

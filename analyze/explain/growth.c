@@ -49,10 +49,16 @@ static bool keeps_rising(const struct census *census, const uint64_t *series, st
            3 * slope(census, series, middle, rises.last) >= slope(census, series, rises.first, middle);
 }
 
-static bool never_falls(const uint64_t *series, size_t count) {
-    for (size_t i = 1; i < count; i++)
+/* A size that depends on the data can rise a few times in a row by chance, but not by equal steps. */
+static bool rises_by_design(const uint64_t *series, size_t count, struct rises rises) {
+    uint64_t least = UINT64_MAX, most = 0;
+    for (size_t i = 1; i < count; i++) {
         if (series[i] < series[i - 1]) return false;
-    return true;
+        if (series[i] == series[i - 1] || !series[i - 1]) continue;
+        least = MINIMUM(least, series[i] - series[i - 1]);
+        most = MAXIMUM(most, series[i] - series[i - 1]);
+    }
+    return rises.count >= 2 * FEWEST_RISES || most - least <= most / 8;
 }
 
 /* Sequences that get longer make every tensor larger, a mask by the square. Lengths at random now and then set a
@@ -88,7 +94,7 @@ static struct leak leak_of(const struct census *census, const struct census_site
 static struct leak judge_site(const struct census *census, const struct census_site *site, double *blocks) {
     uint64_t bytes[CENSUS_MOST_COUNTS] = {0}, old_bytes[CENSUS_MOST_COUNTS] = {0}, old_blocks[CENSUS_MOST_COUNTS] = {0};
     for (size_t i = 0; i < census->count; i++) {
-        bytes[i] = site->amounts[i].bytes;
+        bytes[i] = site->amounts[i].requested;
         old_bytes[i] = site->amounts[i].old_bytes;
         old_blocks[i] = site->amounts[i].old_blocks;
     }
@@ -97,7 +103,7 @@ static struct leak judge_site(const struct census *census, const struct census_s
     if (keeps_rising(census, old_blocks, rises)) return leak_of(census, site, LEAK_TENSOR, old_bytes, rises);
     if (rises.count >= FEWEST_RISES) return (struct leak){0};
     rises = rises_of(bytes, census->count);
-    if (!keeps_rising(census, bytes, rises) || !never_falls(bytes, census->count) ||
+    if (!keeps_rising(census, bytes, rises) || !rises_by_design(bytes, census->count, rises) ||
         follows_input(census, bytes, rises))
         return (struct leak){0};
     return leak_of(census, site, LEAK_GROWING_BUFFER, bytes, rises);
@@ -218,11 +224,13 @@ static void add_garbage(struct growth *growth, const struct scope *scope) {
     array_clear(&garbage);
 }
 
-/* The last row is a tail, or an iteration that was cut short or ends in the program's tearing down. */
+/* Unless a step ended it, the run's last row was cut short, or ends in the program's tearing down. */
 static bool choose_rows(struct growth *growth, const struct scope *scope) {
     const struct iteration *rows = scope->survey->iterations.items;
     size_t first = 0, end = scope->survey->iterations.count;
-    if (end && scope->survey->end.position + 1 >= scope->process->trace->end_position) end--;
+    bool is_stepped = end && trace_process_rule(scope->process->trace) != ITERATE_BY_CALLS &&
+                      rows[end - 1].last_number <= survey_of(scope->process)->completed_iterations;
+    if (end && !is_stepped && scope->survey->end.position + 1 >= scope->process->trace->end_position) end--;
     while (first < end && !rows[first].number) first++;
     if (first < end) growth->iterations = rows[end - 1].last_number - rows[first].number + 1;
     if (end - first < GROWTH_FEWEST_ITERATIONS) return false;

@@ -9,6 +9,11 @@ void relief_add(struct relief *relief, const struct life *life, uint64_t bytes, 
     *array_push(&relief->changes) = (struct level){until, 0 - bytes};
 }
 
+void relief_keep(struct relief *relief, uint64_t bytes, uint64_t position) {
+    *array_push(&relief->changes) = (struct level){position, 0 - bytes};
+    *array_push(&relief->changes) = (struct level){position + 1, bytes};
+}
+
 static int by_position(const void *a, const void *b) {
     return COMPARE(((const struct level *)a)->position, ((const struct level *)b)->position);
 }
@@ -21,7 +26,7 @@ uint64_t relief_saving(struct relief *relief, const struct excerpt *excerpt, uin
     array_each (level, &excerpt->levels) {
         while (next < relief->changes.count && relief->changes.items[next].position <= level->position)
             absent += relief->changes.items[next++].allocated;
-        highest = MAXIMUM(highest, level->allocated - MINIMUM(absent, level->allocated));
+        highest = MAXIMUM(highest, level->allocated - absent); /* `absent` may be below zero, modulo 2^64 */
     }
     array_clear(&relief->changes);
     return peak - MINIMUM(peak, highest);

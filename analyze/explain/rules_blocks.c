@@ -65,7 +65,7 @@ static struct huge find_huge(const struct adviser *adviser, const struct map *pa
             carried = displaced;
         }
     }
-    uint64_t bytes = 0, least = MAXIMUM(SMALLEST_HUGE, adviser->peak / 100);
+    uint64_t bytes = 0, least = MAXIMUM(SMALLEST_HUGE, huge.lives[0] ? huge.lives[0]->size / HUGE_GAP : 0);
     for (size_t i = 0; i < MOST_HUGE && huge.lives[i] && huge.lives[i]->size >= least; i++) {
         bytes += huge.lives[i]->size;
         uint64_t gap = huge.lives[i + 1] ? huge.lives[i]->size / MAXIMUM(huge.lives[i + 1]->size, 1) : WIDE_GAP;
@@ -130,8 +130,20 @@ static char *huge_change(const struct adviser *adviser, const struct huge *huge)
                            : "");
 }
 
+/* In chunks, the last layer's gradient is there from the first chunk on, and not only once the loss is done with. */
+static uint64_t early_gradient(const struct adviser *adviser, const struct map *makers) {
+    uint64_t weights = 0, gradients = 0;
+    if (adviser->scope->levels->peak.context.phase != PHASE_BACKWARD) return 0;
+    array_each (life, &adviser->excerpt.lives) {
+        if (!life->node || !map_get(makers, life->node) || !life_is_live(life, adviser->peak_position)) continue;
+        if (life->category == CATEGORY_PARAMETER) weights += life->size;
+        if (life->category == CATEGORY_GRADIENT) gradients += life->size;
+    }
+    return weights - MINIMUM(weights, gradients);
+}
+
 void advise_huge_blocks(struct adviser *adviser) {
-    struct map parameters = {0};
+    struct map parameters = {0}, makers = {0};
     struct relief relief = {0};
     array_each (life, &adviser->excerpt.lives) {
         if (life->category == CATEGORY_PARAMETER && life->node) map_put(&parameters, owner_key(life), 1);
@@ -140,9 +152,12 @@ void advise_huge_blocks(struct adviser *adviser) {
     /* Their half-precision forms go with them, though those may be gone by the peak. */
     uint64_t least = huge.count ? huge.lives[huge.count - 1]->size / 5 * 2 : UINT64_MAX;
     array_each (life, &adviser->excerpt.lives) {
-        if (life->size >= least && grows_with_batch(adviser, life, &parameters))
-            relief_add(&relief, life, life->size - life->size / CHUNKS, 0, POSITION_END);
+        if (life->size < least || !grows_with_batch(adviser, life, &parameters)) continue;
+        relief_add(&relief, life, life->size - life->size / CHUNKS, 0, POSITION_END);
+        map_put(&makers, life->node, 1);
     }
+    relief_keep(&relief, early_gradient(adviser, &makers), adviser->peak_position);
+    map_clear(&makers);
     map_clear(&parameters);
     struct finding *finding = adviser_propose(adviser, FINDING_HUGE_BLOCKS, &relief, huge.lives[0]);
     if (!finding) return;

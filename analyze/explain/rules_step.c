@@ -39,8 +39,7 @@ void advise_optimizer_temporaries(struct adviser *adviser) {
     if (share.largest && style != STYLE_CAN_FUSE) {
         /* The largest parameter's update still needs its own. */
         uint64_t needed = share.largest->size * (style == STYLE_OWN ? TEMPORARIES_OF_ONE_UPDATE : 1);
-        relief_add(&relief, share.largest, 0 - MINIMUM(needed, share.bytes), adviser->peak_position,
-                   adviser->peak_position + 1);
+        relief_keep(&relief, needed, adviser->peak_position);
     }
     struct finding *finding = adviser_propose(adviser, FINDING_OPTIMIZER_TEMPORARIES, &relief, share.largest);
     if (!finding) return;

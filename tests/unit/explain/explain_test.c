@@ -1,0 +1,135 @@
+/* What no real run can be made to do here: die at a cgroup's limit, or go on for a million events in a moment. */
+#include "analyze/explain/findings.h"
+#include "analyze/explain/growth.h"
+#include "formats/event/facts.h"
+#include "tests/unit/support/story.h"
+
+#define MIB ((uint64_t)1 << 20)
+
+struct reading {
+    struct run *run;
+    struct request request;
+    struct scope scope;
+};
+
+static void reading_open(struct reading *reading, struct story *story) {
+    const char *path = story->path;
+    story_end(story);
+    reading->run = run_open(&path, 1, NULL, NULL);
+    assert_non_null(reading->run);
+    story_remove(story);
+    reading->request = request_default(reading->run);
+    assert_true(scope_make(&reading->request, reading->run->processes.items[0], story->device, &reading->scope, NULL));
+}
+
+static void reading_close(struct reading *reading) {
+    scope_clear(&reading->scope);
+    run_close(reading->run);
+}
+
+static void step(struct story *story, uint64_t temporary) {
+    story_event(story, (struct event){.kind = EVENT_STEP_BEGIN, .optimizer = 1});
+    if (temporary) {
+        story_at(story, "/lib/site-packages/torch/optim/adam.py", 1);
+        story_free(story, story_allocate(story, temporary));
+    }
+    story_event(story, (struct event){.kind = EVENT_STEP_END, .optimizer = 1});
+}
+
+static void sample_host(struct story *story, const char *topic, uint64_t cgroup_usage, int64_t kills) {
+    struct record_field fields[] = {
+        {"host_total", RECORD_INTEGER, .integer = 64000 * MIB},
+        {"host_available", RECORD_INTEGER, .integer = 50000 * MIB},
+        {"cgroup_limit", RECORD_INTEGER, .integer = 1000 * MIB},
+        {"cgroup_usage", RECORD_INTEGER, .integer = (int64_t)cgroup_usage},
+        {"cgroup_oom_kills", RECORD_INTEGER, .integer = kills},
+        {"mem_rss", RECORD_INTEGER, .integer = (int64_t)cgroup_usage},
+    };
+    trace_stream_record(story->stream, &(struct record){topic, story->time += 1000, 0, fields, COUNT_OF(fields)});
+}
+
+static const struct cell *cell_of(const struct table *table, const char *column) {
+    assert_int_equal(table->rows.count, 1);
+    return &table->rows.items[0]->cells[table_column(table->spec, column)];
+}
+
+static void expect_kill(uint64_t usage, int64_t kills, const char *verdict) {
+    struct story story;
+    struct reading reading;
+    struct document document = {0};
+    story_begin(&story, NULL);
+    story.device = DEVICE_CPU;
+    sample_host(&story, "host", 100 * MIB, 0);
+    story_allocate(&story, usage);
+    sample_host(&story, "host", usage, 0);
+    sample_host(&story, "host", 10 * MIB, kills); /* the kernel is taking its pages back */
+    sample_host(&story, "host_end", 0, kills);
+    catalog_set_fact(story.catalog, FACT_ENDED, "signal 9");
+    reading_open(&reading, &story);
+    assert_true(report_run(report_find("oom"), &reading.request, &document, NULL));
+    const struct table *table = document_find(&document, "kills");
+    assert_string_equal(cell_of(table, "verdict")->text, verdict);
+    assert_int_equal(cell_of(table, "confirmed")->integer, kills);
+    assert_int_equal(cell_of(table, "used")->integer, usage);
+    assert_int_equal(cell_of(table, "limit")->integer, 1000 * MIB);
+    document_clear(&document);
+    reading_close(&reading);
+}
+
+static void a_kill_is_blamed_on_memory_near_the_limit_or_on_the_kernels_word(void **state) {
+    (void)state;
+    expect_kill(980 * MIB, 0, "cgroup");
+    expect_kill(500 * MIB, 1, "cgroup");
+    expect_kill(500 * MIB, 0, "other");
+}
+
+static void a_saving_stops_where_another_moment_becomes_the_peak(void **state) {
+    (void)state;
+    struct story story;
+    struct reading reading;
+    struct findings findings = {0};
+    story_begin(&story, NULL);
+    story_free(&story, story_allocate(&story, 70 * MIB));
+    step(&story, 100 * MIB);
+    reading_open(&reading, &story);
+    findings_gather(&findings, &reading.scope, UNIT_MIB, false);
+    assert_int_equal(findings.count, 1);
+    assert_int_equal(findings.items[0].kind, FINDING_OPTIMIZER_TEMPORARIES);
+    assert_int_equal(findings.items[0].saving, 30 * MIB);
+    findings_clear(&findings);
+    reading_close(&reading);
+}
+
+static void a_leak_in_a_run_too_long_to_walk_is_found_by_seeking(void **state) {
+    (void)state;
+    enum { ITERATIONS = 2200, CHURN = 500, LEAKED = 4096 };
+    struct story story;
+    struct reading reading;
+    struct growth growth;
+    story_begin(&story, &(struct trace_writer_options){.level = 1, .keyframe_events = 1 << 16});
+    catalog_set_fact_integer(story.catalog, "cuda:0" FACT_DEVICE_CAPACITY, 5000 * LEAKED);
+    for (int iteration = 0; iteration < ITERATIONS; iteration++) {
+        story_at(&story, "train.py", 7);
+        for (int i = 0; i < CHURN; i++) story_free(&story, story_allocate(&story, 512));
+        story_at(&story, "train.py", 9);
+        story_allocate(&story, LEAKED);
+        step(&story, 0);
+    }
+    reading_open(&reading, &story);
+    growth_find(&growth, &reading.scope);
+    assert_int_equal(growth.leaks.count, 1);
+    assert_int_equal(growth.leaks.items[0].rate, LEAKED);
+    assert_int_equal(catalog_frame(reading.scope.process->catalog, growth.leaks.items[0].stack)->line, 9);
+    assert_int_equal(growth_iterations_left(&growth, &reading.scope), 5000 - ITERATIONS);
+    growth_clear(&growth);
+    reading_close(&reading);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_kill_is_blamed_on_memory_near_the_limit_or_on_the_kernels_word),
+        cmocka_unit_test(a_saving_stops_where_another_moment_becomes_the_peak),
+        cmocka_unit_test(a_leak_in_a_run_too_long_to_walk_is_found_by_seeking),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
