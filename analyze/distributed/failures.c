@@ -9,7 +9,7 @@
 enum { SAME_TIME_MICROSECONDS = 5000000 };
 
 /* From the surest victim to the surest cause. */
-enum blame { BLAME_NONE, BLAME_STOPPED, BLAME_COLLECTIVE, BLAME_ABORTED, BLAME_OWN, BLAME_MEMORY };
+enum blame { BLAME_NONE, BLAME_STOPPED, BLAME_COLLECTIVE, BLAME_ABORTED, BLAME_SILENT, BLAME_OWN, BLAME_MEMORY };
 
 static bool ended_badly(const struct process *process) {
     const char *ended = catalog_fact(process->catalog, FACT_ENDED);
@@ -24,6 +24,7 @@ static bool has_failed(const struct process *process) {
 static enum blame blame_of(const struct process *process) {
     const char *ended = process_ended(process), *exception = catalog_fact(process->catalog, FACT_EXCEPTION);
     if (!has_failed(process)) return BLAME_NONE;
+    if (!ended_badly(process)) return BLAME_SILENT;
     if (exception && text_ends_with(exception, "OutOfMemoryError")) return BLAME_MEMORY;
     if (exception) {
         bool from_backend = !strcmp(exception, "RuntimeError") || strstr(exception, "DistBackendError") ||
@@ -40,22 +41,28 @@ static uint64_t end_time(const struct process *process) {
 }
 
 const struct process *cluster_first_failure(const struct run *run, int attempt) {
-    const struct process *first = NULL;
-    bool any = false;
-    uint64_t earliest = UINT64_MAX;
-    array_each (process, &run->processes) any |= (*process)->attempt == attempt && ended_badly(*process);
-    if (!any) return NULL;
+    bool any = false, explained = false;
     array_each (process, &run->processes) {
-        if ((*process)->attempt == attempt && blame_of(*process)) earliest = MINIMUM(earliest, end_time(*process));
+        any |= (*process)->attempt == attempt && ended_badly(*process);
+        explained |= (*process)->attempt == attempt && blame_of(*process) >= BLAME_OWN;
     }
-    array_each (next, &run->processes) {
-        const struct process *process = *next;
-        if (process->attempt != attempt || !blame_of(process) || end_time(process) - earliest > SAME_TIME_MICROSECONDS)
-            continue;
-        if (!first || blame_of(process) > blame_of(first) ||
-            (blame_of(process) == blame_of(first) && end_time(process) < end_time(first)))
-            first = process;
+    ARRAY(const struct process *) suspects = {0};
+    uint64_t earliest = UINT64_MAX;
+    array_each (process, &run->processes) {
+        enum blame blame = any && (*process)->attempt == attempt ? blame_of(*process) : BLAME_NONE;
+        /* A rank also falls silent when it waits in a collective, so that counts only for want of a better cause. */
+        if (!blame || (blame == BLAME_SILENT && explained)) continue;
+        *array_push(&suspects) = *process;
+        earliest = MINIMUM(earliest, end_time(*process));
     }
+    const struct process *first = NULL;
+    array_each (next, &suspects) {
+        if (end_time(*next) - earliest > SAME_TIME_MICROSECONDS) continue;
+        if (!first || blame_of(*next) > blame_of(first) ||
+            (blame_of(*next) == blame_of(first) && end_time(*next) < end_time(first)))
+            first = *next;
+    }
+    array_clear(&suspects);
     return first;
 }
 

@@ -1,1 +1,3 @@
-unit_tests += []
+foreach name : ['cluster', 'pipeline']
+  unit_tests += [[name, []]]
+endforeach
