@@ -8,8 +8,8 @@
 /* An end is noticed late, by a launcher that polls or after a slow exit. Within this, how a rank ended decides. */
 enum { SAME_TIME_MICROSECONDS = 5000000 };
 
-/* From the surest victim to the surest cause. */
-enum blame { BLAME_NONE, BLAME_STOPPED, BLAME_COLLECTIVE, BLAME_ABORTED, BLAME_SILENT, BLAME_OWN, BLAME_MEMORY };
+/* From the likeliest victim to the surest cause. Among equals, time decides. */
+enum blame { BLAME_NONE, BLAME_VICTIM, BLAME_SILENT, BLAME_OWN, BLAME_MEMORY };
 
 static bool ended_badly(const struct process *process) {
     const char *ended = catalog_fact(process->catalog, FACT_ENDED);
@@ -29,10 +29,10 @@ static enum blame blame_of(const struct process *process) {
     if (exception) {
         bool from_backend = !strcmp(exception, "RuntimeError") || strstr(exception, "DistBackendError") ||
                             strstr(exception, "DistNetworkError") || strstr(exception, "DistStoreError");
-        return from_backend ? BLAME_COLLECTIVE : BLAME_OWN;
+        return from_backend ? BLAME_VICTIM : BLAME_OWN;
     }
-    if (!strcmp(ended, "signal 15")) return BLAME_STOPPED;
-    return strcmp(ended, "signal 6") != 0 ? BLAME_OWN : BLAME_ABORTED; /* NCCL's watchdog aborts those who wait */
+    /* The launcher stops the others with SIGTERM, and NCCL's watchdog aborts those who wait. */
+    return !strcmp(ended, "signal 15") || !strcmp(ended, "signal 6") ? BLAME_VICTIM : BLAME_OWN;
 }
 
 static uint64_t end_time(const struct process *process) {

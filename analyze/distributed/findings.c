@@ -3,7 +3,7 @@
 #include "analyze/distributed/placement.h"
 #include "analyze/report/phrases.h"
 
-enum { ONE_UNIT_PERCENT = 80, KEPT_OUTPUTS_PERCENT = 2, SET_UP_PERCENT = 10 };
+enum { ONE_UNIT_PERCENT = 80, KEPT_OUTPUTS_PERCENT = 5, SET_UP_PERCENT = 10 };
 
 static const struct column columns[] = {
     {"finding", COLUMN_TEXT, "A fixed name for the kind of waste"},
@@ -46,7 +46,7 @@ static void find_one_unit(const struct request *request, const struct scope *sco
     if (unit != array_last(&sharding->units) && tree_contains(tree, unit->node, unit[1].node)) return;
     double share = percent(unit->parameter_bytes, model_bytes(tree, sharding, unit));
     if (share < ONE_UNIT_PERCENT) return;
-    add(found, scope, "fsdp_one_unit", sharding_unsharded_at_peak(sharding),
+    add(found, scope, "fsdp_one_unit", sharding_unsharded_at_peak(scope),
         "Make each block a unit: call fully_shard() on each before the root, or give the wrapper an auto_wrap_policy.",
         "One unit, %s, has %.0f%% of the model's parameters, so every rank gathers %s at once and holds their full "
         "gradients: sharding does little for the peak.",
@@ -54,13 +54,12 @@ static void find_one_unit(const struct request *request, const struct scope *sco
         request_size(request, unit->traffic[COLLECTIVE_ALL_GATHER].largest).text);
 }
 
-static void find_set_up(const struct request *request, const struct scope *scope, const struct sharding *sharding,
-                        struct distributed_findings *found) {
+static void find_set_up(const struct request *request, const struct scope *scope, struct distributed_findings *found) {
     uint64_t peak = scope->levels->peak_allocated, later = 0;
     for (size_t i = 0; i < scope->levels->iterations.count; i++)
         if (scope->survey->iterations.items[i].number)
             later = MAXIMUM(later, scope->levels->iterations.items[i].peak_allocated);
-    uint64_t model = sharding->peak.categories[CATEGORY_PARAMETER] + sharding_unsharded_at_peak(sharding);
+    uint64_t model = scope->levels->peak_categories[CATEGORY_PARAMETER] + sharding_unsharded_at_peak(scope);
     if (!later || percent(peak - later, peak) < SET_UP_PERCENT || model < peak / 2) return;
     add(found, scope, "fsdp_set_up", peak - later,
         "Build the model on the meta device, shard it, and only then allocate and load its weights.",
@@ -90,7 +89,7 @@ void findings_of_sharding(const struct request *request, const struct scope *sco
             "reshard_after_forward=True, or FULL_SHARD, frees them, for one more all-gather a unit.",
             "%s of gathered parameters stay from the forward pass to the backward pass.",
             request_size(request, sharding->parameters_kept).text);
-    if (sharding->units.count) find_set_up(request, scope, sharding, found);
+    if (sharding->units.count) find_set_up(request, scope, found);
 }
 
 void findings_of_stage(const struct request *request, const struct scope *scope, const struct stage *stage,
@@ -99,6 +98,8 @@ void findings_of_stage(const struct request *request, const struct scope *scope,
     if (!stage->trained || stage->kept_bytes <= stage->kept_by_one ||
         percent(bytes, scope->levels->peak_allocated) < KEPT_OUTPUTS_PERCENT)
         return;
+    /* Under GPipe every output is in flight at the peak anyway. */
+    if (stage->held == stage->microbatches && bytes <= stage->held_bytes) return;
     bool merges = stage->merged_bytes;
     add(found, scope, "pipeline_kept_outputs", bytes,
         merges ? "If only the losses are needed, pass return_outputs=False to step(); in a release without it, compute "

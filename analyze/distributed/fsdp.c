@@ -39,8 +39,8 @@ static int64_t saved_by(const struct sharded_unit *unit) { return (int64_t)(unit
 
 static double mebibytes(int64_t bytes) { return (double)bytes / (double)unit_bytes(UNIT_MIB); }
 
-static double unsharded_percent(const struct sharding *sharding) {
-    return 100.0 * (double)sharding_unsharded_at_peak(sharding) / (double)MAXIMUM(sharding->peak.allocated, 1);
+static double unsharded_percent(const struct scope *scope) {
+    return 100.0 * (double)sharding_unsharded_at_peak(scope) / (double)MAXIMUM(scope->levels->peak_allocated, 1);
 }
 
 static void row_traffic(struct row *row, const struct sharded_unit *unit) {
@@ -58,8 +58,8 @@ static void add_rank(const struct scope *scope, const struct sharding *sharding,
     row_traffic(row, total);
     row_maybe(row, sharding->measured, (int64_t)total->sharded);
     row_maybe(row, sharding->measured, (int64_t)total->unsharded);
-    row_integer(row, (int64_t)sharding_unsharded_at_peak(sharding));
-    row_number(row, unsharded_percent(sharding));
+    row_integer(row, (int64_t)sharding_unsharded_at_peak(scope));
+    row_number(row, unsharded_percent(scope));
     row_text(row, largest ? node_name(scope->process, largest->node) : NULL);
     row_maybe(row, largest, (int64_t)total->traffic[COLLECTIVE_ALL_GATHER].largest);
 }
@@ -90,7 +90,7 @@ static void say_answer(const struct request *request, const struct scope *scope,
     document_say(document, NULL, SENTENCE_LEAD, "Rank %d peaked at %s in %s; %s of that (%.0f%%) was unsharded.",
                  scope->process->rank, request_size(request, scope->levels->peak_allocated).text,
                  phrase_instant(scope->process, &scope->levels->peak).text,
-                 request_size(request, sharding_unsharded_at_peak(sharding)).text, unsharded_percent(sharding));
+                 request_size(request, sharding_unsharded_at_peak(scope)).text, unsharded_percent(scope));
     struct buffer text = {0};
     if (sharding->measured) {
         buffer_print(&text, "With %u shard%s", total->shards, text_plural(total->shards));

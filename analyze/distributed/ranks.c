@@ -36,7 +36,7 @@ static const struct table_spec foreign_table = {"foreign", "Memory on another ra
 struct entry {
     const struct process *process;
     const struct scope *scope; /* NULL for a rank that ended before its first tensor */
-    uint64_t peak, categories[CATEGORY_COUNT];
+    uint64_t peak;
     bool compared; /* it stands for its rank */
     bool outlier, died_first, folded;
     struct distributed_findings found;
@@ -57,9 +57,6 @@ static void measure(size_t index, void *context) {
     entry->compared = !scope || ranks->request->device != ANY || scope->device == placement_own_device(entry->process);
     if (!scope) return;
     entry->peak = scope->levels->peak_allocated;
-    struct replay *replay = replay_open_after(entry->process, scope->levels->peak.position);
-    memcpy(entry->categories, replay_moment(replay)->devices[scope->device].categories, sizeof entry->categories);
-    replay_close(replay);
     findings_of_placement(ranks->request, scope, &entry->found);
 }
 
@@ -160,7 +157,7 @@ static void add_row(const struct entry *entry, const char *alike, struct documen
     row_maybe(row, scope && scope->levels->has_reserved, scope ? (int64_t)scope->levels->peak_reserved : 0);
     row_integer(row, survey_of(entry->process)->completed_iterations);
     row_text(row, process_ended(entry->process));
-    row_categories(row, entry->categories);
+    row_categories(row, scope ? scope->levels->peak_categories : (uint64_t[CATEGORY_COUNT]){0});
     row_integer(row, entry->outlier);
     row_integer(row, entry->died_first);
     row_maybe(row, scope, scope && scope->device == placement_own_device(entry->process));

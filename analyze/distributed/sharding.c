@@ -68,7 +68,6 @@ static void replay_scope(struct sharding *sharding, struct sharded_unit *by_node
     const struct levels *levels = &replay_moment(replay)->devices[scope->device];
     unsigned depth = 0; /* reentrant checkpointing runs backward passes inside the real one */
     for (const struct step *step; (step = replay_next_until(replay, scope->range.last));) {
-        if (levels->allocated > sharding->peak.allocated) sharding->peak = *levels;
         if (step->kind != STEP_EVENT) continue;
         if (step->event->kind == EVENT_BACKWARD_BEGIN && depth++) continue;
         if (step->event->kind == EVENT_BACKWARD_END && depth && --depth) continue;
@@ -109,9 +108,9 @@ const struct sharded_unit *sharding_largest(const struct sharding *sharding) {
     return NULL;
 }
 
-uint64_t sharding_unsharded_at_peak(const struct sharding *sharding) {
+uint64_t sharding_unsharded_at_peak(const struct scope *scope) {
     uint64_t bytes = 0;
     for (int category = CATEGORY_UNSHARDED_PARAMETER; category < CATEGORY_COUNT; category++)
-        bytes += sharding->peak.categories[category];
+        bytes += scope->levels->peak_categories[category];
     return bytes;
 }

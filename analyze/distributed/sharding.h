@@ -22,9 +22,8 @@ struct sharding {
     ARRAY(struct sharded_unit) units; /* in the order of the tree; none if the rank has no FSDP */
     struct sharded_unit total;        /* sums, but for `shards`, `replicas` and `largest`, which are the highest */
     bool measured;                    /* the sizes are known, which they are not for an imported trace */
-    struct levels peak;
-    uint64_t parameters_kept; /* the most unsharded parameters that were live when a backward pass began */
-    uint64_t gradients_kept;  /* the most unsharded gradients that were live when one ended */
+    uint64_t parameters_kept;         /* the most unsharded parameters that were live when a backward pass began */
+    uint64_t gradients_kept;          /* the most unsharded gradients that were live when one ended */
 };
 
 void sharding_measure(struct sharding *sharding, const struct scope *scope);
@@ -33,4 +32,4 @@ void sharding_clear(struct sharding *sharding);
 /* The unit with the largest all-gather, or NULL if there was none. */
 const struct sharded_unit *sharding_largest(const struct sharding *sharding);
 /* The bytes of FSDP's four categories at the peak. */
-uint64_t sharding_unsharded_at_peak(const struct sharding *sharding);
+uint64_t sharding_unsharded_at_peak(const struct scope *scope);

@@ -43,6 +43,12 @@ static void the_cause_is_named_although_its_victims_were_noticed_sooner(void **s
     assert_int_equal(FIRST_TO_DIE({"signal 6", "", 100}, {"exit 1", "OutOfMemoryError", SECOND}), 1);
 }
 
+static void a_rank_that_was_stopped_before_any_failure_is_first(void **state) {
+    (void)state;
+    assert_int_equal(FIRST_TO_DIE({"exit 1", "RuntimeError", SECOND}, {"signal 15", "", 100}), 1);
+    assert_int_equal(FIRST_TO_DIE({"exit 1", "RuntimeError", 100}, {"signal 15", "", SECOND}), 0);
+}
+
 static void a_much_earlier_failure_is_first_whatever_its_kind(void **state) {
     (void)state;
     assert_int_equal(FIRST_TO_DIE({"signal 9", "", 30L * SECOND}, {"exit 1", "RuntimeError", SECOND}), 1);
@@ -133,6 +139,7 @@ static void slurms_lists_expand_and_bad_ones_are_refused(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_cause_is_named_although_its_victims_were_noticed_sooner),
+        cmocka_unit_test(a_rank_that_was_stopped_before_any_failure_is_first),
         cmocka_unit_test(a_much_earlier_failure_is_first_whatever_its_kind),
         cmocka_unit_test(a_silent_rank_is_blamed_only_when_nothing_else_explains_it),
         cmocka_unit_test(nobody_died_in_a_run_that_ended_well_or_goes_on),
