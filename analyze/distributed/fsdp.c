@@ -128,7 +128,7 @@ static void show(const struct request *request, const struct measuring *measurin
         findings_of_sharding(request, &scopes[i], &shardings[i], &found);
     }
     if (worst == count) {
-        document_say(document, NULL, SENTENCE_LEAD, "No module here is sharded by FSDP.");
+        placement_say_none(request, "FSDP units", document);
         return;
     }
     say_answer(request, &scopes[worst], &shardings[worst], document);

@@ -232,9 +232,7 @@ static bool build(const struct request *request, struct document *document, stru
     if (entries.count)
         show(request, entries.items, entries.count, document);
     else
-        document_say(document, NULL, SENTENCE_LEAD,
-                     "No schedule of torch.distributed.pipelining ran here. For the theory, give --stages and "
-                     "--microbatches instead of a trace.");
+        placement_say_none(request, "schedules of torch.distributed.pipelining", document);
     for (size_t i = 0; i < measuring.scopes.count; i++) stages_clear(&measuring.stages[i]);
     free(measuring.stages);
     array_clear(&entries);

@@ -49,3 +49,13 @@ bool placement_scopes(const struct request *request, struct document *folded, st
     scopes->count = kept;
     return true;
 }
+
+void placement_say_none(const struct request *request, const char *what, struct document *document) {
+    bool imported = false;
+    array_each (process, &request->run->processes) imported |= catalog_fact((*process)->catalog, FACT_ORIGIN) != NULL;
+    if (imported)
+        document_say(document, NULL, SENTENCE_LEAD,
+                     "A snapshot or profiler trace does not show %s; record the run with memcap.", what);
+    else
+        document_say(document, NULL, SENTENCE_LEAD, "No %s ran here.", what);
+}
