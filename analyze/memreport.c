@@ -100,7 +100,8 @@ static bool open_output(const struct report *report, const struct request *reque
                      error))
         return false;
     /* A file that goes to standard output leaves the words about it to standard error. */
-    if (report->writes_output && (!request->output || !strcmp(request->output, "-"))) output->stream = stderr;
+    if (report->writes_output && (request->output ? !strcmp(request->output, "-") : !report->output_optional))
+        output->stream = stderr;
     return true;
 }
 

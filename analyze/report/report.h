@@ -53,6 +53,7 @@ struct report {
     bool trace_optional;   /* it may be asked with no trace */
     bool opens_traces;     /* it opens `paths` itself, as separate runs */
     bool writes_output;    /* -o names the file that it makes; with none, the document goes to standard error */
+    bool output_optional;  /* but with no -o it makes no file, so the document goes to standard output */
     bool prefers_markdown; /* its words are for pasting, so they are Markdown unless --format says otherwise */
     bool quick;            /* it replays only parts, so its warnings must not need a survey */
 };

@@ -13,6 +13,13 @@ struct origin process_origin(const struct process *process, int device) {
     return (struct origin){process->host, process->rank, process->attempt, device};
 }
 
+static bool holds_nothing(const struct run *run, const char *otherwise, struct error *error) {
+    struct trace_damage damage = trace_reader_damage(run->files.items[0].reader);
+    if (damage.skipped_bytes || damage.bad_chunks || damage.torn_bytes || damage.unfinished)
+        otherwise = "is damaged or cut short, and no memory events in it can be read";
+    return error_set(error, "%s: %s", run->files.items[0].path, otherwise);
+}
+
 static bool no_such_process(const struct request *request, struct error *error) {
     ARRAY(int) ranks = {0}, attempts = {0};
     array_each (process, &request->run->processes) {
@@ -21,7 +28,7 @@ static bool no_such_process(const struct request *request, struct error *error) 
             *array_push(&attempts) = (*process)->attempt;
     }
     if (!ranks.count)
-        error_set(error, "%s: holds no process that used PyTorch", request->run->files.items[0].path);
+        holds_nothing(request->run, "holds no process that used PyTorch", error);
     else if (!attempts.count)
         error_set(error, "no rank %d; the trace has rank%s %s", request->rank, text_plural(ranks.count),
                   phrase_numbers(ranks.items, ranks.count).text);
@@ -151,8 +158,7 @@ static bool no_such_device(const struct request *request, const struct process_l
     if (names.size)
         error_set(error, "no device %s; the trace has %s", device_name((unsigned)request->device), buffer_text(&names));
     else
-        error_set(error, "%s: holds no memory events: no tensor was allocated while it was recorded",
-                  list->items[0]->path);
+        holds_nothing(request->run, "holds no memory events: no tensor was allocated while it was recorded", error);
     buffer_clear(&names);
     return false;
 }

@@ -171,7 +171,7 @@ static void say_range(const struct collector *collector, struct document *docume
     const char *device = device_name(scope->device);
     if (!collector->states.count)
         document_say(document, &scope->origin, SENTENCE_LEAD, "%s",
-                     scope->process->trace->flags & CHUNK_HAS_CALL
+                     scope->process->trace->flags & CHUNK_HAS_CALL && scope->process->tree.nodes.count > 1
                          ? "No module of this depth was called here; try a greater --depth."
                          : "This trace holds no module calls. Record a run with `memcap -- python ...` to get them.");
     else if (first == last)

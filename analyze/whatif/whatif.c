@@ -262,4 +262,5 @@ const struct report whatif_report = {
     .build = build,
     .every_rank = true,
     .writes_output = true,
+    .output_optional = true,
 };

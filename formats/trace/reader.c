@@ -15,7 +15,8 @@ struct trace_reader {
     int descriptor;
     uint64_t size, scanned;
     ARRAY(struct trace_process *) processes;
-    struct map process_places; /* from the number in descriptors to 1 + the index */
+    struct map process_places;                   /* from the number in descriptors to 1 + the index */
+    uint64_t definition_slots, definition_bytes; /* over all processes */
     struct trace_damage damage;
     atomic_uint_fast64_t bad_chunks;
 };
@@ -188,6 +189,21 @@ static bool read_index(struct trace_reader *reader) {
     return sound;
 }
 
+static uint64_t slots_of(const struct catalog *catalog) {
+    return catalog->strings.count + catalog->frames.count + catalog->modules.count;
+}
+
+/* A true id costs at least a byte, so tables far larger than their bytes come from made-up ids, and would take all
+ * memory. The allowance is for the ids that follow a damaged chunk. */
+static bool decode_definitions(struct trace_reader *reader, const struct buffer *payload, struct catalog *catalog) {
+    if (reader->definition_slots > reader->definition_bytes + LIMIT_DEFINITIONS) return false;
+    uint64_t before = slots_of(catalog);
+    bool sound = definitions_decode(slice_of(payload->bytes, payload->size), catalog);
+    reader->definition_slots += slots_of(catalog) - before;
+    reader->definition_bytes += payload->size;
+    return sound;
+}
+
 static void load_definitions(struct trace_reader *reader, struct trace_process *process) {
     struct buffer payload = {0};
     bool missing = reader->damage.skipped_bytes; /* the copies are only worth reading after a loss */
@@ -195,7 +211,7 @@ static void load_definitions(struct trace_reader *reader, struct trace_process *
         if (chunk->flags & CHUNK_RESTATED && !missing) continue;
         if (!trace_reader_payload(reader, chunk, &payload)) {
             missing = true;
-        } else if (!definitions_decode(slice_of(payload.bytes, payload.size), &process->catalog)) {
+        } else if (!decode_definitions(reader, &payload, &process->catalog)) {
             reader->bad_chunks++;
             missing = true;
         }
