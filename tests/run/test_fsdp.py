@@ -1,9 +1,11 @@
 """DDP and FSDP. fully_shard() runs on two real ranks; the wrapper needs CUDA, so it runs on the stand-in."""
 
+import json
+
 import pytest
 
-from distributed import on_fake_group, on_two_ranks
-from support import MIB, only, report, run
+from distributed import Case, on_fake_group, on_two_ranks
+from support import MIB, PYTHON, SCRIPTS, only, report, run
 
 BLOCKS, STEPS = 4, 3
 ADAM_COPIES = 4  # parameters, gradients and two moments
@@ -162,3 +164,12 @@ def test_full_gradients_are_known_as_such_when_memory_runs_out_among_them(record
 def test_every_hook_is_placed_and_none_fails(record):
     for case in on_two_ranks(record, "Blocks"), on_fake_group(record, "Flat"):
         assert "hook" not in run("memreport", "fsdp", case.trace).stdout
+
+
+def test_recording_changes_no_weight_graph_or_warning_under_compile(record):
+    recording = record("distributed/compiled.py")
+    assert recording.truth == json.loads(run(PYTHON, SCRIPTS / "distributed" / "compiled.py").stdout)
+    assert all(case["graphs"] for case in recording.truth.values())
+    for name in "Blocks", "Whole":
+        assert only(Case(recording, name).fsdp()["fsdp"])["num_all_gathers"] == STEPS * (2 * 2 + 1)
+    assert Case(recording, "Replicated").last_step("states")["states"][0]["gradient"]
