@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { ROWS_PER_TICK = 2, LEAST_LABEL = 5 };
+enum { LEAST_LABEL = 5 };
 
 static double row_bytes(const struct plot *plot) {
     return fmax(plot->ceiling - plot->floor, 1) / MAXIMUM(plot->area.height, 1);
@@ -24,7 +24,7 @@ static double round_step(double value) {
 
 void plot_scale(const struct plot *plot, struct area area, enum unit unit) {
     double size = (double)unit_bytes(unit), per_row = row_bytes(plot) / size;
-    double step = round_step(per_row * (area.height > 12 ? 1.5 * ROWS_PER_TICK : ROWS_PER_TICK * 0.75));
+    double step = round_step(per_row * fmax(1.5, area.height / 10.0));
     int decimals = (int)fmax(0, -floor(log10(step) + 1e-9));
     for (int row = 0; row < area.height; row++) {
         double top = plot->floor / size + per_row * (row + 1), tick = floor(top / step + 1e-9) * step;

@@ -118,12 +118,19 @@ static void drop_columns(struct layout *layout, int room, bool minor) {
     }
 }
 
+/* A few of the categories would mislead, and the bar shows them all. */
+static void drop_categories(struct layout *layout) {
+    for (int i = layout->first_category; i >= 0 && i < layout->first_category + CATEGORY_COUNT; i++)
+        if (i != layout->sorted) layout->widths[i] = 0;
+}
+
 static void fit(struct layout *layout, int room) {
     if (layout->bar >= 0) layout->bar_width = MAXIMUM(LEAST_BAR, layout->sheet->paint ? room / 2 - 4 : room / 8);
     layout->units_everywhere = true;
     take_natural_widths(layout);
     layout->units_everywhere = total_width(layout, false) <= room;
     take_natural_widths(layout);
+    if (total_width(layout, false) > room) drop_categories(layout);
     drop_columns(layout, room, true);
     if (layout->count && layout->columns[0].type == COLUMN_INTEGER && total_width(layout, true) > room)
         layout->bar_width = 0; /* in a list of numbers, another number says more than a bar */
