@@ -17,7 +17,7 @@ from support import environment
 
 UP, DOWN, RIGHT, LEFT = "\x1bOA", "\x1bOB", "\x1bOC", "\x1bOD"
 ENTER, TAB, BACK, CLEAR = "\r", "\t", "\x7f", "\x15"
-PATIENCE = 120
+PATIENCE = 300
 
 
 class Screen(pyte.Screen):

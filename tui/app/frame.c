@@ -18,7 +18,7 @@ static void draw_name(const struct app *app, struct pen *pen) {
     if (process->attempt) pen_print(pen, STYLE_PLAIN, " attempt %d", process->attempt);
     if (wide && process->host && app->run->files.count > 1) pen_print(pen, STYLE_PLAIN, " on %s", process->host);
     pen_print(pen, STYLE_PLAIN, "  %s", device_name(subject->device));
-    if (wide && device && pen_room(pen) > ROOM_FOR_ALL) pen_print(pen, STYLE_FAINT, " (%s)", device);
+    if (wide && device && pen_room(pen) > ROOM_FOR_ALL) pen_print(pen, STYLE_FAINT, " %s", device);
 }
 
 static void draw_headline(const struct app *app, struct pen pen) {
@@ -177,6 +177,7 @@ static void draw_run(struct app *app, struct area area) {
 
 void app_draw(struct app *app) {
     struct area area = canvas_begin();
+    if (app->scene.chart_area.width) subject_prepare(&app->scene.subject);
     app->scene.chart_area = (struct area){0};
     if (area.width < LEAST_WIDTH || area.height < LEAST_HEIGHT) {
         struct pen pen = pen_at(area, 0);

@@ -52,8 +52,7 @@ static void *make(const struct order *order) {
     if (opening->run) choose(opening, request);
     if (!opening->process || !order->time) return opening;
     survey_of(opening->process);
-    opening->overview = curve_create(opening->process, opening->device, process_range(opening->process),
-                                     CURVE_MOST_SAMPLES, request.progress);
+    opening->overview = curve_overview(opening->process, opening->device, request.progress);
     return opening;
 }
 

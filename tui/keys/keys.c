@@ -36,7 +36,7 @@ const struct binding bindings[] = {
      {{ACTION_OPEN, {PRESS_ENTER, ' '}}}},
     {NULL, "esc", "back", "Go back, or up to the parent module", {{ACTION_BACK, {PRESS_ESCAPE, PRESS_BACKSPACE}}}},
     {NULL, "v", "blocks", "View the selected module's live blocks", {{ACTION_BLOCKS, {'v'}}}},
-    {NULL, "b", "group by", "Group live blocks by line, code, stack, module, category or block",
+    {NULL, "b", "group by", "Group blocks by line, code, stack, module, category or block",
      {{ACTION_GROUP, {'b'}}}},
     {NULL, "1-9", "depth", "Show modules down to that depth; 0 shows all",
      {{ACTION_DEPTH, {'1', '2', '3', '4', '5', '6', '7', '8', '9', '0'}}}},

@@ -1,6 +1,8 @@
 #include "tui/model/curve.h"
 
-enum { PROGRESS_EVENTS = 1 << 15, MOST_PAUSES = 1 << 15 };
+#include "formats/base/parallel.h"
+
+enum { PROGRESS_EVENTS = 1 << 15, MOST_PAUSES = 1 << 15, MOST_PIECES = 6, LEAST_PIECE_EVENTS = 1 << 20 };
 
 struct range process_range(const struct process *process) {
     const struct trace_process *trace = process->trace;
@@ -50,12 +52,11 @@ static void add_pause(struct curve *curve, const struct instant *before, struct 
     sample->reserved = reserved;
 }
 
-struct curve *curve_create(const struct process *process, unsigned device, struct range range, size_t most,
-                           struct progress *progress) {
+static struct curve *follow(const struct process *process, unsigned device, struct range range, uint64_t stride,
+                            struct progress *progress) {
     struct curve *curve = memory_zeroed(1, sizeof *curve);
-    *curve = (struct curve){.range = range, .stride = (range.last - range.first) / most + 1};
+    *curve = (struct curve){.range = range, .stride = stride};
     uint64_t pause = (process->trace->last_time - process->trace->first_time) / MOST_PAUSES + 1;
-    progress_expect(progress, range.last - range.first);
     struct replay *replay = replay_open(process, range.first);
     const struct instant *now = &replay_moment(replay)->instant;
     const struct levels *levels = &replay_moment(replay)->devices[device];
@@ -82,6 +83,42 @@ struct curve *curve_create(const struct process *process, unsigned device, struc
     return curve;
 }
 
+struct curve *curve_create(const struct process *process, unsigned device, struct range range, size_t most) {
+    return follow(process, device, range, (range.last - range.first) / most + 1, NULL);
+}
+
+struct pieces {
+    const struct process *process;
+    unsigned device;
+    struct progress *progress;
+    struct curve *whole, *curves[MOST_PIECES];
+    uint64_t length; /* of each */
+};
+
+static void create_piece(size_t index, void *context) {
+    struct pieces *pieces = context;
+    struct range range = {pieces->whole->range.first + index * pieces->length, pieces->whole->range.last};
+    range.last = range.first + MINIMUM(range.last - range.first, pieces->length - 1);
+    pieces->curves[index] = follow(pieces->process, pieces->device, range, pieces->whole->stride, pieces->progress);
+}
+
+struct curve *curve_overview(const struct process *process, unsigned device, struct progress *progress) {
+    struct curve *whole = memory_zeroed(1, sizeof *whole);
+    whole->range = process_range(process);
+    uint64_t span = whole->range.last - whole->range.first;
+    size_t count = MINIMUM(span / LEAST_PIECE_EVENTS + 1, MINIMUM(parallel_cores(), MOST_PIECES));
+    whole->stride = span / CURVE_MOST_SAMPLES + 1;
+    struct pieces pieces = {process, device, progress, whole, .length = span / count + 1};
+    progress_expect(progress, span);
+    parallel_for(count, create_piece, &pieces);
+    for (size_t i = 0; i < count; i++) {
+        array_reserve(&whole->samples, whole->samples.count + pieces.curves[i]->samples.count);
+        array_each (sample, &pieces.curves[i]->samples) *array_push(&whole->samples) = *sample;
+        curve_destroy(pieces.curves[i]);
+    }
+    return whole;
+}
+
 void curve_destroy(struct curve *curve) {
     if (!curve) return;
     array_clear(&curve->samples);
@@ -93,7 +130,7 @@ uint64_t curve_find_peak(const struct process *process, unsigned device) {
         const struct chunk_totals *totals = trace_process_totals(process->trace, chunk, device);
         if (!totals || totals->peak_allocated < process_stated_peak(process, device) || !chunk->chunk.count) continue;
         struct range range = {chunk->chunk.position, chunk->chunk.position + chunk->chunk.count - 1};
-        struct curve *curve = curve_create(process, device, range, 1, NULL);
+        struct curve *curve = curve_create(process, device, range, 1);
         if (curve->samples.count) range.first = curve_highest(curve, 0, curve->samples.count)->position;
         curve_destroy(curve);
         return range.first;

@@ -28,9 +28,10 @@ struct range process_range(const struct process *process);
 
 /* With no replay. */
 struct curve *curve_outline(const struct process *process, unsigned device);
-/* Replays the range, into about `most` samples or fewer. Cancelling `progress`, which may be NULL, cuts it short. */
-struct curve *curve_create(const struct process *process, unsigned device, struct range range, size_t most,
-                           struct progress *progress);
+/* Replays the range, into about `most` samples or fewer. */
+struct curve *curve_create(const struct process *process, unsigned device, struct range range, size_t most);
+/* The whole run, on several cores. Cancelling `progress`, which may be NULL, cuts it short. */
+struct curve *curve_overview(const struct process *process, unsigned device, struct progress *progress);
 void curve_destroy(struct curve *curve);
 /* Where the device first peaks, by replaying only the chunk that says it holds the peak. */
 uint64_t curve_find_peak(const struct process *process, unsigned device);

@@ -23,7 +23,7 @@ static void align(struct curve *curve, const struct order *order) {
         curve->samples.count = 0;
         return;
     }
-    struct curve *model = curve_create(order->process, order->device, range, CURVE_MOST_SAMPLES / 2, NULL);
+    struct curve *model = curve_create(order->process, order->device, range, CURVE_MOST_SAMPLES / 2);
     curve_align(curve, model);
     curve_destroy(model);
 }
@@ -42,8 +42,7 @@ static void study(struct prediction *prediction, const struct run *run, const st
     prediction->peak_reserved = levels->has_reserved ? levels->peak_reserved : 0;
     prediction->predicted = catalog_fact(process->catalog, FACT_PREDICTED);
     report_warn(process, true, &prediction->notes);
-    prediction->curve =
-        curve_create(process, device, process_range(process), CURVE_MOST_SAMPLES / 2, order->request.progress);
+    prediction->curve = curve_overview(process, device, order->request.progress);
     align(prediction->curve, order);
 }
 

@@ -1,10 +1,11 @@
 #include "tui/model/subject.h"
 
+#include "formats/base/parallel.h"
+
 enum { DETAIL_SAMPLES = 1 << 16, MOST_DETAIL_WHILE_LOADING = 1 << 20 };
 
 static void *make_overview(const struct order *order) {
-    return curve_create(order->process, order->device, process_range(order->process), CURVE_MOST_SAMPLES,
-                        order->request.progress);
+    return curve_overview(order->process, order->device, order->request.progress);
 }
 
 static void destroy_overview(void *curve) { curve_destroy(curve); }
@@ -108,16 +109,18 @@ static void confirm_peak(struct subject *subject) {
 double subject_load(struct subject *subject) {
     if (subject->overview && subject->survey) return 1;
     struct order order = subject_order(subject, &(struct request){0});
-    subject->overview = task_result(&subject->overview_task, &overview_kind, &order);
     struct progress *surveyed = subject->process->run->progress;
     if (!subject->survey) {
         if (!subject->survey_task.started) surveyed->done = surveyed->total = 0;
         subject->survey = task_result(&subject->survey_task, &survey_kind, &order);
         if (subject->survey) confirm_peak(subject);
     }
+    /* Each of the two uses every core, so together they would only take more memory. */
+    if (subject->survey) subject->overview = task_result(&subject->overview_task, &overview_kind, &order);
     if (subject->overview && subject->survey) return 1;
-    double survey_part = subject->survey ? 1 : (double)surveyed->done / ((double)surveyed->total + 1);
-    return MINIMUM((task_fraction(&subject->overview_task) + survey_part) / 2, 0.99);
+    double part = subject->survey ? 1 + task_fraction(&subject->overview_task)
+                                  : (double)surveyed->done / ((double)surveyed->total + 1);
+    return MINIMUM(part / 2, 0.99);
 }
 
 const struct probe *subject_cursor(struct subject *subject) {
@@ -169,5 +172,13 @@ const struct curve *subject_curve(struct subject *subject) {
     }
     if (whole->coarse && (!subject->zoomed || needed.last - needed.first > MOST_DETAIL_WHILE_LOADING)) return whole;
     curve_destroy(subject->detail);
-    return subject->detail = curve_create(subject->process, subject->device, needed, DETAIL_SAMPLES, NULL);
+    return subject->detail = curve_create(subject->process, subject->device, needed, DETAIL_SAMPLES);
+}
+
+static void prepare_part(size_t index, void *subject) {
+    index ? (void)subject_curve(subject) : (void)subject_cursor(subject);
+}
+
+void subject_prepare(struct subject *subject) {
+    if (subject->zoomed && subject->cursor != subject->cursor_probe.position) parallel_for(2, prepare_part, subject);
 }

@@ -47,6 +47,8 @@ const struct probe *subject_cursor(struct subject *subject);
 const struct probe *subject_mark(struct subject *subject); /* or NULL */
 /* A curve with enough samples for the window. Valid until the window changes. */
 const struct curve *subject_curve(struct subject *subject);
+/* Does the seeking for subject_cursor() and subject_curve() side by side, where both may need some. */
+void subject_prepare(struct subject *subject);
 /* The places of the whole run, and the cursor's, on the window's axis. */
 struct range subject_whole(const struct subject *subject);
 uint64_t subject_place(struct subject *subject);

@@ -6,7 +6,7 @@ enum { KEYS_WIDTH = 13 };
 static const struct {
     const char *section, *term, *about;
 } terms[] = {
-    {"The mouse", "click", "Move the cursor, choose a view, sort by a heading, or select a row"},
+    {"The mouse", "click", "Move the cursor, choose a view or a row, or sort by a heading"},
     {NULL, "click again", "Open the selected row"},
     {NULL, "wheel", "Zoom the timeline, or scroll a table; hold shift to select text"},
     {"The figures", "allocated", "What PyTorch's tensors hold; a column shows its highest event"},

@@ -59,6 +59,14 @@ static void add_row(struct table *table, const struct scene *scene, uint32_t ind
     row_text(row, index ? node->class_name : "");
 }
 
+/* As in memreport, a model that never runs and holds nothing here is left out. */
+static bool takes_part(const struct subject *subject, uint32_t node, const struct ownership *now) {
+    const struct survey *survey = subject->survey;
+    uint32_t root = tree_ancestor(&subject->process->tree, node, 1);
+    if (survey) return survey->nodes[root].ran || survey->devices[subject->device]->nodes[root].owned;
+    return now[root].bytes || subject->at_peak[root].bytes;
+}
+
 static void update(struct scene *scene, struct pane *pane) {
     struct subject *subject = &scene->subject;
     struct state *state = pane->state;
@@ -71,8 +79,9 @@ static void update(struct scene *scene, struct pane *pane) {
     struct ownership *now = ownership_gather(subject->process, moment, subject->device);
     struct ownership *marked = mark ? ownership_gather(subject->process, mark->moment, subject->device) : NULL;
     struct table *table = document_table(&pane->document, mark ? &marked_table : &plain_table);
-    size_t count = subject->process->tree.nodes.count;
-    for (size_t node = 1; node <= count; node++) add_row(table, scene, (uint32_t)(node % count), now, marked);
+    for (uint32_t node = 1; node < subject->process->tree.nodes.count; node++)
+        if (takes_part(subject, node, now)) add_row(table, scene, node, now, marked);
+    add_row(table, scene, NODE_NONE, now, marked);
     free(now);
     free(marked);
 

@@ -62,15 +62,17 @@ static void draw_line(const struct plot *plot, const struct columns *columns, bo
     }
 }
 
-static void draw_failures(const struct subject *subject, const struct plot *plot, const struct columns *columns) {
+static void draw_failures(const struct subject *subject, const struct plot *plot, const struct columns *columns,
+                          int cursor) {
     for (size_t i = 0; subject->survey && i < subject->survey->failures.count; i++) {
         const struct failure *failure = &subject->survey->failures.items[i];
         uint64_t place = subject->window.by_time ? failure->instant.time : failure->instant.position;
         if (failure->event.device != subject->device || !window_contains(&subject->window, place)) continue;
         int column = window_column(&subject->window, place);
         plot_rule(plot, column, &columns->piles[column], STYLE_ALARM, "!");
-        canvas_cell(plot->area.x + column, plot->area.y, (struct style){COLOUR_ALARM, .bold = true, .reverse = true},
-                    "!");
+        if (column != cursor)
+            canvas_cell(plot->area.x + column, plot->area.y + plot->area.height,
+                        (struct style){COLOUR_ALARM, .bold = true, .reverse = true}, "!");
     }
 }
 
@@ -82,7 +84,7 @@ static void draw_plot(const struct chart *chart, const struct plot *plot, const 
     if (mark >= 0) plot_rule(plot, mark, &columns->piles[mark], STYLE_WARNING, glyph("┊", "'"));
     if (cursor >= 0) plot_rule(plot, cursor, &columns->piles[cursor], STYLE_BOLD, glyph("│", "|"));
     draw_line(plot, columns, true);
-    draw_failures(subject, plot, columns);
+    draw_failures(subject, plot, columns, cursor);
 }
 
 struct area chart_show(const struct chart *chart, struct area area) {
@@ -105,8 +107,8 @@ struct area chart_show(const struct chart *chart, struct area area) {
     struct plot plot = {area};
     choose_scale(chart, &columns, &plot);
     plot_scale(&plot, scale, unit);
-    draw_plot(chart, &plot, &columns);
     axis_draw(chart, curve->coarse ? NULL : columns.recorded, axis);
+    draw_plot(chart, &plot, &columns);
     if (!curve->coarse) axis_draw_phases(chart, columns.recorded, phases);
     if (lane_count) axis_draw_lanes(chart, curve, lanes, margin);
     free(columns.recorded);

@@ -1,1 +1,3 @@
-unit_tests += []
+foreach name : ['curve', 'sheet']
+  unit_tests += [[name, [tui]]]
+endforeach
