@@ -265,3 +265,19 @@ def test_every_real_dump_shows_memreports_peak_and_every_view(dumps):
             assert shown in [row["peak_allocated"] for row in report("summary", dump)["devices"]]
             viewer.settle().press("ml+]t" + f"\t{DOWN}{LEFT}" * 7)
             assert "[Timeline]" in viewer.text
+
+
+def test_a_what_if_is_drawn_over_the_recording_with_memreports_figures(llama, tmp_path):
+    predicted = tmp_path / "predicted.zst"
+    expected = llama.report("whatif", "--checkpoint", "uniform", "--device", "cuda:0")["whatif"][0]
+    run("memreport", "whatif", llama.trace, "--checkpoint", "uniform", "-o", predicted)
+    row = rf"allocated +{expected['recorded_peak']} +{expected['predicted_peak']} "
+    with in_bytes(llama) as viewer:
+        assert "┏" not in viewer.settle().text
+        assert "unknown option '--nonsense'" in viewer.press(f"w--nonsense{ENTER}").text
+        assert re.search(row, viewer.press(f"w{CLEAR}--checkpoint uniform{ENTER}").text)
+        assert "Predicted, not recorded" in viewer.text
+        assert viewer.show("Timeline").find("┏")[1] > 3
+        assert "┏" not in viewer.press(f"w{CLEAR}{ENTER}").text
+    with in_bytes(llama, predicted) as viewer:
+        assert re.search(row, viewer.show("What-if").text)

@@ -21,7 +21,8 @@ static void draw_name(const struct app *app, struct pen *pen) {
     if (wide && device && pen_room(pen) > ROOM_FOR_ALL) pen_print(pen, STYLE_FAINT, " %s", device);
 }
 
-static void draw_headline(const struct app *app, struct pen pen) {
+/* This and the next return what is left of their row. */
+static struct pen draw_headline(const struct app *app, struct pen pen) {
     const struct scene *scene = &app->scene;
     const struct subject *subject = &scene->subject;
     const struct chunk_totals *stated = subject->process->trace->devices[subject->device];
@@ -43,9 +44,10 @@ static void draw_headline(const struct app *app, struct pen pen) {
     if (text_cells(where) > pen_room(&pen) - 5 && (cut = strchr(where, ','))) *cut = 0;
     if (text_cells(where) <= pen_room(&pen) - 5) pen_print(&pen, STYLE_PLAIN, ", in %s", where);
     free(where);
+    return pen;
 }
 
-static void draw_tabs(struct app *app, struct area area) {
+static struct pen draw_tabs(struct app *app, struct area area) {
     size_t chosen = app->current;
     for (size_t i = app->trail_length; chosen >= APP_TABS && i--;) chosen = app->trail[i];
     int width = 0, count = 0;
@@ -62,12 +64,18 @@ static void draw_tabs(struct app *app, struct area area) {
                   view == chosen ? "[%.*s]" : " %.*s ", letters, app_views[view]->name);
         app->tabs[view].width = pen.x - app->tabs[view].x;
     }
+    return pen;
+}
+
+/* Says where the figures come from, if not from a plain recording. */
+static void draw_tag(const struct app *app, struct pen *pen, struct pen *otherwise) {
     const struct catalog *catalog = app->scene.subject.process->catalog;
     const char *tag = catalog_fact(catalog, FACT_PREDICTED)  ? "predicted "
                       : catalog_fact(catalog, FACT_STAND_IN) ? "stand-in "
                       : catalog_fact(catalog, FACT_INFERRED) ? "inferred "
                                                              : "";
-    if ((int)strlen(tag) <= pen_room(&pen)) pen_right(&pen, STYLE_WARNING, tag, pen_room(&pen));
+    if ((int)strlen(tag) > pen_room(pen)) pen = otherwise;
+    if ((int)strlen(tag) < pen_room(pen) + (pen != otherwise)) pen_right(pen, STYLE_WARNING, tag, pen_room(pen));
 }
 
 static bool is_owed(const struct app *app, const struct document_item *item) {
@@ -167,8 +175,9 @@ static void draw_opening(const struct app *app, struct area area) {
 static void draw_run(struct app *app, struct area area) {
     app->scene.waiting = false;
     struct pane *pane = app_pane(app);
-    draw_headline(app, pen_at(area_take_top(&area, 1), 0));
-    draw_tabs(app, area_take_top(&area, 1));
+    struct pen headline = draw_headline(app, pen_at(area_take_top(&area, 1), 0));
+    struct pen tabs = draw_tabs(app, area_take_top(&area, 1));
+    draw_tag(app, &tabs, &headline);
     struct area footer = area_take_bottom(&area, 1);
     draw_warning(app, &area);
     app_view(app)->draw(&app->scene, pane, area);

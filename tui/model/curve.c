@@ -206,5 +206,6 @@ void curve_align(struct curve *curve, const struct curve *model) {
             *last = *sample;
     }
     curve->samples.count = kept;
+    curve->aligned = true;
     map_clear(&starts);
 }

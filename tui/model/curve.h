@@ -21,6 +21,7 @@ struct curve {
     struct range range;
     uint64_t stride; /* the most events that a sample stands for */
     bool coarse;     /* from the descriptors alone: totals, with no categories or phases */
+    bool aligned;    /* to another run, whose positions it has */
 };
 
 /* The positions that the process has. */

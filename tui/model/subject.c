@@ -40,6 +40,20 @@ static void show_whole(struct subject *subject) {
     subject->zoomed = false;
 }
 
+/* A trace that was cut down to a few iterations would be two specks and a gap. */
+static void show_stretch_with_peak(struct subject *subject) {
+    const struct trace_process *trace = subject->process->trace;
+    if (subject->window.by_time || trace->event_count > subject->window.span / 4) return;
+    uint64_t first = subject->window.first, end = first;
+    array_each (chunk, &trace->events) {
+        if (chunk->chunk.position != end && end > subject->peak.position) break;
+        if (chunk->chunk.position != end) first = chunk->chunk.position;
+        end = chunk->chunk.position + chunk->chunk.count;
+    }
+    window_resize(&subject->window, end - first, first, (struct range){first, MAXIMUM(end, first + 1) - 1});
+    subject->zoomed = true;
+}
+
 void subject_choose(struct subject *subject, const struct process *process, unsigned device) {
     bool same_process = process == subject->process;
     forget(subject);
@@ -53,6 +67,7 @@ void subject_choose(struct subject *subject, const struct process *process, unsi
     subject->cursor = subject->peak.position;
     subject->has_mark = false;
     show_whole(subject);
+    show_stretch_with_peak(subject);
 }
 
 void subject_renew(struct subject *subject, const struct process *process, struct curve *overview) {
@@ -165,6 +180,7 @@ const struct curve *subject_curve(struct subject *subject) {
     const struct curve *whole = subject->overview ? subject->overview : subject->outline, *detail = subject->detail;
     struct range needed, finer;
     if (suffices(whole, &subject->window, &needed)) return whole;
+    if ((needed.last - needed.first) / DETAIL_SAMPLES + 1 >= whole->stride) return whole;
     if (detail && detail->range.first <= needed.first && detail->range.last >= needed.last) {
         if (suffices(detail, &subject->window, &finer) ||
             detail->stride <= (needed.last - needed.first) / (DETAIL_SAMPLES / 2) + 1)

@@ -11,7 +11,7 @@ struct window {
 
 /* What one column shows. */
 struct slot {
-    const struct sample *sample; /* its highest; or NULL before the first */
+    const struct sample *sample; /* its highest; or NULL before the first, and where events are missing */
     uint64_t reserved;
     bool carried; /* nothing happens in it, so the sample is an earlier one */
 };

@@ -31,12 +31,25 @@ static void add_row(struct table *table, const struct scene *scene, const char *
     row_integer(row, (int64_t)(other - recorded));
 }
 
+static void list_options(struct pane *pane) {
+    const struct report *report = report_find("whatif");
+    pager_gap(&pane->pager);
+    pager_paragraph(&pane->pager, STYLE_PLAIN, pane->width, "Press w, and give the path of a trace, or any of these:");
+    for (const struct option_spec *option = report->options; option < report->options + report->option_count;
+         option++) {
+        char lead[80];
+        snprintf(lead, sizeof lead, "--%s %s  ", option->name, option->value ? option->value : "");
+        pager_add(&pane->pager, STYLE_ACCENT, lead, STYLE_FAINT, option->choices ? option->choices : option->about);
+    }
+}
+
 static void update(struct scene *scene, struct pane *pane) {
     const struct subject *subject = &scene->subject;
     const struct prediction *prediction = scene->prediction;
     if (!pane_renew(pane, scene, HOLDS_TEXT, scene->predictions) || !prediction) return;
     if (!prediction->curve) {
         pager_paragraph(&pane->pager, STYLE_WARNING, pane->width, prediction->error.message);
+        list_options(pane);
         return;
     }
     const struct device_survey *levels = subject->survey->devices[subject->device];
@@ -54,16 +67,29 @@ static void update(struct scene *scene, struct pane *pane) {
     }
     sheet_show(&pane->sheet, table);
     array_each (item, &prediction->notes.items) {
-        if (item->kind == SENTENCE_WARNING) pager_paragraph(&pane->pager, STYLE_WARNING, pane->width, item->text);
+        if (item->table || item->kind == SENTENCE_CODE) continue;
+        struct style style = item->kind == SENTENCE_LEAD      ? STYLE_BOLD
+                             : item->kind == SENTENCE_WARNING ? STYLE_WARNING
+                                                              : STYLE_FAINT;
+        pager_paragraph(&pane->pager, style, pane->width, item->text);
     }
 }
 
 static void draw(struct scene *scene, struct pane *pane, struct area area) {
-    scene_draw_chart(scene, &area, area.height * 11 / 20);
-    int lines = (int)pane->pager.lines.count;
-    pager_draw(&pane->pager, area_take_top(&area, pane->sheet.table ? MINIMUM(lines, area.height / 3) : lines));
+    if (scene->prediction && !pane->sheet.table) {
+        pager_draw(&pane->pager, area);
+        return;
+    }
+    scene_draw_chart(scene, &area, area.height / 2);
+    int room = MAXIMUM(area.height / 2, area.height - 1 - (int)pane->sheet.shown.count);
+    pager_draw(&pane->pager, area_take_top(&area, MINIMUM((int)pane->pager.lines.count, room)));
     sheet_draw(&pane->sheet, area, scene->request.render.unit);
     if (!scene->prediction) draw_notice(area, "Working out the prediction.");
+}
+
+static bool act(struct scene *scene, struct pane *pane, enum action action) {
+    (void)scene;
+    return (action == ACTION_PAGE_UP || action == ACTION_PAGE_DOWN) && pager_act(&pane->pager, action);
 }
 
 const struct view what_if_view = {
@@ -72,4 +98,5 @@ const struct view what_if_view = {
     .has_tab = has_tab,
     .update = update,
     .draw = draw,
+    .act = act,
 };

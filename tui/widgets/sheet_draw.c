@@ -80,10 +80,9 @@ static char *heading_of(const struct layout *layout, size_t column) {
     char *tail = layout->units_everywhere ? NULL : strstr(name, IMPLIED_TAIL);
     if (tail) memmove(tail, tail + strlen(IMPLIED_TAIL), strlen(tail + strlen(IMPLIED_TAIL)) + 1);
     const char *arrow = (int)column != layout->sorted ? ""
-                        : layout->sheet->ascending    ? glyph("↑", "^")
-                                                      : glyph("↓", "v");
-    char *heading =
-        column_aligns_right(spec->type) ? text_format("%s%s", arrow, name) : text_format("%s%s", name, arrow);
+                        : layout->sheet->ascending    ? glyph("↑", "^ ")
+                                                      : glyph("↓", "v ");
+    char *heading = text_format("%s%s", arrow, name);
     free(name);
     return heading;
 }
