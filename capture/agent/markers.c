@@ -17,6 +17,7 @@ static void (*real_evaluate)(void *engine, void *task, const uint64_t *node, voi
 static uint64_t (*torch_thread)(void);
 static int (*current_graph_task)(void);
 static size_t sequence_word;
+static atomic_int open_passes;
 
 /* The highest edge that has fallen in each slot. Threads share them, which can only add markers. */
 static _Atomic uint64_t edges[EDGE_SLOTS];
@@ -27,6 +28,8 @@ static _Thread_local struct {
     uint64_t sequence, thread;
     int task;
 } last_node;
+
+void markers_note_pass(bool begins) { open_passes += begins ? 1 : -(open_passes > 0); }
 
 void markers_note_thread(void) {
     if (!torch_thread) return;
@@ -62,7 +65,7 @@ static void note_node(uint64_t sequence, uint64_t thread) {
 }
 
 static void hook_evaluate(void *engine, void *task, const uint64_t *node, void *inputs, void *queue) {
-    if (recorder_is_on()) note_node(node[sequence_word], node[sequence_word + THREAD_WORD]);
+    if (recorder_is_on() && open_passes) note_node(node[sequence_word], node[sequence_word + THREAD_WORD]);
     real_evaluate(engine, task, node, inputs, queue);
 }
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.optim import Optimizer
 
-from memcap import _agent, attach, failures, instrument, tree
+from memcap import _agent, attach, compiling, failures, instrument, tree
 
 # The devices are sampled at the end of the first iterations, and then at most this often.
 _SAMPLE_SECONDS = 60.0
@@ -23,7 +23,7 @@ _UNLIKELY_NUMBER = 0x5EC0_5EC0_5EC0
 class _Known:
     """What we keep for each live optimizer."""
 
-    def __init__(self, number: int, reference: object) -> None:
+    def __init__(self, number: int, reference: "weakref.ref[Optimizer]") -> None:
         self.number = number
         self.reference = reference  # its callback removes this entry
         self.steps = 0
@@ -126,9 +126,18 @@ def _end_backward(began: bool, _: object, error: BaseException | None) -> None:
             if error is not None:
                 _let_distributed_go_first("before_failure_roles")
             tree.refresh()
+            _look_at_silent_optimizers()
             _made_by_backward = _agent.activity()[0]
     finally:
         _agent.emit(_agent.EVENT_BACKWARD_END, flags=_failure(error))
+
+
+def _look_at_silent_optimizers() -> None:
+    """A step that is compiled whole runs none of our hooks, but its state still deserves its role."""
+    for known in list(_known.values()):
+        optimizer = None if known.steps else known.reference()
+        if optimizer is not None and getattr(optimizer, "state", None):
+            record_roles(optimizer)
 
 
 def _constructed(optimizer: Optimizer, _: object, error: BaseException | None) -> None:
@@ -155,6 +164,8 @@ def _hook_step(kind: type) -> None:
             if code not in _step_codes:
                 _step_codes[code] = instrument.rewrite(code, function.__globals__, _agent.hook(_begin_step, _end_step))
             instrument.replace_code(function, _step_codes[code])
+            # A compiled step breaks its graph just inside the wrapper, which holds no tensor work to compile.
+            compiling.skip_frame(function)
             return
     instrument.bracket(kind.step, _begin_own_step, _end_step)  # type: ignore[attr-defined]
 

@@ -262,7 +262,8 @@ def _grow_trees(
 def _rebuild(called: Node | None = None) -> None:
     with _lock:
         _unsettled.pop(0, None)
-        for tree in _find_parents().values():
+        # A scripted module shares its tensors with the original, and it is the one that will run.
+        for tree in sorted(_find_parents().values(), key=lambda tree: not _is_scripted(tree[0]())):
             modules = [node() for node in tree]
             has_parameters = any(_holds(module, "_parameters") for module in modules)
             for node in tree:
@@ -275,12 +276,14 @@ def _rebuild(called: Node | None = None) -> None:
                 _name(tree)
 
 
+def _is_scripted(module: nn.Module | None) -> bool:
+    return isinstance(module, torch.jit._script.ScriptModule)
+
+
 def _place_of(node: Node, module: nn.Module) -> Place:
-    class_name = (
-        str(module.original_name)
-        if isinstance(module, torch.jit.ScriptModule) and hasattr(module, "original_name")
-        else type(module).__name__
-    )
+    class_name = type(module).__name__
+    if _is_scripted(module):
+        class_name = str(getattr(module, "original_name", class_name))
     return (node.parent.id, node.name, class_name) if node.parent and _has_parent(node) else (0, "", class_name)
 
 
@@ -295,7 +298,7 @@ def _name(nodes: list[Node]) -> None:
         # One that has lost its parent keeps the name that it ran under.
         moved = node.place is None or (place[0] and place[:2] != node.place[:2])
         if moved:
-            _move(node, place, bool(_holds(module, "_modules", "_parameters")))
+            _move(node, place, _holds(module, "_modules", "_parameters"))
         if moved or flags != node.flags:
             node.flags = flags
             _define(node)
@@ -327,7 +330,7 @@ def _define(node: Node) -> None:
 def _is_compiled(node: Node, module: nn.Module) -> bool:
     forward = module.__dict__.get("forward") or getattr(type(module), "__dict__", {}).get("forward")
     return (
-        isinstance(module, torch.jit.ScriptModule)
+        _is_scripted(module)
         or module.__dict__.get("_compiled_call_impl") is not None
         or "_orig_mod" in module.__dict__.get("_modules", ())
         or node.name == "_orig_mod"

@@ -2,6 +2,7 @@
 
 #include "capture/agent/blocks.h"
 #include "capture/agent/cuda/cuda.h"
+#include "capture/agent/markers.h"
 #include "capture/agent/names.h"
 #include "capture/agent/python/calls.h"
 #include "capture/agent/python/roles.h"
@@ -27,6 +28,8 @@ static PyObject *emit(PyObject *self, PyObject *arguments, PyObject *keywords) {
     if (values && !PyArg_ParseTuple(values, "|KKK", &event.values[0], &event.values[1], &event.values[2])) return NULL;
     if (event.device >= DEVICE_COUNT) Py_RETURN_NONE;
     if (with_stack) event.stack = stack_current();
+    if (event.kind == EVENT_BACKWARD_BEGIN || event.kind == EVENT_BACKWARD_END)
+        markers_note_pass(event.kind == EVENT_BACKWARD_BEGIN);
     if (event.kind == EVENT_ALLOCATE)
         blocks_allocated(&event);
     else if (event.kind == EVENT_SEGMENT_ADD)
