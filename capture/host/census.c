@@ -7,8 +7,9 @@
 
 /* PSS is read on credit, in CPU seconds, which builds up at a share of a core that leaves room under 1% for the rest.
  */
-static const double CREDIT_SHARE = 0.007;
-static const double CREDIT_MOST = 0.1;     /* saved up; and also owed, for processes that have no valid reading */
+static const double CREDIT_SHARE = 0.006;
+static const double CREDIT_MOST = 0.1;     /* saved up */
+static const double DEBT_MOST = 0.05;      /* for processes that have no valid reading */
 static const double CREDIT_RESERVE = 0.03; /* kept for workers that are changing, as their trend needs many readings */
 static const double OLD_SECONDS = 30;
 
@@ -73,7 +74,7 @@ int64_t member_pss(const struct member *member) {
 
 static double credit_needed(const struct member *member, double now) {
     const struct reading *reading = &member->reading;
-    if (!reading->is_valid) return -CREDIT_MOST;
+    if (!reading->is_valid) return -DEBT_MOST;
     bool is_changing = !member->is_root && member->status.touched - reading->touched >= CHANGE_BYTES;
     return is_changing || now - reading->time > OLD_SECONDS ? 0 : CREDIT_RESERVE;
 }
@@ -89,8 +90,10 @@ static struct member *next_to_read(const struct census *census, double now) {
     return found;
 }
 
-static void take_readings(struct census *census, double now) {
+static void take_readings(struct census *census, double now, double spent) {
     double earned = census->taken_at ? (now - census->taken_at) * CREDIT_SHARE : CREDIT_RESERVE;
+    /* The census itself pays too, but not so much that frequent samples would leave nothing. */
+    earned -= census->taken_at ? MINIMUM(spent, earned / 2) : 0;
     census->credit = MINIMUM(census->credit + earned, CREDIT_MOST);
     for (struct member *member; (member = next_to_read(census, now));) {
         double start = seconds_on(CLOCK_THREAD_CPUTIME_ID);
@@ -113,6 +116,7 @@ static void void_relatives(struct census *census, const struct census *with, con
 }
 
 void census_take(struct census *census, const pid_t *roots, size_t root_count) {
+    double start = seconds_on(CLOCK_THREAD_CPUTIME_ID);
     struct census before = *census;
     *census = (struct census){.taken_at = before.taken_at, .credit = before.credit};
     proc_each(enrol, &(struct roll){&before, census, getpid()});
@@ -130,7 +134,7 @@ void census_take(struct census *census, const pid_t *roots, size_t root_count) {
     void_relatives(census, census, &before);
     void_relatives(census, &before, census);
     census_clear(&before);
-    take_readings(census, now);
+    take_readings(census, now, seconds_on(CLOCK_THREAD_CPUTIME_ID) - start);
     census->taken_at = now;
 }
 

@@ -113,7 +113,7 @@ void process_drain_last(struct process *process) {
     drain(process, true);
     process->claimed_status = ring_consumer_exit_status(process->ring);
     if (ring_consumer_is_disconnected(process->ring))
-        catalog_set_fact(trace_stream_catalog(process->stream), "stopped", "1");
+        catalog_set_fact(trace_stream_catalog(process->stream), FACT_STOPPED, "1");
     ring_consumer_destroy(process->ring);
     process->ring = NULL;
     close_descriptor(&process->socket);

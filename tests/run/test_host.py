@@ -4,15 +4,14 @@ import itertools
 import json
 import shlex
 import signal
-import time
 
 import psutil
 import pytest
 
-from jobs import counter, finish, in_own_mounts, job, wait_until
+from jobs import counter, events_in, finish, in_own_mounts, job, wait_until
 from support import MIB, PYTHON, SCRIPTS, only, report, run
 
-FAMILY = [PYTHON, "-S", SCRIPTS / "host/family.py"]
+FAMILY = [PYTHON, SCRIPTS / "host/family.py"]
 OFTEN = ["--set", "cpu_stats_ping_interval=0.1"]
 
 
@@ -20,20 +19,29 @@ def cpu_seconds(samples, percent):
     return sum(percent(now) / 100 * (now["time"] - before["time"]) for before, now in itertools.pairwise(samples))
 
 
+def wait_for_samples(folder, more):
+    def count():
+        return run("memreport", "host", folder / "trace.zst", "--format", "csv", check=False).stdout.count("\n")
+
+    wanted = count() + more
+    wait_until(lambda: count() >= wanted)
+
+
 def test_figures_agree_with_psutil(tmp_path):
     with job(tmp_path, FAMILY, *OFTEN) as running:
         root = psutil.Process(running.child)
         child, grandchild = root.children(recursive=True)
-        time.sleep(0.5)
+        wait_for_samples(tmp_path, 3)
         idle = sum(child.cpu_times()[:2])
         child.send_signal(signal.SIGUSR1)
         wait_until(lambda: sum(child.cpu_times()[:2]) > idle + 0.5)
         child.send_signal(signal.SIGUSR1)
-        time.sleep(1.5)
+        wait_for_samples(tmp_path, 20)
         busy = sum(child.cpu_times()[:2]) - idle
         own, *others = sizes = [process.memory_full_info() for process in (root, child, grandchild)]
         percents = [process.memory_percent() for process in (root, child, grandchild)]
-        finish(running)
+        root.terminate()
+        running.wait()
 
     tables = report("host", tmp_path / "trace.zst")
     samples = [row for row in tables["host"] if row["num_child_procs"] == 2]
@@ -59,7 +67,7 @@ def test_figures_agree_with_psutil(tmp_path):
 
 def test_a_lone_process_has_zeros_for_its_children_and_can_be_sampled_just_once(tmp_path):
     with job(tmp_path, counter(), *OFTEN, "--set", "cpu_stats_only_log_once=true") as running:
-        time.sleep(1)
+        wait_until(lambda: events_in(tmp_path / "trace.zst"))  # a second has passed
         finish(running)
     sample = only(report("host", tmp_path / "trace.zst")["host"])
     assert sample["num_child_procs"] == sample["child_cpu_percent"] == sample["child_mem_percent"] == 0
@@ -93,7 +101,7 @@ def test_memory_that_nears_the_cgroups_limit_is_sampled_out_of_turn_and_the_kill
     tables = report("host", tmp_path / "trace.zst")
     assert [(row["cgroup_usage"], row["cgroup_limit"]) for row in tables["host"]] == [(500000, 10**6), (970000, 10**6)]
     assert "the kernel killed a process of its cgroup" in json.dumps(tables["notes"])
-    assert "SIGKILL" in closing
+    assert "cgroup" in closing
 
 
 @pytest.fixture(scope="module")

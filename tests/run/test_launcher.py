@@ -246,3 +246,24 @@ def test_pdb_has_the_terminal_even_after_a_start_in_the_background(shell):
     shell.type("fg\n", then="pdb.set_trace")
     shell.type("p 6 * 7\n", then="42")
     shell.type("continue\n", then="never imported torch")
+
+
+EXHAUSTS = """
+import sys, torch
+model = torch.nn.Linear(8, 8, device="cuda")
+try:
+    torch.empty(1 << 30, device="cuda")
+except torch.OutOfMemoryError:
+    if sys.argv[1] == "dies":
+        raise
+model(torch.ones(8, device="cuda"))
+sys.exit(1)
+"""
+
+
+@pytest.mark.parametrize("fate", ["dies", "survives"])
+def test_only_a_failed_allocation_that_ended_the_run_is_explained_at_the_end(memcap, tmp_path, fate):
+    done = memcap(PYTHON, "-c", EXHAUSTS, fate, no_gpu=True, env={"NO_GPU_MIB": 256})
+    explanation = run("memreport", "oom", "trace.zst", cwd=tmp_path).stdout
+    assert (done.returncode, done.stdout) == (1, "")
+    assert (explanation in done.stderr) == (fate == "dies")

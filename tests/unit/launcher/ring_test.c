@@ -9,6 +9,7 @@
 #include <setjmp.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cmocka.h>
@@ -158,6 +159,28 @@ static void a_thread_killed_before_publishing_hides_nothing(void **state) {
     assert_int_equal(bench.lost_at, 10);
 }
 
+static void a_live_process_gets_past_such_a_gap_once_it_has_filled_the_ring(void **state) {
+    (void)state;
+    bench.ring->head++;
+    put(0, 0, RING_SLOTS);
+    for (int i = 0; i < 1000 && !drain(false); i++) usleep(20000);
+    uint64_t kept = bench.events;
+    put(0, kept, 1);
+    drain(false);
+    assert_int_equal(bench.events + bench.lost, RING_SLOTS + 2);
+    assert_true(kept > RING_SLOTS / 2 && !bench.disordered);
+}
+
+static void a_process_leaves_its_exit_status_in_the_ring(void **state) {
+    (void)state;
+    assert_int_equal(ring_consumer_exit_status(bench.consumer), -1);
+    fflush(NULL);
+    pid_t child = fork();
+    if (!child) exit(ring_adopt(&(struct ring_link){bench.ring, .socket = -1}) ? 7 : 1);
+    waitpid(child, NULL, 0);
+    assert_int_equal(ring_consumer_exit_status(bench.consumer), 7);
+}
+
 static void a_full_ring_counts_its_losses_where_they_fell_and_still_takes_names(void **state) {
     (void)state;
     errno = EDOM;
@@ -189,7 +212,7 @@ static void a_ring_full_of_garbage_is_drained_safely(void **state) {
     (void)state;
     uint64_t seed = 1, tail = 0;
     for (size_t i = 0; i < RING_BYTES; i += sizeof seed) {
-        uint64_t word = next_random(&seed) & next_random(&seed) & (i % 3 ? UINT64_MAX : 0x0303030303030303);
+        uint64_t word = next_random(&seed) & (i % 3 ? UINT64_MAX : 0x0303030303030303);
         memcpy(&bench.ring->bytes[i], &word, sizeof word);
     }
     for (int lap = 0; lap < 6; lap++) {
@@ -216,6 +239,9 @@ int main(void) {
         cmocka_unit_test_setup_teardown(a_thread_killed_before_publishing_hides_nothing, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_full_ring_counts_its_losses_where_they_fell_and_still_takes_names, set_up,
                                         tear_down),
+        cmocka_unit_test_setup_teardown(a_live_process_gets_past_such_a_gap_once_it_has_filled_the_ring, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(a_process_leaves_its_exit_status_in_the_ring, set_up, tear_down),
         cmocka_unit_test_setup_teardown(the_producer_stops_once_memcap_is_dead, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_ring_full_of_garbage_is_drained_safely, set_up, tear_down),
     };
