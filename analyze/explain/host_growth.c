@@ -7,7 +7,7 @@
 
 struct follower {
     const struct survey *survey;
-    size_t row, first_row, last_row, samples;
+    size_t row, first_row, last_row;
     struct trend trend;
 };
 
@@ -21,7 +21,7 @@ static bool follow(const struct host_sample *sample, void *context) {
     /* Taking the iteration's peak never blames on the host what tensors did. */
     uint64_t tensors = cpu ? cpu->iterations.items[follower->row].peak_allocated : 0;
     trend_add(&follower->trend, sample->time, sample->rss - (int64_t)MINIMUM(tensors, (uint64_t)sample->rss));
-    follower->samples++;
+
     return true;
 }
 
@@ -40,7 +40,7 @@ struct host_growth host_growth_of(const struct process *process) {
     follower.last_row = survey->iterations.count - 2;
     host_samples_each(process, follow, &follower);
     const struct iteration *first = &rows[follower.first_row], *last = &rows[follower.last_row];
-    growth.judged = follower.samples >= TREND_FEWEST_READINGS;
+
     growth.rate = trend_growth(&follower.trend);
     growth.per_iteration =
         growth.rate * (double)(last->end_time - first->start_time) / 1e6 / (last->last_number - first->number + 1);

@@ -4,7 +4,7 @@
 #include "analyze/report/report.h"
 
 struct host_growth {
-    bool judged;          /* there were enough samples while the model trained */
+
     double rate;          /* of the process's resident memory less its CPU tensors, in bytes a second; 0 if steady */
     double per_iteration; /* the same; 0 if there are no iterations */
     size_t growing_workers;

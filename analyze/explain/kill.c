@@ -3,6 +3,7 @@
 #include "analyze/explain/host_growth.h"
 #include "analyze/explain/wording.h"
 #include "analyze/host/samples.h"
+#include "formats/event/facts.h"
 
 enum { NEAR_PERCENT = 90, LOOK_BACK_MICROSECONDS = 3000000 };
 
@@ -29,6 +30,16 @@ struct tightest {
 
 bool kill_ended(const struct process *process) {
     return !strcmp(process_ended(process), "signal 9") || !strcmp(process_ended(process), "exit 137");
+}
+
+bool kill_took_worker(const struct process *process) {
+    if (!strcmp(process_ended(process), "exit 0")) return false;
+    int64_t pid = catalog_fact_integer(process->catalog, FACT_PID, -1);
+    array_each (helper, &process->run->helpers) {
+        if (kill_ended(*helper) && catalog_fact_integer((*helper)->catalog, FACT_PARENT_PID, -2) == pid) return true;
+    }
+    /* Workers need not be recorded themselves. */
+    return catalog_fact(process->catalog, FACT_EXCEPTION) && host_ending_of(process).cgroup_oom_kills > 0;
 }
 
 static double fullness(struct host_pressure pressure) { return (double)pressure.used / (double)pressure.limit; }
@@ -65,6 +76,7 @@ static void say_holders(const struct request *request, const struct process *pro
     if (family < used / 2)
         buffer_print(&text, " Other processes, or files in /dev/shm, held the other %s.",
                      request_size(request, used - family).text);
+    buffer_print(&text, " Ask for more memory, or use fewer workers and keep less on the CPU.");
     document_say(document, &origin, SENTENCE_TEXT, "%s", buffer_text(&text));
     buffer_clear(&text);
     array_clear(&groups);
@@ -94,6 +106,7 @@ void kill_explain(const struct request *request, const struct process *process, 
     struct host_ending ending = host_ending_of(process);
     struct tightest tightest = {ending.last.time - MINIMUM(ending.last.time, LOOK_BACK_MICROSECONDS)};
     if (ending.has_sample) host_samples_each(process, keep_tightest, &tightest);
+    const char *who = kill_ended(process) ? "The process" : "A worker of the process";
     struct phrase when = phrase_instant(process, &survey_of(process)->end);
     bool near = tightest.found && fullness(tightest.pressure) * 100 >= NEAR_PERCENT;
     /* The host's count also rises for a kill in some other container. */
@@ -102,12 +115,12 @@ void kill_explain(const struct request *request, const struct process *process, 
     add_row(process, !tightest.found ? NULL : near || confirmed ? limit : "other", confirmed, &tightest, document);
     if (!tightest.found) {
         document_say(document, &origin, SENTENCE_LEAD,
-                     "The process was killed by SIGKILL in %s. The trace has no host samples to tell whether memory "
+                     "%s was killed by SIGKILL (%s). The trace has no host samples to tell whether memory "
                      "was the reason; `dmesg` would say.",
-                     when.text);
+                     who, when.text);
         return;
     }
-    document_say(document, &origin, SENTENCE_LEAD, "The process was killed by SIGKILL in %s, %s.", when.text,
+    document_say(document, &origin, SENTENCE_LEAD, "%s was killed by SIGKILL (%s), %s.", who, when.text,
                  confirmed ? "by the kernel, for lack of host memory"
                  : near    ? "most likely for lack of host memory"
                            : "and probably not for lack of memory");

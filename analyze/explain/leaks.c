@@ -115,9 +115,10 @@ static void say_harmless(const struct request *request, const struct scope *scop
 static void add_host(const struct request *request, const struct scope *scope, const struct growth *growth,
                      struct document *document) {
     struct host_growth host = host_growth_of(scope->process);
-    size_t graph_lines;
+    size_t graph_lines, garbage_lines;
     growth_of_cause(growth, LEAK_GRAPH, &graph_lines);
-    if (growth->graphs_pile_up && !graph_lines)
+    growth_of_cause(growth, LEAK_GARBAGE, &garbage_lines);
+    if (growth->graphs_pile_up && !graph_lines && !garbage_lines)
         document_say(document, &scope->origin, SENTENCE_TEXT,
                      "Autograd graphs are kept from every iteration, as `total += loss` does. They hold no more "
                      "tensors, but their nodes take host memory: add `loss.item()` or `loss.detach()` instead.");

@@ -269,8 +269,19 @@ static void say_none(const struct request *request, const struct process *proces
                      phrase_ending(process).text);
 }
 
+/* A job can be killed while it loads its data, before it has made a tensor. */
+static bool explain_helpers(const struct request *request, struct document *document) {
+    array_each (helper, &request->run->helpers) {
+        if (!kill_ended(*helper)) continue;
+        kill_explain(request, *helper, document);
+        return true;
+    }
+    return false;
+}
+
 static bool build(const struct request *request, struct document *document, struct error *error) {
     struct process_list list;
+    if (!request->run->processes.count && explain_helpers(request, document)) return true;
     if (!request_processes(request, &list, error)) return false;
     size_t explained = 0;
     bool sound = true;
@@ -282,7 +293,7 @@ static bool build(const struct request *request, struct document *document, stru
             fullest = *process;
     }
     array_each (process, &list) {
-        if (!kill_ended(*process)) continue;
+        if (!kill_ended(*process) && !kill_took_worker(*process)) continue;
         kill_explain(request, *process, document);
         explained++;
     }

@@ -5,7 +5,7 @@
 
 enum {
     MOST_HUGE = 6,
-    HUGE_GAP = 3, /* times larger than any other of the pass's blocks */
+    HUGE_GAP = 3, /* times larger than the input, and than any other of the pass's blocks */
     WIDE_GAP = 8, /* the same, for what each layer makes: a widening by 4 is an ordinary layer */
     REPEATING_MODULES = 3,
     HUGE_PERCENT = 30, /* of the peak, together */
@@ -33,7 +33,9 @@ static bool grows_with_batch(const struct adviser *adviser, const struct life *l
     if (life->category == CATEGORY_ACTIVATION || life->category == CATEGORY_TEMPORARY) return true;
     /* Work outside any model, as on a loss alone. */
     if (!adviser->excerpt.passes.count) return !life->node && life->category != CATEGORY_WORKSPACE && life->died;
-    return life->category == CATEGORY_OTHER && life->iteration && life->died;
+    const struct forward_pass *next = excerpt_pass_after(&adviser->excerpt, life->birth);
+    return life->category == CATEGORY_OTHER && life->iteration && life->died && (!next || life->last < next->begin) &&
+           life->birth > adviser->excerpt.passes.items[0].begin;
 }
 
 /* Whether its line makes such a block for layer after layer, or chunk after chunk. */
@@ -55,7 +57,10 @@ static bool is_repeated(const struct excerpt *excerpt, const struct life *huge) 
 
 static struct huge find_huge(const struct adviser *adviser, const struct map *parameters) {
     struct huge huge = {0};
+    uint64_t input = 1;
     array_each (life, &adviser->excerpt.lives) {
+        if (life->category == CATEGORY_INPUT && life_is_live(life, adviser->peak_position))
+            input = MAXIMUM(input, life->size);
         if (!life_is_live(life, adviser->peak_position) || !grows_with_batch(adviser, life, parameters)) continue;
         const struct life *carried = life;
         for (size_t i = 0; carried && i <= MOST_HUGE; i++) {
@@ -68,7 +73,7 @@ static struct huge find_huge(const struct adviser *adviser, const struct map *pa
     uint64_t bytes = 0, least = MAXIMUM(SMALLEST_HUGE, huge.lives[0] ? huge.lives[0]->size / HUGE_GAP : 0);
     for (size_t i = 0; i < MOST_HUGE && huge.lives[i] && huge.lives[i]->size >= least; i++) {
         bytes += huge.lives[i]->size;
-        uint64_t gap = huge.lives[i + 1] ? huge.lives[i]->size / MAXIMUM(huge.lives[i + 1]->size, 1) : WIDE_GAP;
+        uint64_t gap = huge.lives[i]->size / MAXIMUM(huge.lives[i + 1] ? huge.lives[i + 1]->size : 0, input);
         if (gap < HUGE_GAP || bytes < adviser->peak / 100 * (gap < WIDE_GAP ? HUGE_PERCENT : WIDE_GAP_PERCENT) ||
             (gap < WIDE_GAP && is_repeated(&adviser->excerpt, huge.lives[i])))
             continue;

@@ -228,11 +228,13 @@ static void say_no_segments(const struct request *request, const struct scope *s
     else if (scope->levels->has_reserved)
         document_say(document, &scope->origin, SENTENCE_LEAD,
                      "%s reserved at most %s, for a peak of %s allocated. This input has only those totals, and no "
-                     "segments to map.",
+                     "segments to map: record with memcap, or take a snapshot with torch.cuda.memory._dump_snapshot().",
                      device_name(scope->device), request_size(request, scope->levels->peak_reserved).text,
                      request_size(request, scope->levels->peak_allocated).text);
     else
-        document_say(document, &scope->origin, SENTENCE_LEAD, "This input says nothing of what %s reserved.",
+        document_say(document, &scope->origin, SENTENCE_LEAD,
+                     "This input says nothing of what %s reserved: record with memcap, or take a snapshot with "
+                     "torch.cuda.memory._dump_snapshot().",
                      device_name(scope->device));
 }
 
