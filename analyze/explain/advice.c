@@ -2,7 +2,7 @@
 #include "analyze/explain/wording.h"
 #include "formats/event/facts.h"
 
-/* With no waste to remove, what is left is to trade time or precision for memory. */
+/* With little waste to remove, what is left is to trade time or precision for memory. */
 static void say_what_is_left(const struct request *request, const struct scope *scope, struct document *document) {
     struct replay *replay = replay_open_after(scope->process, scope->levels->peak.position);
     const uint64_t *categories = replay_moment(replay)->devices[scope->device].categories;
@@ -31,14 +31,16 @@ static bool build_scope(const struct request *request, const struct scope *scope
                  phrase_instant(scope->process, &scope->levels->peak).text,
                  findings.count ? "What to change:" : "No waste was found in it.");
     size_t savings = 0;
+    uint64_t best = 0;
     for (size_t i = 0; i < findings.count; i++) {
         finding_add(request, scope, &findings.items[i], i + 1, document);
         savings += findings.items[i].saving > 0;
+        if (!findings.items[i].of_reserved) best = MAXIMUM(best, findings.items[i].saving);
     }
     if (savings > 1)
         document_say(document, &scope->origin, SENTENCE_NOTE,
                      "Each saving is for that change alone. They do not add up, since the peak moves.");
-    say_what_is_left(request, scope, document);
+    if (best < scope->levels->peak_allocated / 4) say_what_is_left(request, scope, document);
     if (catalog_fact(scope->process->catalog, FACT_ORIGIN))
         document_say(document, &scope->origin, SENTENCE_NOTE,
                      "This file does not record modules' calls or tensors' roles, so passes without a backward, stale "

@@ -158,7 +158,7 @@ static void check_completed(struct checker *checker, const struct scope *scope) 
     const struct survey *survey = survey_of(process);
     bool ran_out = survey->failures.count && failure_outcome(process, array_last(&survey->failures)) == OUTCOME_FATAL;
     if (!ran_out && !kill_ended(process)) {
-        if (strcmp(process_ended(process), "exit 0") != 0 && strcmp(process_ended(process), "unknown") != 0)
+        if (process_ended_badly(process))
             document_say(&checker->findings, NULL, SENTENCE_WARNING, "Rank %d %s, so it may not have reached its peak.",
                          process->rank, phrase_ending(process).text);
         return;

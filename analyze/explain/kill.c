@@ -28,18 +28,20 @@ struct tightest {
     struct host_pressure pressure;
 };
 
+bool process_ended_badly(const struct process *process) {
+    const char *ended = catalog_fact(process->catalog, FACT_ENDED);
+    if (!ended || !strcmp(ended, "unknown")) return catalog_fact(process->catalog, FACT_EXCEPTION);
+    return strcmp(ended, "exit 0") != 0;
+}
+
 bool kill_ended(const struct process *process) {
     return !strcmp(process_ended(process), "signal 9") || !strcmp(process_ended(process), "exit 137");
 }
 
 bool kill_took_worker(const struct process *process) {
-    if (!strcmp(process_ended(process), "exit 0")) return false;
-    int64_t pid = catalog_fact_integer(process->catalog, FACT_PID, -1);
-    array_each (helper, &process->run->helpers) {
-        if (kill_ended(*helper) && catalog_fact_integer((*helper)->catalog, FACT_PARENT_PID, -2) == pid) return true;
-    }
-    /* Workers need not be recorded themselves. */
-    return catalog_fact(process->catalog, FACT_EXCEPTION) && host_ending_of(process).cgroup_oom_kills > 0;
+    if (!process_ended_badly(process)) return false;
+    struct host_ending ending = host_ending_of(process);
+    return ending.cgroup_oom_kills > 0 || (ending.cgroup_oom_kills < 0 && ending.oom_kills > 0);
 }
 
 static double fullness(struct host_pressure pressure) { return (double)pressure.used / (double)pressure.limit; }
@@ -106,7 +108,7 @@ void kill_explain(const struct request *request, const struct process *process, 
     struct host_ending ending = host_ending_of(process);
     struct tightest tightest = {ending.last.time - MINIMUM(ending.last.time, LOOK_BACK_MICROSECONDS)};
     if (ending.has_sample) host_samples_each(process, keep_tightest, &tightest);
-    const char *who = kill_ended(process) ? "The process" : "A worker of the process";
+    const char *who = kill_ended(process) ? "The process" : "Another process, perhaps a worker,";
     struct phrase when = phrase_instant(process, &survey_of(process)->end);
     bool near = tightest.found && fullness(tightest.pressure) * 100 >= NEAR_PERCENT;
     /* The host's count also rises for a kill in some other container. */

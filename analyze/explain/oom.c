@@ -262,26 +262,15 @@ static void say_none(const struct request *request, const struct process *proces
         document_say(document, NULL, SENTENCE_TEXT, "%s peaked at %s of its %s (%s).", device_name(device),
                      request_size(request, peak).text, request_size(request, capacity).text,
                      wording_percent(peak, capacity).text);
-    if (!origin && strcmp(process_ended(process), "exit 0") != 0)
-        document_say(document, NULL, SENTENCE_TEXT,
-                     "The process %s. An error from CUDA, cuBLAS or NCCL that speaks of memory comes from outside "
-                     "PyTorch's allocator, and is not recorded.",
-                     phrase_ending(process).text);
-}
-
-/* A job can be killed while it loads its data, before it has made a tensor. */
-static bool explain_helpers(const struct request *request, struct document *document) {
-    array_each (helper, &request->run->helpers) {
-        if (!kill_ended(*helper)) continue;
-        kill_explain(request, *helper, document);
-        return true;
-    }
-    return false;
+    if (process_ended_badly(process))
+        document_say(document, NULL, SENTENCE_TEXT, "The process %s.%s", phrase_ending(process).text,
+                     device == DEVICE_CPU ? ""
+                                          : " An error from CUDA, cuBLAS or NCCL that speaks of memory comes from "
+                                            "outside PyTorch's allocator, and is not recorded.");
 }
 
 static bool build(const struct request *request, struct document *document, struct error *error) {
     struct process_list list;
-    if (!request->run->processes.count && explain_helpers(request, document)) return true;
     if (!request_processes(request, &list, error)) return false;
     size_t explained = 0;
     bool sound = true;
@@ -293,7 +282,12 @@ static bool build(const struct request *request, struct document *document, stru
             fullest = *process;
     }
     array_each (process, &list) {
-        if (!kill_ended(*process) && !kill_took_worker(*process)) continue;
+        if (!kill_ended(*process)) continue;
+        kill_explain(request, *process, document);
+        explained++;
+    }
+    array_each (process, &list) {
+        if (explained || !kill_took_worker(*process)) continue;
         kill_explain(request, *process, document);
         explained++;
     }

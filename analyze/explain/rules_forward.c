@@ -1,4 +1,5 @@
 /* What forward passes leave behind. */
+#include "analyze/explain/kill.h"
 #include "analyze/explain/rules.h"
 #include "analyze/explain/sites.h"
 #include "formats/event/facts.h"
@@ -25,9 +26,8 @@ static bool trains_in_eval_mode(const struct excerpt *excerpt) {
 
 /* A recording that the program stopped itself does not know how the process ended. */
 static bool ran_to_its_end(const struct process *process) {
-    if (!strcmp(process_ended(process), "exit 0")) return true;
-    return !strcmp(process_ended(process), "unknown") && !catalog_fact(process->catalog, FACT_EXCEPTION) &&
-           !trace_reader_damage(process->trace->reader).unfinished;
+    return !process_ended_badly(process) &&
+           (catalog_fact(process->catalog, FACT_ENDED) || !trace_reader_damage(process->trace->reader).unfinished);
 }
 
 /* For each pass, whether it built a graph that no backward pass came for. The caller frees it. */
@@ -65,7 +65,7 @@ static void word_no_backward(const struct adviser *adviser, struct finding *find
     finding->remedy = "use `torch.no_grad()`";
     finding->title = memory_string("Activations are saved for a backward pass that never comes");
     finding->evidence =
-        text_format("%s ran%s with gradients enabled at %s, %s, and autograd held %s of the peak for it.",
+        text_format("%s ran%s with gradients enabled at %s, and %s. Autograd held %s of the peak for it.",
                     name ? name : "The model", pass->flags & CALL_TRAINING ? "" : " in eval mode but",
                     phrase_line(adviser->process, pass->stack).text,
                     finished ? "no backward pass went through it" : "that pass never finished",

@@ -1,7 +1,7 @@
 #include "analyze/explain/walker.h"
 
 enum {
-    SEEK_EVENTS = 1 << 19,   /* about what a seek costs, with its keyframe and its look-ahead */
+    SEEK_EVENTS = 1 << 18,   /* about what a seek costs, with its keyframe and its look-ahead */
     RUN_UP_EVENTS = 1 << 14, /* keyframes do not restate held blocks, and none is held for longer than this */
 };
 

@@ -1,6 +1,8 @@
-/* What no real run can be made to do here: die at a cgroup's limit, or go on for a million events in a moment. */
+/* What no real run can be made to do here: die at a cgroup's limit, give figures that are plain arithmetic, or make no
+ * sense. */
 #include "analyze/explain/findings.h"
 #include "analyze/explain/growth.h"
+#include "analyze/explain/walker.h"
 #include "formats/event/facts.h"
 #include "tests/unit/support/story.h"
 
@@ -53,7 +55,7 @@ static const struct cell *cell_of(const struct table *table, const char *column)
     return &table->rows.items[0]->cells[table_column(table->spec, column)];
 }
 
-static void expect_kill(uint64_t usage, int64_t kills, const char *verdict) {
+static void expect_kill(const char *ended, uint64_t usage, int64_t kills, const char *verdict) {
     struct story story;
     struct reading reading;
     struct document document = {0};
@@ -64,7 +66,7 @@ static void expect_kill(uint64_t usage, int64_t kills, const char *verdict) {
     sample_host(&story, "host", usage, 0);
     sample_host(&story, "host", 10 * MIB, kills); /* the kernel is taking its pages back */
     sample_host(&story, "host_end", 0, kills);
-    catalog_set_fact(story.catalog, FACT_ENDED, "signal 9");
+    catalog_set_fact(story.catalog, FACT_ENDED, ended);
     reading_open(&reading, &story);
     assert_true(report_run(report_find("oom"), &reading.request, &document, NULL));
     const struct table *table = document_find(&document, "kills");
@@ -78,9 +80,52 @@ static void expect_kill(uint64_t usage, int64_t kills, const char *verdict) {
 
 static void a_kill_is_blamed_on_memory_near_the_limit_or_on_the_kernels_word(void **state) {
     (void)state;
-    expect_kill(980 * MIB, 0, "cgroup");
-    expect_kill(500 * MIB, 1, "cgroup");
-    expect_kill(500 * MIB, 0, "other");
+    expect_kill("signal 9", 980 * MIB, 0, "cgroup");
+    expect_kill("signal 9", 500 * MIB, 1, "cgroup");
+    expect_kill("signal 9", 500 * MIB, 0, "other");
+}
+
+static void a_failure_that_follows_a_workers_kill_is_explained(void **state) {
+    (void)state;
+    expect_kill("exit 1", 980 * MIB, 1, "cgroup");
+}
+
+static uint64_t draw(uint64_t *seed, uint64_t below) { return map_mix(++*seed) % below; }
+
+static void tell_nonsense(struct story *story, uint64_t seed) {
+    uint32_t root = story_module(story, 0, "", "Net"), modules = story_module(story, root, "child", "Linear") + 1;
+    story_allocate(story, 1);
+    for (int i = 0; i < 3000; i++) {
+        struct event event = {.kind = (uint8_t)(draw(&seed, 2) ? 1 + draw(&seed, 2) : 1 + draw(&seed, EVENT_LOST))};
+        story_at(story, "train.py", (uint32_t)draw(&seed, 6));
+        story->thread = !draw(&seed, 20);
+        event.device = story->device;
+        event.flags = (uint16_t)draw(&seed, 64);
+        event.subject = (uint32_t)draw(&seed, modules);
+        event.address = draw(&seed, 64) * MIB;
+        event.size = draw(&seed, 200) ? draw(&seed, 8) * MIB : UINT64_MAX - draw(&seed, 8);
+        for (size_t value = 0; value < COUNT_OF(event.values); value++) event.values[value] = draw(&seed, 12);
+        story_event(story, event);
+    }
+}
+
+static void events_that_make_no_sense_are_still_reported_on(void **state) {
+    (void)state;
+    static const char *const names[] = {"oom", "leaks", "segments", "advice"};
+    for (uint64_t seed = 0; seed < 10; seed++) {
+        struct story story;
+        struct reading reading;
+        story_begin(&story, &(struct trace_writer_options){.level = 1});
+        tell_nonsense(&story, seed << 32);
+        reading_open(&reading, &story);
+        for (size_t i = 0; i < COUNT_OF(names); i++) {
+            struct document document = {0};
+            assert_true(report_run(report_find(names[i]), &reading.request, &document, NULL));
+            assert_int_equal(document.items.items[0].kind, SENTENCE_LEAD);
+            document_clear(&document);
+        }
+        reading_close(&reading);
+    }
 }
 
 static void a_saving_stops_where_another_moment_becomes_the_peak(void **state) {
@@ -100,9 +145,9 @@ static void a_saving_stops_where_another_moment_becomes_the_peak(void **state) {
     reading_close(&reading);
 }
 
-static void a_leak_in_a_run_too_long_to_walk_is_found_by_seeking(void **state) {
+static void a_long_runs_leak_has_its_rate_and_the_iterations_left(void **state) {
     (void)state;
-    enum { ITERATIONS = 2200, CHURN = 500, LEAKED = 4096 };
+    enum { ITERATIONS = 300, CHURN = 500, LEAKED = 4096 };
     struct story story;
     struct reading reading;
     struct growth growth;
@@ -121,6 +166,10 @@ static void a_leak_in_a_run_too_long_to_walk_is_found_by_seeking(void **state) {
     assert_int_equal(growth.leaks.items[0].rate, LEAKED);
     assert_int_equal(catalog_frame(reading.scope.process->catalog, growth.leaks.items[0].stack)->line, 9);
     assert_int_equal(growth_iterations_left(&growth, &reading.scope), 5000 - ITERATIONS);
+    struct walker walker = {reading.scope.process};
+    assert_int_equal(walker_after(&walker, 2 * CHURN)->devices[story.device].allocated, LEAKED);
+    assert_int_equal(walker_after(&walker, POSITION_END)->devices[story.device].allocated, ITERATIONS * LEAKED);
+    walker_clear(&walker);
     growth_clear(&growth);
     reading_close(&reading);
 }
@@ -128,8 +177,10 @@ static void a_leak_in_a_run_too_long_to_walk_is_found_by_seeking(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_kill_is_blamed_on_memory_near_the_limit_or_on_the_kernels_word),
+        cmocka_unit_test(a_failure_that_follows_a_workers_kill_is_explained),
+        cmocka_unit_test(events_that_make_no_sense_are_still_reported_on),
         cmocka_unit_test(a_saving_stops_where_another_moment_becomes_the_peak),
-        cmocka_unit_test(a_leak_in_a_run_too_long_to_walk_is_found_by_seeking),
+        cmocka_unit_test(a_long_runs_leak_has_its_rate_and_the_iterations_left),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
