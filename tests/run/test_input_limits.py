@@ -139,13 +139,25 @@ def trace_of(folder, *chunks):
     return folder / "input"
 
 
-@pytest.mark.parametrize(("frames", "count"), [(64, 1), (6, 1)], ids=["size of a chunk", "ratio"])
+@pytest.mark.parametrize(
+    ("frames", "count"), [(64, 1), (6, 1), (0, 1 << 40)], ids=["size of a chunk", "ratio", "events in a chunk"]
+)
 def test_a_chunk_past_a_limit_is_damage_and_is_not_decompressed(tmp_path, frames, count):
     zeros = squeezed(bytes(32 * MIB)) * frames or squeezed(b"\0")
     path = trace_of(tmp_path, chunk(EVENTS, zeros, 32 * MIB * frames or 1, count))
     done = run("memreport", path, check=False, preexec_fn=capped(160 * MIB))
     assert done.returncode in (0, 2) and "out of memory" not in done.stderr
     assert "damaged" in done.stdout + done.stderr
+
+
+def test_far_ids_in_many_processes_claim_no_memory(tmp_path):
+    far = number((4 << 20) - 2)
+    sections = b"".join(
+        number(kind) + number(len(body)) + body for kind, body in [(1, far + b"a\0"), (2, far + bytes(4))]
+    )
+    stored = squeezed(sections)
+    path = trace_of(tmp_path, *(chunk(DEFINITIONS, stored, len(sections), process=index) for index in range(2000)))
+    assert "out of memory" not in refusal(path, preexec_fn=capped())
 
 
 def test_too_many_live_blocks_are_refused(tmp_path):
