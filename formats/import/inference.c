@@ -4,11 +4,14 @@
 
 #include <stdio.h>
 
-enum { MOST_INPUTS = 16, MOST_OPTIMIZERS = 64 };
+enum { MOST_INPUTS = 16, INPUT_CALLS = 2, MOST_INPUT_SITES = 1 << 16, MOST_OPTIMIZERS = 64 };
 
 void inference_clear(struct inference *inference) {
     array_clear(&inference->newborns);
     map_clear(&inference->optimizers);
+    map_clear(&inference->candidates[0]);
+    map_clear(&inference->candidates[1]);
+    map_clear(&inference->input_sites);
 }
 
 void inference_emit(struct inference *inference, struct event event) {
@@ -73,16 +76,41 @@ static void settle(struct inference *inference, enum phase phase, enum category 
     inference->newborns.count = 0;
 }
 
+static uint64_t site_of(const struct block *block) { return map_mix(block->size) + block->stack; }
+
+/* A batch dies soon, unlike a result that is kept from each step. So after the first call, a block is only taken for
+ * an input when it dies, or when one like it has. */
 void inference_inputs(struct inference *inference) {
     if (inference->in_backward) return;
     size_t count = inference->newborns.count;
-    for (size_t i = count - MINIMUM(count, MOST_INPUTS); i < count; i++) {
+    if (++inference->root_calls % INPUT_CALLS == 0) {
+        struct map older = inference->candidates[1];
+        inference->candidates[1] = inference->candidates[0];
+        inference->candidates[0] = older;
+        map_empty(&inference->candidates[0]);
+    }
+    /* A long run of blocks is more likely a copy of a model than a batch. */
+    for (size_t i = count - MINIMUM(count, MOST_INPUTS); i < count && count <= 16 * MOST_INPUTS; i++) {
         const struct block *block = still_live(inference, &inference->newborns.items[i]);
-        /* A long run of blocks is more likely a copy of a model than a batch. */
-        if (block && (block->phase == PHASE_SETUP || block->phase == PHASE_OTHER) && count <= 16 * MOST_INPUTS)
+        if (!block || (block->phase != PHASE_SETUP && block->phase != PHASE_OTHER)) continue;
+        map_put(&inference->candidates[0], block->birth, 1);
+        if ((inference->root_calls == 1 && count <= MOST_INPUTS / 2) ||
+            map_get(&inference->input_sites, site_of(block)))
             inference_role(inference, block, CATEGORY_INPUT, 0);
     }
     inference->newborns.count = 0;
+}
+
+void inference_free(struct inference *inference, const struct block *block, struct event event) {
+    if (block && (block->phase == PHASE_SETUP || block->phase == PHASE_OTHER) && !(block->marks & BLOCK_PREEXISTING) &&
+        (map_get(&inference->candidates[0], block->birth) || map_get(&inference->candidates[1], block->birth))) {
+        if (inference->input_sites.count >= MOST_INPUT_SITES) map_empty(&inference->input_sites);
+        map_put(&inference->input_sites, site_of(block), 1);
+        inference_role(inference, block, CATEGORY_INPUT, 0);
+    }
+    event.kind = EVENT_FREE;
+    event.stack = event.stream = 0;
+    inference_emit(inference, event);
 }
 
 void inference_begin_backward(struct inference *inference, uint32_t stack) {

@@ -18,6 +18,9 @@ struct inference {
     bool failed; /* the latest request for memory was refused */
     uint32_t backward_thread, optimizer;
     ARRAY(struct newborn) newborns;
+    uint64_t root_calls;
+    struct map candidates[2],
+        input_sites;       /* for inputs: the births before the latest calls, and what proved to be one */
     struct map optimizers; /* from a class's name, as a string, to its id */
 };
 
@@ -28,6 +31,8 @@ void inference_emit(struct inference *inference, struct event event);
 const struct block *inference_block(const struct inference *inference, unsigned device, uint64_t address);
 /* `category` is CATEGORY_COUNT if it is not known yet. */
 void inference_allocate(struct inference *inference, struct event event, enum category category, uint32_t module);
+/* `block` is what inference_block() gave. */
+void inference_free(struct inference *inference, const struct block *block, struct event event);
 /* Does nothing to a block that has one. */
 void inference_role(struct inference *inference, const struct block *block, enum category category, uint32_t module);
 

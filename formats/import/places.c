@@ -10,8 +10,13 @@
 
 enum { MOST_MODULE_DEPTH = 64, MOST_LIBRARIES = 16, PATH_TAIL = 256 };
 
-static bool is_native(const char *file) {
-    const char *ending = strrchr(file, '.');
+/* A frame with no debug information names its program, which cannot be told from a script by its ending. */
+static bool is_native(const char *file, const char *function) {
+    const char *ending = strrchr(file, '.'), *name = strrchr(file, '/') ? strrchr(file, '/') + 1 : file;
+    if (text_ends_with(file, ".py")) return false;
+    if (text_starts_with(name, "python") || strstr(function, "::") || word_is_among(function, " _start ?? ") ||
+        text_starts_with(function, "_Py") || text_starts_with(function, "Py_") || text_starts_with(function, "PyEval_"))
+        return true;
     return !*file || !strcmp(file, "??") || strstr(file, ".so.") || strstr(file, "/include/c++/") ||
            (ending &&
             word_is_among(ending, " .c .cc .cpp .cxx .cu .cuh .h .hh .hpp .hip .inl .tcc .S .s .o .so .dll .pyd "));
@@ -19,7 +24,7 @@ static bool is_native(const char *file) {
 
 void stack_builder_add(struct stack_builder *builder, const char *file, const char *function, uint32_t line) {
     struct catalog *catalog = builder->catalog;
-    if (!is_native(file)) {
+    if (!is_native(file, function)) {
         uint32_t file_id = catalog_intern_string(catalog, file);
         builder->stack = catalog_intern_frame(
             catalog, (struct frame){builder->stack, file_id, catalog_intern_string(catalog, function), line});

@@ -19,6 +19,7 @@ static void destroy(struct profiler_import *import) {
     inference_clear(&import->inference);
     places_clear(&import->places);
     array_clear(&import->optimizers);
+    map_clear(&import->makers);
     free(import);
 }
 
@@ -26,7 +27,9 @@ static void survey_row(struct profiler_import *import, const struct profiler_row
     if (row->kind < PROFILER_FUNCTION) profiler_survey_memory(import, *row);
     import->has_modules |= row->kind == PROFILER_MODULE;
     import->has_backward |= row->kind == PROFILER_NODE;
-    import->has_graph |= row->kind == PROFILER_OPERATOR && row->flags & PROFILER_SEQUENCED;
+    if (row->kind == PROFILER_OPERATOR && row->flags & PROFILER_SEQUENCED &&
+        import->makers.count < PROFILER_MOST_SEQUENCES)
+        map_put(&import->makers, row->sequence, row->order + 1);
     if (row->kind != PROFILER_ANNOTATION ||
         !text_starts_with(catalog_string(&import->rows->words, row->name), "Optimizer.step#"))
         return;

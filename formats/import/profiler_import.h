@@ -5,6 +5,8 @@
 #include "formats/import/places.h"
 #include "formats/import/profiler_rows.h"
 
+enum { PROFILER_MOST_SEQUENCES = 1 << 20 };
+
 struct profiler_device {
     bool seen, has_totals;
     int64_t start; /* what was allocated before the first event, by PyTorch's totals */
@@ -42,7 +44,8 @@ struct profiler_import {
     uint32_t process;
     int64_t first_time;
     uint64_t memory_events;
-    bool has_modules, has_steps, has_backward, has_graph, lacks_addresses;
+    bool has_modules, has_steps, has_backward, lacks_addresses;
+    struct map makers;          /* from autograd's number to 1 + the `order` of the last operator that has it */
     ARRAY(uint32_t) optimizers; /* their annotations */
 
     struct profiler_device devices[DEVICE_COUNT];

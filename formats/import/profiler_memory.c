@@ -103,9 +103,7 @@ static void write_free(struct profiler_import *import, const struct profiler_row
     if (row->flags & PROFILER_TOTALS)
         meet_level(import, row->device, (int64_t)(row->allocated + (block ? block->size : 0)));
     if (import->clearing && block) inference_role(&import->inference, block, CATEGORY_GRADIENT, block->module);
-    event.kind = EVENT_FREE;
-    event.stack = 0;
-    inference_emit(&import->inference, event);
+    inference_free(&import->inference, block, event);
 }
 
 void profiler_write_memory(struct profiler_import *import, struct profiler_row row, uint32_t stack) {

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-enum { THREAD_BITS = 12, MOST_SEQUENCES = 1 << 20, MOST_THREADS = 256 };
+enum { THREAD_BITS = 12, MOST_THREADS = 256 };
 
 static const char *name_of(const struct profiler_import *import, const struct profiler_row *row) {
     return catalog_string(&import->rows->words, row->name);
@@ -59,7 +59,7 @@ static uint32_t module_of(struct profiler_import *import, const struct profiler_
 }
 
 static uint16_t training_flags(const struct profiler_import *import) {
-    return import->has_graph || import->has_backward ? CALL_GRAD_ENABLED | CALL_TRAINING : 0;
+    return import->makers.count > 1 || import->has_backward ? CALL_GRAD_ENABLED | CALL_TRAINING : 0;
 }
 
 static void leave_unnamed_call(struct profiler_import *import) {
@@ -95,15 +95,21 @@ static void enter_module(struct profiler_import *import, struct profiler_thread 
 }
 
 /* Operators that make no node share the number of the next that does, so the last one with a number made it. */
+static bool makes_node(const struct profiler_import *import, const struct profiler_row *row) {
+    uint64_t maker = map_get(&import->makers, row->sequence);
+    return !maker ||
+           (maker == row->order + 1 && (import->makers.count == 1 || map_get(&import->makers, row->sequence + 1)));
+}
+
 static void run_operator(struct profiler_import *import, const struct profiler_thread *thread,
                          const struct profiler_slice *slice) {
     if (!(slice->row.flags & PROFILER_SEQUENCED) || thread->nodes) return;
     end_idle_backward(import);
-    if (import->sequences.count >= MOST_SEQUENCES) map_empty(&import->sequences);
+    if (import->sequences.count >= PROFILER_MOST_SEQUENCES) map_empty(&import->sequences);
     map_put(&import->sequences, slice->row.sequence,
             (import->sequence++ << THREAD_BITS | import->inference.thread) + 1);
     if (import->has_modules || import->in_unnamed_call || import->inference.in_backward || import->open_steps ||
-        import->clearing)
+        import->clearing || !makes_node(import, &slice->row))
         return;
     /* With no module events, a forward pass is one call of no module, from the first operator that builds a graph. */
     inference_inputs(&import->inference);

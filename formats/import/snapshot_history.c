@@ -58,7 +58,8 @@ static bool builds_graph(struct teller *teller, struct place place) {
     struct snapshot_walk walk = teller->current->walk;
     for (bool has_left = false;;) {
         struct place next = look_ahead(teller, &walk);
-        if (next.phase == PLACE_UNKNOWN || next.phase == PLACE_BACKWARD) return true;
+        if (next.phase == PLACE_UNKNOWN) return teller->import->has_failure || !teller->looks_left;
+        if (next.phase == PLACE_BACKWARD) return true;
         if (next.phase == PLACE_OPTIMIZER || (has_left && next.root == place.root)) return false;
         has_left |= next.root != place.root;
     }
@@ -221,9 +222,8 @@ static void write_free(struct teller *teller, const struct snapshot_row *row, st
     }
     if (teller->clears_gradients || place.clears_gradients || is_late_gradient(teller, block))
         inference_role(teller->inference, block, CATEGORY_GRADIENT, block->module);
-    inference_emit(
-        teller->inference,
-        (struct event){.kind = EVENT_FREE, .device = event.device, .address = event.address, .size = block->size});
+    event.size = block->size;
+    inference_free(teller->inference, block, event);
 }
 
 static void write_request(struct teller *teller, const struct snapshot_row *row, struct event event) {

@@ -14,9 +14,12 @@ import pytest
 from dump_support import categories, device, recorded, refusal, saved
 from handmade_dumps import (
     MIB,
+    STACKS,
     START,
     block,
     entry,
+    frames,
+    main_at,
     memory,
     segment,
     snapshot,
@@ -101,6 +104,21 @@ def test_an_optimizer_that_allocates_only_once_still_ends_iterations(tmp_path):
     dump["device_traces"][0] = [item for item in dump["device_traces"][0] if item not in steps]
     rows = report("iterations", saved(tmp_path, dump))["iterations"]
     assert [row["iteration"] for row in rows] == [0, 1, 2, 3, 4, 5]
+
+
+def test_a_result_kept_from_each_step_is_no_input(tmp_path):
+    dump = training_snapshot(4)
+    history = dump["device_traces"][0]
+    for place in [index for index, item in enumerate(history) if item["frames"] is STACKS["input"]][:0:-1]:
+        history.insert(place, entry("alloc", 100 + 3 * place, 3, frames=frames(main_at(30))))
+    found = categories(saved(tmp_path, dump))
+    assert (found["input"], found["other"]) == (MIB, 9 * MIB)
+
+
+def test_frames_of_the_interpreter_itself_are_no_lines(tmp_path):
+    stack = frames(("/usr/bin/launch", "main", 4), ("/usr/bin/python3.12", "main", 4224), ("/opt/a", "at::empty()", 9))
+    live = report("live", saved(tmp_path, snapshot([entry("alloc", 0, 1, frames=stack)])))["live"]
+    assert only(live)["file"] == "/usr/bin/launch"
 
 
 def test_annotations_mark_steps_where_there_are_no_stacks(tmp_path):
@@ -249,8 +267,9 @@ def test_profiler_events_are_put_in_time_order_whatever_their_ids(tmp_path):
 def test_without_module_events_a_profile_still_has_phases(tmp_path):
     dump = training_profile()
     dump["traceEvents"] = [event for event in dump["traceEvents"] if "nn.Module" not in event["name"]]
+    dump["traceEvents"] += [span(2, 3, "aten::uniform_", "cpu_op", **{"Sequence number": 5}), memory(3, 100, 10, 30)]
     path = saved(tmp_path, dump)
-    assert categories(path) == {"other": 30 * MIB, "activation": 20 * MIB, "gradient": 8 * MIB}
+    assert categories(path) == {"input": 10 * MIB, "other": 20 * MIB, "activation": 20 * MIB, "gradient": 8 * MIB}
     assert "with_stack=True" in run("memreport", path).stdout
 
 
