@@ -1,10 +1,8 @@
-# The part that needs no Python, which the unit tests link too.
-agent_core_sources = files('claims.c', 'names.c', 'rebind.c', 'recorder.c', 'table.c')
-
-agent_sources = agent_core_sources + files(
+agent_sources = files(
   '../../formats/base/map.c',
   '../../formats/base/memory.c',
   'blocks.c',
+  'claims.c',
   'cpu.c',
   'cuda/allocator.c',
   'cuda/device.c',
@@ -15,6 +13,7 @@ agent_sources = agent_core_sources + files(
   'cuda/workspace.c',
   'frames.c',
   'markers.c',
+  'names.c',
   'python/calls.c',
   'python/control.c',
   'python/extension.c',
@@ -25,7 +24,10 @@ agent_sources = agent_core_sources + files(
   'python/roles.c',
   'python/scope.c',
   'python/tensor.c',
+  'rebind.c',
+  'recorder.c',
   'stack.c',
+  'table.c',
 )
 dynamic_loading = compiler.find_library('dl', required: false)
 

@@ -55,7 +55,7 @@ def _watch(spec: Any) -> None:
 
     The import system sets `_initializing` around running the module, and drops a module that failed from sys.modules.
     """
-    plain = type(spec)
+    plain: Any = type(spec)
 
     def set_attribute(self: Any, attribute: str, value: object) -> None:
         plain.__setattr__(self, attribute, value)

@@ -1,0 +1,4 @@
+/* A library with one import to rebind. */
+#include <unistd.h>
+
+int SUBJECT(void) { return getppid() + 1; }

@@ -1,0 +1,121 @@
+#include "capture/agent/claims.h"
+#include "capture/agent/names.h"
+#include "capture/agent/recorder.h"
+#include "capture/agent/table.h"
+#include "formats/base/limits.h"
+
+#include <pthread.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include <cmocka.h>
+
+static struct {
+    bool is_full;
+    uint32_t last_string, last_frame;
+    size_t events;
+} ring;
+
+static bool define(uint32_t *last, uint32_t id) {
+    if (ring.is_full) return false;
+    assert_int_equal(id, ++*last);
+    return true;
+}
+
+void ring_put_event(struct event *event) { ring.events += event->kind == EVENT_ROLE; }
+void ring_put_fact(const char *key, const char *value) { (void)key, (void)value; }
+bool ring_define_string(uint32_t id, const char *text, size_t length) {
+    return text && length && define(&ring.last_string, id);
+}
+bool ring_define_frame(uint32_t id, struct frame frame) { return frame.caller < id && define(&ring.last_frame, id); }
+
+static int start_afresh(void **state) {
+    (void)state;
+    names_forget();
+    claims_forget();
+    memset(&ring, 0, sizeof ring);
+    return 0;
+}
+
+static void a_full_table_refuses_new_keys_and_keeps_the_old(void **state) {
+    (void)state;
+    struct map map = {0};
+    for (uint64_t key = 0; key < 2000; key++) assert_int_equal(table_put(&map, key, key + 1, 1000), key < 1000);
+    assert_true(table_put(&map, 7, 99, 1000));
+    for (uint64_t key = 8; key < 1000; key++) assert_int_equal(map_get(&map, key), key + 1);
+    assert_int_equal(map_get(&map, 7), 99);
+    map_clear(&map);
+}
+
+static void a_dropped_definition_leaves_its_id_for_the_next(void **state) {
+    (void)state;
+    assert_int_equal(names_string("a", 1), 1);
+    assert_int_equal(names_frame((struct frame){.line = 1}), 1);
+    ring.is_full = true;
+    assert_int_equal(names_string("b", 1), 0);
+    assert_int_equal(names_frame((struct frame){.caller = 1, .line = 2}), 1);
+    ring.is_full = false;
+    assert_int_equal(names_string("b", 1), 2);
+    assert_int_equal(names_string("a", 1), 1);
+    assert_int_equal(names_frame((struct frame){.caller = 1, .line = 2}), 2);
+}
+
+static void endless_shapes_leave_room_for_the_names_of_files(void **state) {
+    (void)state;
+    uint32_t id = 1;
+    for (int length = 0; id; length++) {
+        char shape[32];
+        assert_in_range(length, 0, 1 << 20);
+        id = names_detail(shape, (size_t)snprintf(shape, sizeof shape, "float32[%d]", length));
+    }
+    assert_int_not_equal(names_string("train.py", 8), 0);
+}
+
+static void a_role_is_known_until_its_block_is_freed(void **state) {
+    (void)state;
+    enum { RANGES = 1000, STRIDE = 337 }; /* which visits them all, out of order */
+    for (uint32_t i = 0; i < RANGES; i++) {
+        uint32_t range = i * STRIDE % RANGES;
+        claims_add(1, 4096, (struct claim){range * 8, 8, range + 1}, CATEGORY_PARAMETER);
+    }
+    assert_int_equal(ring.events, RANGES);
+    for (uint32_t range = 0; range < RANGES; range++) {
+        struct claim claim = {range * 8, 8};
+        assert_true(claims_find(1, 4096, &claim));
+        assert_int_equal(claim.module, range + 1);
+    }
+    assert_false(claims_find(1, 4096, &(struct claim){0, 16}));
+    assert_false(claims_find(2, 4096, &(struct claim){0, 8}));
+    uint64_t dropped = claims_lasting_dropped();
+    claims_drop(1, 4096);
+    assert_false(claims_find(1, 4096, &(struct claim){0, 8}));
+    assert_int_equal(claims_lasting_dropped(), dropped + 1);
+}
+
+static void *take_number(void *number) {
+    *(uint32_t *)number = recorder_thread();
+    return NULL;
+}
+
+static void threads_that_come_and_go_never_get_a_live_threads_number(void **state) {
+    (void)state;
+    uint32_t own = recorder_thread(), number, last = own;
+    for (int i = 0; i < LIMIT_THREADS + 8; i++, last = number) {
+        pthread_t thread;
+        assert_int_equal(pthread_create(&thread, NULL, take_number, &number), 0);
+        pthread_join(thread, NULL);
+        assert_true(number != own && number != last && number < LIMIT_THREADS);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_full_table_refuses_new_keys_and_keeps_the_old),
+        cmocka_unit_test_setup(a_dropped_definition_leaves_its_id_for_the_next, start_afresh),
+        cmocka_unit_test_setup(endless_shapes_leave_room_for_the_names_of_files, start_afresh),
+        cmocka_unit_test_setup(a_role_is_known_until_its_block_is_freed, start_afresh),
+        cmocka_unit_test(threads_that_come_and_go_never_get_a_live_threads_number),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
