@@ -246,6 +246,7 @@ def test_pdb_has_the_terminal_even_after_a_start_in_the_background(shell):
     shell.type("fg\n", then="pdb.set_trace")
     shell.type("p 6 * 7\n", then="42")
     shell.type("continue\n", then="never imported torch")
+    shell.expect("ready>")
 
 
 EXHAUSTS = """
