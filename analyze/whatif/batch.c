@@ -8,7 +8,7 @@ struct estimator {
     const struct script *script;
     uint64_t batch, length; /* `length` is the second dimension of an input that has two */
     bool *grows;
-    bool *fed;               /* for each call, whether an input grows, or it has none */
+    bool *embeds_positions; /* by call */
     struct map weight_sizes; /* in full and half precision */
     struct map local_sizes;  /* of the blocks that a call took or made, by call: 1 fixed, 2 growing */
     struct map growing_sizes, passed_sizes;
@@ -74,11 +74,8 @@ static uint64_t local_kind(const struct estimator *estimator, const struct scrip
 }
 
 static bool grows_in_forward(const struct estimator *estimator, const struct script_block *block) {
-    uint64_t positions = estimator->length * INDEX_BYTES;
-    if (estimator->batch > 1 && (block->size == positions || block->size == positions * estimator->length) &&
-        !map_get(&estimator->passed_sizes, block->size))
-        return false;
-    if (!estimator->fed[block->call]) return false;
+    if (estimator->batch > 1 && block->size == estimator->length * INDEX_BYTES) return false;
+ if (estimator->embeds_positions[block->call]) return false;
     /* A kernel's own copy of the weights, in its own layout. */
     return block->holder != block->call || !uses_weight_of(estimator->script, block->call, block->size) ||
            local_kind(estimator, block) == 2;
@@ -97,7 +94,7 @@ static bool grows_in_backward(const struct estimator *estimator, const struct sc
     const struct script *script = estimator->script;
     const struct script_call *call = &script->calls.items[block->call];
     uint64_t local = local_kind(estimator, block);
-    if (!estimator->fed[block->call]) return false;
+    if (estimator->embeds_positions[block->call]) return false;
     if (!map_get(&estimator->weight_sizes, block->size)) return local != 1;
     if (!uses_weight_of(script, block->call, block->size)) return map_get(&estimator->growing_sizes, block->size);
     if (local != 2) return false;
@@ -107,7 +104,7 @@ static bool grows_in_backward(const struct estimator *estimator, const struct sc
 
 static bool grows(const struct estimator *estimator, const struct action *birth) {
     const struct script_block *block = &estimator->script->blocks.items[birth->block];
-    if (block->flags & (SCRIPT_ROLE | SCRIPT_CAST) || block->size % estimator->batch ||
+    if (block->flags & (SCRIPT_ROLE | SCRIPT_CAST) || block->category == CATEGORY_WORKSPACE || block->size % estimator->batch ||
         (block->device != DEVICE_CPU && block->size <= SMALLEST_KNOWN_REQUEST))
         return false;
     if (script_stack_has(estimator->script, block->stack, "random.py", "get_rng_state")) return false;
@@ -129,17 +126,21 @@ static void note_size(struct estimator *estimator, uint32_t call, uint32_t block
     if (estimator->grows[block]) map_put(&estimator->growing_sizes, size, 1);
 }
 
+/* An embedding that is given one index for each position, or each pair of them, serves the whole batch. */
+static bool gives_positions(const struct estimator *estimator, const struct action *input) {
+    const struct script *script = estimator->script;
+    const struct script_call *call = &script->calls.items[input->call];
+    uint64_t size = script->blocks.items[input->block].size, positions = estimator->length * INDEX_BYTES;
+    return input->call && input->block && estimator->batch > 1 && call->is_leaf &&
+           !strcmp(script->tree->nodes.items[call->node].class_name, "Embedding") &&
+           (size == positions || size == positions * estimator->length || script->blocks.items[input->block].category == CATEGORY_BUFFER);
+}
+
 static void follow(struct estimator *estimator, const struct action *action) {
     const struct script *script = estimator->script;
     const struct script_block *block = &script->blocks.items[action->block];
-    if (action->event.kind == EVENT_CALL_ENTER) estimator->fed[action->call] = true;
     if (action->event.kind == EVENT_CALL_INPUT) {
-        /* Only a module that is given nothing but positions, as their embedding is, makes nothing that grows. */
-        bool is_first = action[-1].event.kind != EVENT_CALL_INPUT;
-        bool feeds = !action->block || estimator->grows[action->block] || block->category == CATEGORY_INPUT ||
-                     !script->calls.items[action->call].is_leaf || !estimator->length ||
-                     block->size % (estimator->length * INDEX_BYTES) || block->flags & SCRIPT_ROLE;
-        estimator->fed[action->call] = feeds || (!is_first && estimator->fed[action->call]);
+        estimator->embeds_positions[action->call] |= gives_positions(estimator, action);
         note_size(estimator, action->call, action->block);
     }
     if (action->event.kind != EVENT_ALLOCATE) return;
@@ -151,8 +152,7 @@ static void follow(struct estimator *estimator, const struct action *action) {
 void batch_estimate(struct batch_fit *fit, const struct script *script, uint64_t recorded) {
     struct estimator estimator = {script, recorded};
     estimator.grows = memory_zeroed(script->blocks.count, sizeof *estimator.grows);
-    estimator.fed = memory_zeroed(script->calls.count, sizeof *estimator.fed);
-    estimator.fed[0] = true;
+    estimator.embeds_positions = memory_zeroed(script->calls.count, sizeof *estimator.embeds_positions);
     const char *shape = widest_input(script), *second = shape ? strchr(shape, ',') : NULL;
     if (second && !strchr(second + 1, ',')) estimator.length = strtoull(second + 1, NULL, 10);
     array_each (weight, &script->weights) {
@@ -171,7 +171,7 @@ void batch_estimate(struct batch_fit *fit, const struct script *script, uint64_t
         fit->items[i] = estimator.grows[i] ? (struct growth){.linear = size / (double)recorded} : (struct growth){size};
     }
     free(estimator.grows);
-    free(estimator.fed);
+    free(estimator.embeds_positions);
     map_clear(&estimator.weight_sizes);
     map_clear(&estimator.local_sizes);
     map_clear(&estimator.growing_sizes);

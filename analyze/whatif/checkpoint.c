@@ -3,7 +3,7 @@
 #include "analyze/whatif/edit.h"
 #include "analyze/whatif/layers.h"
 
-enum { RANDOM_STATE_BYTES = 5056 }; /* the CPU generator's, which every checkpoint keeps for its recomputation */
+
 
 #define CACHE_FILE "transformers/cache_utils.py"
 

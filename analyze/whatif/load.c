@@ -218,6 +218,15 @@ static void find_freed_early(const struct loader *loader, struct range range, st
     replay_close(replay);
 }
 
+/* Some releases allocate cuBLAS's workspace for each product, and it then comes and goes like any temporary. */
+static void demote_passing_workspaces(struct script *script) {
+    array_each (block, &script->blocks) {
+        if (block->category == CATEGORY_WORKSPACE && block->death != NEVER && block->birth != NEVER &&
+            script->actions.items[block->death].iteration == script->actions.items[block->birth].iteration)
+            block->flags &= ~SCRIPT_ROLE;
+    }
+}
+
 static bool read_iterations(struct loader *loader, const struct survey *survey, size_t count, struct error *error) {
     struct script *script = loader->script;
     bool *chosen = choose_iterations(loader->process, survey, count), trained = false;
@@ -265,7 +274,8 @@ bool script_load(struct script *script, const struct process *process, bool stea
     bool read = read_iterations(&loader, survey, count, error);
     if (read) {
         script_index(script);
-        checkpoint_find_origins(script);
+        demote_passing_workspaces(script);
+checkpoint_find_origins(script);
         weights_find(script);
     }
     if (read && repeats && script->last_iteration) {

@@ -111,7 +111,8 @@ static uint32_t find_twin(struct restorer *restorer, const struct script_block *
 struct rerun {
     uint32_t first, end; /* its places */
     uint32_t origin;     /* of its first call */
-    bool reentrant;
+    uint32_t last_born;
+ bool reentrant;
 };
 
 static void restore_block(struct restorer *restorer, const struct rerun *rerun, uint32_t index, uint32_t *cursor) {
@@ -120,7 +121,7 @@ static void restore_block(struct restorer *restorer, const struct rerun *rerun, 
     if (block.flags & SCRIPT_ROLE) return;
     uint32_t twin = find_twin(restorer, &block, cursor);
     /* A reentrant recomputation's result is held through the backward pass that it starts, saved or not. */
-    bool saved = block.death >= rerun->end && !(rerun->reentrant && !block.holder);
+    bool saved = block.death >= rerun->end && !(rerun->reentrant && index == rerun->last_born);
     edit_drop_block(&restorer->edit, index);
     if (!saved) return;
     block.flags &= ~SCRIPT_RECOMPUTED;
@@ -201,7 +202,9 @@ static struct rerun rerun_from(const struct script *script, uint32_t first) {
             break;
         }
         open += (kind == EVENT_CALL_ENTER) - (kind == EVENT_CALL_EXIT && open);
-        if (kind == EVENT_CALL_ENTER && !rerun.origin) rerun.origin = script->calls.items[action->call].origin;
+        const struct script_block *block = &script->blocks.items[action->block];
+ if (kind == EVENT_ALLOCATE && !block->holder && block->size != RANDOM_STATE_BYTES) rerun.last_born = action->block;
+ if (kind == EVENT_CALL_ENTER && !rerun.origin) rerun.origin = script->calls.items[action->call].origin;
     }
     return rerun;
 }
