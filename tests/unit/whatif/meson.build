@@ -1,1 +1,3 @@
-unit_tests += []
+foreach name : ['allocator', 'rewrite', 'settings']
+  unit_tests += [[name, []]]
+endforeach
