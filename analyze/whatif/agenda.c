@@ -14,12 +14,6 @@ static void note_pass(uint32_t stage, bool forward, void *context) {
     add(orderer->passes, forward ? CHORE_FORWARD : CHORE_BACKWARD, stage, orderer->counts[stage * 2 + forward]++);
 }
 
-/* The last stage's losses hold their graphs, and so its inputs, until the step ends. */
-static void add_backward(struct agenda *agenda, const struct pipeline_shape *shape, const struct chore *pass) {
-    *array_push(agenda) = *pass;
-    if (pass->stage + 1 < shape->stages) add(agenda, CHORE_FREE_INPUT, pass->stage, pass->microbatch);
-}
-
 static void add_single_stage(struct agenda *agenda, const struct pipeline_shape *shape, const struct agenda *passes) {
     bool alternates = shape->kind == SCHEDULE_1F1B;
     uint32_t forwards = 0, freed = 0;
@@ -34,7 +28,7 @@ static void add_single_stage(struct agenda *agenda, const struct pipeline_shape 
         while (!alternates && freed < forwards) add(agenda, CHORE_FREE_OUTPUT, pass->stage, freed++);
         add(agenda, CHORE_RECEIVE_GRADIENT, pass->stage, pass->microbatch);
         while (freed < forwards) add(agenda, CHORE_FREE_OUTPUT, pass->stage, freed++);
-        add_backward(agenda, shape, pass);
+        *array_push(agenda) = *pass;
         if (alternates && pass->microbatch) add(agenda, CHORE_FREE_SENT_GRADIENT, pass->stage, pass->microbatch - 1);
     }
 }
@@ -64,7 +58,7 @@ static void interleave(struct agenda *agendas, const struct pipeline_shape *shap
                     add(&agendas[(stage + 1) % shape->ranks], CHORE_RECEIVE_INPUT, stage + 1, pass->microbatch);
                 continue;
             }
-            add_backward(&agendas[rank], shape, pass);
+            *array_push(&agendas[rank]) = *pass;
             add(&agendas[rank], CHORE_FREE_OUTPUT, stage, pass->microbatch);
             if (stage) add(&agendas[(stage - 1) % shape->ranks], CHORE_RECEIVE_GRADIENT, stage - 1, pass->microbatch);
         }

@@ -8,10 +8,11 @@ struct estimator {
     const struct script *script;
     uint64_t batch, length; /* `length` is the second dimension of an input that has two */
     bool *grows;
-    bool *embeds_positions; /* by call */
+    bool *embeds_positions;  /* by call */
     struct map weight_sizes; /* in full and half precision */
     struct map local_sizes;  /* of the blocks that a call took or made, by call: 1 fixed, 2 growing */
     struct map growing_sizes, passed_sizes;
+    struct map bias_sizes; /* of attention's position biases, which one batch shares */
 };
 
 /* The dimensions of an outermost call's input, as "4,128]"; NULL for a scalar or any other event. */
@@ -73,9 +74,14 @@ static uint64_t local_kind(const struct estimator *estimator, const struct scrip
     return map_get(&estimator->local_sizes, local_key(block->call, block->size));
 }
 
+static bool is_shared_by_batch(const struct estimator *estimator, const struct script_block *block) {
+    return estimator->embeds_positions[block->call] ||
+           (!estimator->script->calls.items[block->call].is_leaf && map_get(&estimator->bias_sizes, block->size));
+}
+
 static bool grows_in_forward(const struct estimator *estimator, const struct script_block *block) {
     if (estimator->batch > 1 && block->size == estimator->length * INDEX_BYTES) return false;
- if (estimator->embeds_positions[block->call]) return false;
+    if (is_shared_by_batch(estimator, block)) return false;
     /* A kernel's own copy of the weights, in its own layout. */
     return block->holder != block->call || !uses_weight_of(estimator->script, block->call, block->size) ||
            local_kind(estimator, block) == 2;
@@ -94,7 +100,7 @@ static bool grows_in_backward(const struct estimator *estimator, const struct sc
     const struct script *script = estimator->script;
     const struct script_call *call = &script->calls.items[block->call];
     uint64_t local = local_kind(estimator, block);
-    if (estimator->embeds_positions[block->call]) return false;
+    if (is_shared_by_batch(estimator, block)) return false;
     if (!map_get(&estimator->weight_sizes, block->size)) return local != 1;
     if (!uses_weight_of(script, block->call, block->size)) return map_get(&estimator->growing_sizes, block->size);
     if (local != 2) return false;
@@ -104,8 +110,8 @@ static bool grows_in_backward(const struct estimator *estimator, const struct sc
 
 static bool grows(const struct estimator *estimator, const struct action *birth) {
     const struct script_block *block = &estimator->script->blocks.items[birth->block];
-    if (block->flags & (SCRIPT_ROLE | SCRIPT_CAST) || block->category == CATEGORY_WORKSPACE || block->size % estimator->batch ||
-        (block->device != DEVICE_CPU && block->size <= SMALLEST_KNOWN_REQUEST))
+    if (block->flags & (SCRIPT_ROLE | SCRIPT_CAST) || block->category == CATEGORY_WORKSPACE ||
+        block->size % estimator->batch || (block->device != DEVICE_CPU && block->size <= SMALLEST_KNOWN_REQUEST))
         return false;
     if (script_stack_has(estimator->script, block->stack, "random.py", "get_rng_state")) return false;
     if (birth->phase == PHASE_FORWARD || block->flags & SCRIPT_RECOMPUTED) return grows_in_forward(estimator, block);
@@ -131,9 +137,16 @@ static bool gives_positions(const struct estimator *estimator, const struct acti
     const struct script *script = estimator->script;
     const struct script_call *call = &script->calls.items[input->call];
     uint64_t size = script->blocks.items[input->block].size, positions = estimator->length * INDEX_BYTES;
-    return input->call && input->block && estimator->batch > 1 && call->is_leaf &&
-           !strcmp(script->tree->nodes.items[call->node].class_name, "Embedding") &&
-           (size == positions || size == positions * estimator->length || script->blocks.items[input->block].category == CATEGORY_BUFFER);
+    return input->call && input->block && estimator->batch > 1 && estimator->length && estimator->length < INT32_MAX &&
+           call->is_leaf && !strcmp(script->tree->nodes.items[call->node].class_name, "Embedding") &&
+           (size == positions || size == positions * estimator->length ||
+            script->blocks.items[input->block].category == CATEGORY_BUFFER);
+}
+
+/* In full precision and in half, unless something that grows is known to have that size too. */
+static void note_bias(struct estimator *estimator, uint64_t size) {
+    for (int halved = 0; halved < 2 && size % (estimator->length * estimator->length) == 0; halved++, size /= 2)
+        if (!map_get(&estimator->growing_sizes, size)) map_put(&estimator->bias_sizes, size, 1);
 }
 
 static void follow(struct estimator *estimator, const struct action *action) {
@@ -145,6 +158,7 @@ static void follow(struct estimator *estimator, const struct action *action) {
     }
     if (action->event.kind != EVENT_ALLOCATE) return;
     estimator->grows[action->block] = grows(estimator, action);
+    if (estimator->embeds_positions[block->call] && action->phase == PHASE_FORWARD) note_bias(estimator, block->size);
     if (action->phase == PHASE_FORWARD || block->flags & SCRIPT_RECOMPUTED)
         note_size(estimator, block->call, action->block);
 }
@@ -176,6 +190,7 @@ void batch_estimate(struct batch_fit *fit, const struct script *script, uint64_t
     map_clear(&estimator.local_sizes);
     map_clear(&estimator.growing_sizes);
     map_clear(&estimator.passed_sizes);
+    map_clear(&estimator.bias_sizes);
 }
 
 void batch_apply(struct script *script, const struct batch_fit *fit, uint64_t batch) {

@@ -2,10 +2,7 @@
 
 #include "analyze/whatif/edit.h"
 #include "analyze/whatif/layers.h"
-
-
-
-#define CACHE_FILE "transformers/cache_utils.py"
+#include "analyze/whatif/lifetime.h"
 
 struct rewrite {
     struct edit edit;
@@ -28,49 +25,6 @@ static bool is_chosen(const struct rewrite *rewrite, uint32_t index) {
            call->backward_begin != NEVER && call->backward_begin > call->exit;
 }
 
-/* The block that is born at this place, or 0. */
-static uint32_t born_at(const struct script *script, uint32_t place) {
-    const struct action *action = &script->actions.items[place];
-    return action->event.kind == EVENT_ALLOCATE ? action->block : 0;
-}
-
-/* Transformers turns its key-value cache off under checkpointing, so only autograd then holds those tensors. */
-static bool is_cached_key(const struct script *script, const struct script_call *layer,
-                          const struct script_block *block) {
-    return block->death >= layer->backward_end && script_stack_has(script, block->stack, CACHE_FILE, NULL);
-}
-
-bool checkpoint_meets_cache(const struct script *script) {
-    array_each (block, &script->blocks) {
-        if (block->call && script_stack_has(script, block->stack, CACHE_FILE, NULL)) return true;
-    }
-    return false;
-}
-
-/* Whether the layer's own backward pass is the last to need a block that was born in it. */
-static bool is_saved(const struct script *script, const struct script_call *layer, const struct script_block *block) {
-    return !(block->flags & SCRIPT_ROLE) &&
-           (call_in_backward(layer, block->death) || is_cached_key(script, layer, block));
-}
-
-static uint32_t end_of_forward(const struct script *script, uint32_t call) {
-    while (script->calls.items[call].parent) call = script->calls.items[call].parent;
-    uint32_t place = script->calls.items[call].exit;
-    while (place < script->actions.count && script->actions.items[place].phase == PHASE_FORWARD &&
-           script->actions.items[place].event.kind != EVENT_MICROBATCH_END)
-        place++;
-    return place;
-}
-
-/* When Python would let go of a block, if autograd did not hold it. The trace cannot show that, so it is inferred:
- * one that passes from call to call goes when the last has returned, and a local variable when its function does. */
-static uint32_t natural_death(const struct script *script, const struct script_block *block) {
-    const struct script_call *calls = script->calls.items;
-    if (block->flags & SCRIPT_CACHED) return end_of_forward(script, block->call);
-    if (block->consumer && block->call != block->holder) return calls[block->consumer].exit + 1;
-    return block->holder ? calls[block->holder].exit : NEVER;
-}
-
 static void die_by(struct rewrite *rewrite, uint32_t block, uint32_t place) {
     rewrite->deaths[block] = MINIMUM(rewrite->deaths[block], place);
 }
@@ -81,12 +35,12 @@ static void release_saved(struct rewrite *rewrite, uint32_t index) {
     const struct script *script = rewrite->script;
     const struct script_call *layer = &script->calls.items[index];
     for (uint32_t place = layer->enter; place < layer->exit; place++) {
-        uint32_t born = born_at(script, place);
+        uint32_t born = script_born_at(script, place);
         const struct script_block *block = &script->blocks.items[born];
-        if (!born || !is_saved(script, layer, block)) continue;
+        if (!born || !lifetime_is_saved(script, layer, block)) continue;
         /* An output stays for whatever took it, whose backward pass comes just before the layer's. */
         bool stays_inside = block->holder && script_within(script, block->holder, index);
-        die_by(rewrite, born, stays_inside ? natural_death(script, block) : layer->backward_begin);
+        die_by(rewrite, born, stays_inside ? lifetime_unsaved(script, block) : layer->backward_begin);
     }
 }
 
@@ -121,61 +75,13 @@ static void release_inputs(struct rewrite *rewrite, uint32_t index) {
     }
 }
 
-/* A checkpoint lets go of its inputs with the last tensor that it saved. */
-static uint32_t end_of_checkpoint(const struct script *script, const struct script_call *layer) {
-    for (uint32_t place = layer->backward_end; place-- > layer->backward_begin;) {
-        const struct action *action = &script->actions.items[place];
-        if (action->event.kind == EVENT_FREE && script->blocks.items[action->block].birth < layer->exit &&
-            script->blocks.items[action->block].category == CATEGORY_ACTIVATION)
-            return place + 1;
-    }
-    return layer->backward_end;
-}
-
 static void hold_inputs(struct rewrite *rewrite, uint32_t index) {
     const struct script_call *layer = &rewrite->script->calls.items[index];
-    uint32_t end = end_of_checkpoint(rewrite->script, layer);
+    uint32_t end = lifetime_of_checkpoint(rewrite->script, layer);
     for (const struct action *input = first_input(rewrite->script, layer); input; input = next_input(input + 1)) {
         if (!is_offloaded(rewrite, input) && rewrite->deaths[input->block] < end - 1)
             rewrite->deaths[input->block] = end;
     }
-}
-
-static bool has_weights(const struct script *script, uint32_t call) {
-    const struct weight *end, *first = weights_of(script, script->calls.items[call].node, &end);
-    return call && first != end;
-}
-
-/* Recomputation starts with the first node that unpacks a saved tensor. */
-static uint32_t recompute_start(const struct script *script, const struct script_call *layer) {
-    uint32_t marker = layer->backward_begin;
-    for (uint32_t place = marker; place < layer->backward_end; place++) {
-        const struct action *action = &script->actions.items[place];
-        const struct script_block *block = &script->blocks.items[action->block];
-        if (action->event.kind == EVENT_BACKWARD_MARKER) {
-            marker = place;
-            if (script->calls.items[action->call].is_leaf && has_weights(script, action->call)) break;
-        }
-        if (action->event.kind == EVENT_FREE && block->birth > layer->enter && block->birth < layer->exit) break;
-    }
-    return marker + 1;
-}
-
-/* It stops early, at the last tensor that the forward pass saved. An operator saves its inputs before it runs. */
-static uint32_t recompute_stop(const struct script *script, const struct script_call *layer) {
-    for (uint32_t place = layer->exit; --place > layer->enter;) {
-        const struct action *action = &script->actions.items[place];
-        if (action->event.kind == EVENT_CALL_ENTER && script->calls.items[action->call].is_leaf &&
-            has_weights(script, action->call))
-            return place + 1;
-        const struct script_block *block = &script->blocks.items[born_at(script, place)];
-        if (block->birth != place || !is_saved(script, layer, block)) continue;
-        while (!(block->flags & SCRIPT_CAST) && born_at(script, place + 1) && block->stack &&
-               script->actions.items[place + 1].event.stack == block->stack)
-            place++;
-        return place + 1;
-    }
-    return layer->enter + 1;
 }
 
 static uint32_t copy_across(struct rewrite *rewrite, uint32_t before, struct script_block block, bool to_host) {
@@ -222,7 +128,8 @@ static void repeat_action(struct rewrite *rewrite, uint32_t before, uint32_t pla
 static void repeat_forward(struct rewrite *rewrite, uint32_t index, uint32_t start) {
     struct script *script = rewrite->script;
     const struct script_call layer = script->calls.items[index];
-    uint32_t stop = recompute_stop(script, &layer), open = 0, thread = script->actions.items[layer.enter].event.thread;
+    uint32_t stop = lifetime_recompute_stop(script, &layer), open = 0,
+             thread = script->actions.items[layer.enter].event.thread;
     for (uint32_t place = layer.enter; place < stop; place++) {
         const struct action *action = &script->actions.items[place];
         if (action->event.thread != thread) continue;
@@ -235,12 +142,10 @@ static void repeat_forward(struct rewrite *rewrite, uint32_t index, uint32_t sta
                     (struct action){{EVENT_CALL_EXIT, .flags = CALL_FAILED, .module = script->calls.items[open].module},
                                     .call = rewrite->repeats[open]});
     for (uint32_t place = layer.enter; place < stop; place++) {
-        uint32_t born = born_at(script, place);
+        uint32_t born = script_born_at(script, place);
         struct script_block block = block_of(rewrite, born);
         if (block.death >= stop)
-            edit_free(&rewrite->edit,
-                      is_saved(script, &layer, &block) ? MAXIMUM(start, MINIMUM(block.death, layer.backward_end))
-                                                       : start,
+            edit_free(&rewrite->edit, MAXIMUM(start, lifetime_recomputed(script, &layer, &block)),
                       rewrite->twins[born]);
         rewrite->twins[born] = 0;
     }
@@ -250,7 +155,8 @@ static void write_checkpoint(struct rewrite *rewrite, uint32_t index) {
     struct script *script = rewrite->script;
     struct edit *edit = &rewrite->edit;
     const struct script_call layer = script->calls.items[index];
-    uint32_t start = recompute_start(script, &layer), end = MAXIMUM(start, end_of_checkpoint(script, &layer));
+    uint32_t start = lifetime_recompute_start(script, &layer),
+             end = MAXIMUM(start, lifetime_of_checkpoint(script, &layer));
     struct script_block state = {RANDOM_STATE_BYTES, .device = DEVICE_CPU, .category = CATEGORY_ACTIVATION};
     uint32_t kept_state = edit_allocate(edit, layer.enter, state, 0);
     for (const struct action *input = first_input(script, &layer); input; input = next_input(input + 1)) {
@@ -269,22 +175,6 @@ static void write_checkpoint(struct rewrite *rewrite, uint32_t index) {
     edit_free(edit, end, kept_state);
 }
 
-/* Where the autograd node began that ends by freeing a saved block at `death`. */
-static uint32_t start_of_node(const struct script *script, const struct script_call *layer, uint32_t death) {
-    bool worked = false;
-    uint32_t place = death;
-    for (; place > layer->backward_begin + 1; place--) {
-        const struct action *action = &script->actions.items[place - 1];
-        if (action->event.kind == EVENT_BACKWARD_MARKER) break;
-        if (worked && action->event.kind == EVENT_FREE) {
-            const struct script_block *block = &script->blocks.items[action->block];
-            if (block->birth < layer->backward_begin || block->birth < place - 1) break;
-        }
-        worked |= action->event.kind == EVENT_ALLOCATE;
-    }
-    return place;
-}
-
 /* save_on_cpu copies a tensor out each time that a node saves it, and back while that node runs. */
 static void round_trip(struct rewrite *rewrite, struct script_block block, uint32_t saved, uint32_t needed,
                        uint32_t done) {
@@ -293,22 +183,15 @@ static void round_trip(struct rewrite *rewrite, struct script_block block, uint3
     edit_free(&rewrite->edit, done, copy_across(rewrite, needed, block, false));
 }
 
-/* Where the first of a call's backward nodes to do any work has done it. */
-static uint32_t end_of_first_node(const struct script *script, const struct script_call *call) {
-    uint32_t place = call->backward_begin;
-    while (place < call->backward_end && !born_at(script, place)) place++;
-    while (place < call->backward_end && born_at(script, place)) place++;
-    return place;
-}
-
 /* A module with parameters saves those too, and its input, which a later node may be the last to need. */
 static void offload_operands(struct rewrite *rewrite, uint32_t index) {
     const struct script *script = rewrite->script;
     const struct script_call call = script->calls.items[index];
-    if (!call.is_leaf || call.backward_begin == NEVER || !has_weights(script, index)) return;
-    uint32_t done = end_of_first_node(script, &call);
+    if (!call.is_leaf || call.backward_begin == NEVER || !script_has_weights(script, index)) return;
+    uint32_t done = lifetime_first_node_end(script, &call);
     for (uint32_t place = call.enter; place < call.exit; place++)
-        if (born_at(script, place) && block_of(rewrite, born_at(script, place)).flags & SCRIPT_CAST) return;
+        if (script_born_at(script, place) && block_of(rewrite, script_born_at(script, place)).flags & SCRIPT_CAST)
+            return;
     const struct weight *end, *weight = weights_of(script, call.node, &end);
     for (bool trained = false; weight != end; weight++) {
         const char *label = catalog_string(script->catalog, weight->label);
@@ -332,8 +215,8 @@ static void write_offload(struct rewrite *rewrite, uint32_t index) {
         const struct action *action = &script->actions.items[place];
         struct script_block block = block_of(rewrite, action->block);
         if (action->event.kind == EVENT_FREE && block.birth < layer.exit && block.category == CATEGORY_ACTIVATION)
-            round_trip(rewrite, block, MAXIMUM(block.birth, layer.enter) + 1, start_of_node(script, &layer, place),
-                       place);
+            round_trip(rewrite, block, MAXIMUM(block.birth, layer.enter) + 1,
+                       lifetime_node_start(script, &layer, place), place);
     }
     for (uint32_t place = layer.enter; place < layer.exit; place++)
         if (script->actions.items[place].event.kind == EVENT_CALL_ENTER)

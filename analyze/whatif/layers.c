@@ -114,6 +114,22 @@ static void collect(const struct finder *finder, struct layers *layers, const ch
     }
 }
 
+/* A head can be of a class that also occurs inside the layers, as Sequential does. */
+static void drop_loners(const struct finder *finder, struct layers *layers) {
+    struct map counts = {0};
+    array_each (layer, layers) {
+        uint64_t key = class_key(&finder->nodes[layer->node]);
+        map_put(&counts, key, map_get(&counts, key) + 1);
+    }
+    size_t kept = 0;
+    array_each (layer, layers) {
+        if (counts.count == layers->count || map_get(&counts, class_key(&finder->nodes[layer->node])) > 1)
+            layers->items[kept++] = *layer;
+    }
+    layers->count = kept;
+    map_clear(&counts);
+}
+
 static bool explain_none(const struct finder *finder, const char *pattern, struct error *error) {
     if (!pattern)
         return error_set(error, "the model has no repeated blocks; name its layers with --layers, as a class or a "
@@ -168,6 +184,7 @@ bool layers_find(struct layers *layers, const struct script *script, const char 
     *layers = (struct layers){0};
     for (enum sign sign = 0; sign < (pattern ? 1 : SIGN_COUNT) && !layers->count; sign++)
         collect(&finder, layers, pattern, sign);
+    if (!pattern) drop_loners(&finder, layers);
     bool found = layers->count || explain_none(&finder, pattern, error);
     weigh(layers, script);
     free(finder.uses);

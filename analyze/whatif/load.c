@@ -275,7 +275,7 @@ bool script_load(struct script *script, const struct process *process, bool stea
     if (read) {
         script_index(script);
         demote_passing_workspaces(script);
-checkpoint_find_origins(script);
+        checkpoint_find_origins(script);
         weights_find(script);
     }
     if (read && repeats && script->last_iteration) {

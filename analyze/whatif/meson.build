@@ -11,6 +11,7 @@ analyze_sources += files(
   'habits.c',
   'join.c',
   'layers.c',
+  'lifetime.c',
   'load.c',
   'merge.c',
   'pairing.c',

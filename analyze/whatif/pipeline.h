@@ -64,8 +64,7 @@ enum chore_kind {
     CHORE_FORWARD,
     CHORE_FREE_OUTPUT,
     CHORE_RECEIVE_GRADIENT,
-    CHORE_BACKWARD, /* frees the received gradient too */
-    CHORE_FREE_INPUT,
+    CHORE_BACKWARD, /* and frees both that were received */
     CHORE_FREE_SENT_GRADIENT,
 };
 

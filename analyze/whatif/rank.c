@@ -170,6 +170,12 @@ static uint32_t gradient_owner(const struct writer *writer, const struct stage_s
     return block->category == CATEGORY_GRADIENT ? block->node : 0;
 }
 
+static bool fits_input(const struct writer *writer, const struct stage_span *span, uint64_t size) {
+    for (size_t i = 0; i < span->sent; i++)
+        if (writer->whole->blocks.items[span->inputs.items[i]].size == size) return true;
+    return false;
+}
+
 static void backward_birth(struct writer *writer, struct flight *flight, const struct chore *chore,
                            const struct action *action) {
     const struct stage_span *span = span_of(writer, chore->stage);
@@ -183,7 +189,8 @@ static void backward_birth(struct writer *writer, struct flight *flight, const s
     } else if (owner) {
         copy_birth(writer, flight, action, CATEGORY_TEMPORARY, &writer->added);
     } else {
-        bool sent = block.death >= span->backward_end && flight->sent.count < span->sent;
+        bool sent = block.death >= span->backward_end && flight->sent.count < span->sent &&
+                    fits_input(writer, span, block.size);
         copy_birth(writer, flight, action, block.category, sent ? &flight->sent : &flight->saved);
     }
 }
@@ -239,7 +246,9 @@ static void run_pass(struct writer *writer, struct flight *flight, const struct 
     event.kind = EVENT_MICROBATCH_END;
     append(writer, (struct action){event});
     writer->phase = PHASE_OTHER;
-    if (!forward) release_all(writer, &flight->received);
+    if (forward) return;
+    release_all(writer, &flight->received);
+    release_all(writer, &flight->inputs);
 }
 
 static void do_chore(struct writer *writer, const struct chore *chore) {
@@ -250,7 +259,6 @@ static void do_chore(struct writer *writer, const struct chore *chore) {
     switch (chore->kind) {
     case CHORE_RECEIVE_INPUT: receive(writer, span, lazy ? span->sent : 0, &flight->inputs); break;
     case CHORE_RECEIVE_GRADIENT: receive(writer, next, lazy && next ? next->sent : 0, &flight->received); break;
-    case CHORE_FREE_INPUT: release_all(writer, &flight->inputs); break;
     case CHORE_FREE_SENT_GRADIENT: release_all(writer, &flight->sent); break;
     case CHORE_FREE_OUTPUT:
         if (lazy) release_all(writer, &flight->outputs);
@@ -305,7 +313,6 @@ static void run_step(struct writer *writer, const struct agenda *agenda, size_t 
     array_each (chore, agenda) do_chore(writer, chore);
     for (struct flight *flight = writer->flights; flight < writer->flights + flight_count; flight++) {
         release_all(writer, &flight->sent);
-        release_all(writer, &flight->inputs);
         release_all(writer, &flight->outputs);
     }
     if (writer->kept.count) {

@@ -112,7 +112,7 @@ struct rerun {
     uint32_t first, end; /* its places */
     uint32_t origin;     /* of its first call */
     uint32_t last_born;
- bool reentrant;
+    bool reentrant;
 };
 
 static void restore_block(struct restorer *restorer, const struct rerun *rerun, uint32_t index, uint32_t *cursor) {
@@ -166,6 +166,30 @@ static void restore_input(struct restorer *restorer, const struct rerun *rerun) 
         restorer->deaths[input] = script->calls.items[block->consumer].exit + 1;
 }
 
+static bool leaf_takes(const struct script *script, const struct script_call *layer, uint32_t block) {
+    for (uint32_t place = layer->enter; place < layer->exit; place++) {
+        const struct action *action = &script->actions.items[place];
+        if (action->event.kind == EVENT_CALL_INPUT && action->block == block &&
+            script->calls.items[action->call].is_leaf)
+            return true;
+    }
+    return false;
+}
+
+/* A further input that is trained, and that none of the layer's modules takes, is a bias: adding saves nothing. */
+static void restore_biases(struct restorer *restorer, const struct script_call *layer) {
+    const struct script *script = restorer->script;
+    for (uint32_t place = layer->enter + 2; place < layer->exit; place++) {
+        const struct action *action = &script->actions.items[place];
+        const struct script_block *block = &script->blocks.items[action->block];
+        if (action->event.kind != EVENT_CALL_INPUT) break;
+        if (action->event.flags & TENSOR_HAS_GRAPH && block->holder && block->death != NEVER && !layer->is_leaf &&
+            restorer->deaths[action->block] == block->death &&
+            script->actions.items[block->death].phase == PHASE_BACKWARD && !leaf_takes(script, layer, action->block))
+            restorer->deaths[action->block] = script->calls.items[block->holder].exit;
+    }
+}
+
 static void restore_rerun(struct restorer *restorer, const struct rerun *rerun) {
     struct script *script = restorer->script;
     uint32_t cursor = script->calls.items[rerun->origin].enter + 1;
@@ -183,6 +207,7 @@ static void restore_rerun(struct restorer *restorer, const struct rerun *rerun) 
         if (place > rerun->first) action->event.time = 0;
     }
     restore_input(restorer, rerun);
+    restore_biases(restorer, &script->calls.items[rerun->origin]);
 }
 
 static bool is_recomputing(const struct script *script, const struct action *action) {
@@ -203,8 +228,9 @@ static struct rerun rerun_from(const struct script *script, uint32_t first) {
         }
         open += (kind == EVENT_CALL_ENTER) - (kind == EVENT_CALL_EXIT && open);
         const struct script_block *block = &script->blocks.items[action->block];
- if (kind == EVENT_ALLOCATE && !block->holder && block->size != RANDOM_STATE_BYTES) rerun.last_born = action->block;
- if (kind == EVENT_CALL_ENTER && !rerun.origin) rerun.origin = script->calls.items[action->call].origin;
+        if (kind == EVENT_ALLOCATE && !block->holder && block->size != RANDOM_STATE_BYTES)
+            rerun.last_born = action->block;
+        if (kind == EVENT_CALL_ENTER && !rerun.origin) rerun.origin = script->calls.items[action->call].origin;
     }
     return rerun;
 }
