@@ -60,19 +60,54 @@ static bool is_offloaded(const struct rewrite *rewrite, const struct action *inp
            block_of(rewrite, input->block).device != DEVICE_CPU;
 }
 
-/* An input that only offloading layers save leaves the device when its last taker has returned. */
-static void release_inputs(struct rewrite *rewrite, uint32_t index) {
+/* Marks the blocks that are taken by a call that has nothing to do with the chosen layers, and so may be saved. */
+static bool *find_taken_elsewhere(const struct rewrite *rewrite) {
     const struct script *script = rewrite->script;
-    const struct script_call *layer = &script->calls.items[index];
-    for (const struct action *input = first_input(script, layer); input; input = next_input(input + 1)) {
-        const struct script_block *block = &script->blocks.items[input->block];
-        if (!is_offloaded(rewrite, input) || block->category != CATEGORY_ACTIVATION || !block->holder ||
-            !script_within(script, index, block->consumer))
-            continue;
-        uint32_t death = rewrite->deaths[input->block];
-        if (death >= layer->backward_begin && death <= layer->backward_end)
-            die_by(rewrite, input->block, script->calls.items[block->consumer].exit + 1);
+    bool *inside = memory_zeroed(script->calls.count, sizeof *inside),
+         *around = memory_zeroed(script->calls.count, sizeof *around);
+    for (uint32_t call = 1; call < script->calls.count; call++) {
+        uint32_t parent = script->calls.items[call].parent;
+        inside[call] = inside[parent] || is_chosen(rewrite, call);
+        for (; inside[call] && parent && !around[parent]; parent = script->calls.items[parent].parent)
+            around[parent] = true;
     }
+    bool *taken = memory_zeroed(script->blocks.count, sizeof *taken);
+    array_each (action, &script->actions) {
+        if (action->event.kind == EVENT_CALL_INPUT && !inside[action->call] && !around[action->call] &&
+            script->calls.items[action->call].backward_begin != NEVER &&
+            script->calls.items[action->call].parent == script->blocks.items[action->block].holder)
+            taken[action->block] = true;
+    }
+    free(inside);
+    free(around);
+    return taken;
+}
+
+/* One that the model returns is in use until then. */
+static uint32_t end_of_use(const struct script *script, const struct script_block *block, uint32_t taker) {
+    while (script->calls.items[taker].parent != block->holder && script->calls.items[taker].parent)
+        taker = script->calls.items[taker].parent;
+    return script->calls.items[MAXIMUM(taker, block->consumer)].exit + 1;
+}
+
+/* An input that only offloading layers save leaves the device when its last taker has returned. */
+static void release_inputs(struct rewrite *rewrite) {
+    const struct script *script = rewrite->script;
+    bool *taken = find_taken_elsewhere(rewrite), *in_layer = memory_zeroed(script->actions.count + 1, sizeof *in_layer);
+    for (uint32_t call = 1; call < script->calls.count; call++) {
+        const struct script_call *layer = &script->calls.items[call];
+        if (is_chosen(rewrite, call))
+            memset(in_layer + layer->backward_begin, true, layer->backward_end - layer->backward_begin);
+    }
+    array_each (input, &script->actions) {
+        const struct script_block *block = &script->blocks.items[input->block];
+        if (input->event.kind == EVENT_CALL_INPUT && is_chosen(rewrite, input->call) && is_offloaded(rewrite, input) &&
+            block->category == CATEGORY_ACTIVATION && block->death != NEVER && in_layer[block->death] &&
+            !taken[input->block])
+            die_by(rewrite, input->block, end_of_use(script, block, input->call));
+    }
+    free(taken);
+    free(in_layer);
 }
 
 static void hold_inputs(struct rewrite *rewrite, uint32_t index) {
@@ -237,7 +272,7 @@ void checkpoint_apply(struct script *script, const bool *chosen, bool recompute,
     for (size_t i = 0; i < rewrite.block_count; i++) rewrite.deaths[i] = script->blocks.items[i].death;
 
     for_chosen(&rewrite, call_count, release_saved);
-    if (offload) for_chosen(&rewrite, call_count, release_inputs);
+    if (offload) release_inputs(&rewrite);
     if (recompute) for_chosen(&rewrite, call_count, hold_inputs);
     for_chosen(&rewrite, call_count, recompute ? write_checkpoint : write_offload);
     /* Last, since the steps above read the recorded frees; and first at their places, since they make room. */

@@ -49,8 +49,9 @@ static void study(struct prediction *prediction, const struct run *run, const st
 static void *make(const struct order *order) {
     struct prediction *prediction = memory_zeroed(1, sizeof *prediction);
     const char *text = order->text;
-    struct run *run = *text == '-' ? whatif_predict_run(order->request.run, text, &prediction->error)
-                                   : run_open(&text, 1, order->request.progress, &prediction->error);
+    struct run *run = *text == '-'
+                          ? whatif_predict_run(order->request.run, text, &prediction->notes, &prediction->error)
+                          : run_open(&text, 1, order->request.progress, &prediction->error);
     if (run) study(prediction, run, order);
     run_close(run);
     return prediction;

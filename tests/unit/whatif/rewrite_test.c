@@ -72,11 +72,18 @@ static struct run *record(int iterations, int odd) {
     return run;
 }
 
+static struct run *predict(struct run *run, const char *flags, struct error *error) {
+    struct document document = {0};
+    struct run *predicted = whatif_predict_run(run, flags, &document, error);
+    document_clear(&document);
+    return predicted;
+}
+
 /* In MiB, as the predicted trace replays. Expandable segments leave no block larger than was asked. */
 static uint64_t peak_of(struct run *run, const char *flags, size_t rank) {
     struct error error;
     char *all = text_format("%s --allocator 'expandable_segments: True'", flags);
-    struct run *predicted = whatif_predict_run(run, all, &error);
+    struct run *predicted = predict(run, all, &error);
     free(all);
     if (!predicted) fail_msg("%s", error.message);
     const struct device_survey *levels = survey_of(predicted->processes.items[rank])->devices[DEVICE_FIRST_CUDA];
@@ -146,7 +153,7 @@ static void impossible_settings_say_why(void **state) {
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct error error;
-        assert_null(whatif_predict_run(*state, cases[i][0], &error));
+        assert_null(predict(*state, cases[i][0], &error));
         if (!strstr(error.message, cases[i][1])) fail_msg("%s: %s", cases[i][0], error.message);
     }
 }
