@@ -54,6 +54,18 @@ static void put(struct buffer *page, const char *before, const char *text, size_
     buffer_print(page, "%s", after);
 }
 
+/* A sentence quotes code between backticks. Escaping leaves them as they are, so they are found afterwards. */
+static void put_prose(struct buffer *page, const char *before, const char *text, const char *after) {
+    struct buffer escaped = {0};
+    markup_text(&escaped, text, LONGEST_SENTENCE);
+    buffer_print(page, "%s", before);
+    const char *rest = buffer_text(&escaped);
+    for (const char *open, *close; (open = strchr(rest, '`')) && (close = strchr(open + 1, '`')); rest = close + 1)
+        buffer_print(page, "%.*s<code>%.*s</code>", (int)(open - rest), rest, (int)(close - open - 1), open + 1);
+    buffer_print(page, "%s%s", rest, after);
+    buffer_clear(&escaped);
+}
+
 static void put_sentences(struct buffer *page, const struct document *document, bool warnings) {
     static const char *const starts[] = {[SENTENCE_LEAD] = "<h2>",
                                          [SENTENCE_TEXT] = "<p>",
@@ -63,7 +75,7 @@ static void put_sentences(struct buffer *page, const struct document *document, 
     size_t count = 0;
     array_each (item, &document->items) {
         if (item->table || (item->kind == SENTENCE_WARNING) != warnings || count++ >= MOST_NOTES) continue;
-        put(page, starts[item->kind], item->text, LONGEST_SENTENCE, item->kind == SENTENCE_LEAD ? "</h2>\n" : "</p>\n");
+        put_prose(page, starts[item->kind], item->text, item->kind == SENTENCE_LEAD ? "</h2>\n" : "</p>\n");
     }
 }
 
@@ -73,13 +85,13 @@ static void put_findings(struct buffer *page, const struct request *request, con
     if (findings.count) buffer_print(page, "<h3>What to look at</h3>\n<ol>");
     for (size_t i = 0; i < MINIMUM(findings.count, FINDINGS_SHOWN); i++) {
         const struct finding *finding = &findings.items[i];
-        put(page, "<li><strong>", finding->title, LONGEST_SENTENCE, "</strong>");
+        put_prose(page, "<li><strong>", finding->title, "</strong>");
         if (finding->saving)
             buffer_print(page, " <small>%s %s%s</small>", finding->estimated ? "saves about" : "saves",
                          request_size(request, finding->saving).text,
                          finding->of_reserved ? " of reserved memory" : "");
-        if (finding->evidence) put(page, "<p>", finding->evidence, LONGEST_SENTENCE, "</p>");
-        if (finding->change) put(page, "<p>", finding->change, LONGEST_SENTENCE, "</p>\n");
+        if (finding->evidence) put_prose(page, "<p>", finding->evidence, "</p>");
+        if (finding->change) put_prose(page, "<p>", finding->change, "</p>\n");
     }
     if (findings.count) buffer_print(page, "</ol>\n");
     findings_clear(&findings);

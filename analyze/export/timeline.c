@@ -14,8 +14,8 @@ static void choose_axis(struct timeline *timeline, const struct scope *scope, st
     timeline->from = MAXIMUM(timeline->from, start->time);
     timeline->by_events = catalog_fact(scope->process->catalog, FACT_NO_TIMES) || timeline->to <= timeline->from;
     if (!timeline->by_events) return;
-    timeline->from = range.first;
-    timeline->to = MAXIMUM(MINIMUM(range.last, trace->end_position), range.first + 1);
+    timeline->from = MAXIMUM(range.first, start->position);
+    timeline->to = MAXIMUM(MINIMUM(range.last, trace->end_position), timeline->from + 1);
 }
 
 static size_t column_at(const struct timeline *timeline, const struct instant *instant) {
@@ -33,15 +33,26 @@ static void raise_column(struct timeline_column *column, const struct timeline_c
     column->has_failure |= now->has_failure;
 }
 
+/* Importing PyTorch takes seconds in which there is nothing to draw, and what was live before recording began did not
+ * come in the order in which it is stated. */
+static void skip_prelude(struct replay *replay, const struct scope *scope, struct range range) {
+    const struct moment *moment = replay_moment(replay);
+    const struct levels *levels = &moment->devices[scope->device];
+    for (const struct step *step;
+         !range.first && (step = replay_next_until(replay, MINIMUM(range.last, scope->levels->peak.position)));) {
+        const struct event *event = step->event;
+        bool is_stated =
+            event->kind == EVENT_ROLE ||
+            ((event->kind == EVENT_ALLOCATE || event->kind == EVENT_SEGMENT_ADD) && event->flags & MEMORY_PREEXISTING);
+        if (!is_stated && (levels->allocated || levels->reserved)) return;
+    }
+}
+
 struct timeline *timeline_create(const struct scope *scope, struct range range) {
     struct timeline *timeline = memory_zeroed(1, sizeof *timeline);
     struct replay *replay = replay_open(scope->process, range.first);
     const struct moment *moment = replay_moment(replay);
-    /* Importing PyTorch takes seconds in which there is nothing to draw. */
-    const struct levels *device = &moment->devices[scope->device];
-    while (!device->allocated && !device->reserved && moment->instant.position + 1 < scope->levels->peak.position &&
-           replay_next_until(replay, range.last))
-        continue;
+    skip_prelude(replay, scope, range);
     choose_axis(timeline, scope, range, &moment->instant);
     struct timeline_column now = {moment->devices[scope->device], moment->instant};
     size_t filled = 0;
