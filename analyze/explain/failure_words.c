@@ -2,22 +2,28 @@
 #include "analyze/explain/failures.h"
 #include "formats/base/text.h"
 
+static int64_t cached_of(const struct diagnosis *diagnosis) {
+    return diagnosis->reserved - (int64_t)MINIMUM(diagnosis->allocated, (uint64_t)diagnosis->reserved);
+}
+
+/* Some fragments are always there, so a run that is filling up often ends on one. */
+static bool is_last_straw(const struct diagnosis *diagnosis) {
+    return diagnosis->verdict == VERDICT_FRAGMENTATION && cached_of(diagnosis) < diagnosis->reserved / 16;
+}
+
 char *diagnosis_title(const struct diagnosis *diagnosis, enum unit unit) {
     static const char *const reasons[] = {
         [VERDICT_LIVE] = "the live tensors did not fit",
         [VERDICT_FRAGMENTATION] = "fragmentation left no piece large enough",
         [VERDICT_OUTSIDE] = "memory outside PyTorch's allocator took the room",
     };
-    return text_format("Out of memory on %s, asking for %s%s: %s", device_name(diagnosis->failure->event.device),
-                       size_text(diagnosis->requested, unit).text,
-                       diagnosis->outcome == OUTCOME_CAUGHT ? " (caught)" : "", reasons[diagnosis->verdict]);
+    return text_format(
+        "Out of memory on %s, asking for %s%s: %s%s", device_name(diagnosis->failure->event.device),
+        size_text(diagnosis->requested, unit).text, diagnosis->outcome == OUTCOME_CAUGHT ? " (caught)" : "",
+        is_last_straw(diagnosis) ? "the live tensors all but filled it, and " : "", reasons[diagnosis->verdict]);
 }
 
 static struct size_text size_of(int64_t bytes, enum unit unit) { return size_text((uint64_t)MAXIMUM(bytes, 0), unit); }
-
-static int64_t cached_of(const struct diagnosis *diagnosis) {
-    return diagnosis->reserved - (int64_t)MINIMUM(diagnosis->allocated, (uint64_t)diagnosis->reserved);
-}
 
 static void put_accounts(struct buffer *text, const struct diagnosis *diagnosis, enum unit unit) {
     if (diagnosis->capacity >= 0)
@@ -52,8 +58,6 @@ static void put_fragments(struct buffer *text, const struct diagnosis *diagnosis
     else
         buffer_print(text, ", in a free block of %s that the allocator would not use, as under max_split_size_mb.",
                      size_of(diagnosis->usable_free, unit).text);
-    if (diagnosis->capacity > 0 && cached_of(diagnosis) < diagnosis->capacity / 20)
-        buffer_print(text, " The cache is small, though, so the run is close to not fitting at all.");
 }
 
 static void put_outsiders(struct buffer *text, const struct diagnosis *diagnosis, enum unit unit) {
@@ -100,6 +104,11 @@ char *diagnosis_change(const struct diagnosis *diagnosis) {
                                  ? "Stop the other processes, or choose a free device with CUDA_VISIBLE_DEVICES."
                                  : "Check `nvidia-smi` for other processes, and look in this one for another library "
                                    "that takes device memory (TensorFlow, JAX, CuPy), or many NCCL process groups.");
+    if (is_last_straw(diagnosis))
+        return text_format("The cache is small, so the cure is to hold less%s.",
+                           diagnosis->expandable
+                               ? ""
+                               : "; `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True` would gain only a little");
     if (diagnosis->verdict == VERDICT_FRAGMENTATION)
         return memory_string(diagnosis->expandable
                                  ? "Expandable segments are on already. Free the blocks that pin the pages sooner, or "
