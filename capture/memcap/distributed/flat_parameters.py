@@ -5,7 +5,7 @@ import itertools
 import sys
 import threading
 from types import ModuleType
-from typing import Any, cast
+from typing import Any
 
 import torch
 
@@ -87,13 +87,6 @@ class _Running(threading.local):
 _running = _Running()
 
 
-def _unit(handle: Any) -> _Flat:
-    unit = units.known.get(handle)
-    if unit is None:
-        unit = units.known[handle] = _Flat(handle)
-    return cast(_Flat, unit)
-
-
 def _flattening(_: Any, parameters: list[torch.Tensor], outer: torch.nn.Module, *rest: object) -> None:
     """The parameters are about to be freed, maybe before anything showed what they were."""
     wanted = set(map(id, parameters))
@@ -112,13 +105,13 @@ def _sharding(handle: Any) -> Any:
 def _name_shard(handle: Any, _: None, error: BaseException | None) -> None:
     if error is None:
         flat = handle.flat_param
-        give_ranges(getattr(flat, "_local_shard", flat), _agent.CATEGORY_PARAMETER, _unit(handle).shard)
+        give_ranges(getattr(flat, "_local_shard", flat), _agent.CATEGORY_PARAMETER, _Flat.of(handle).shard)
 
 
 def _name_gather_input(handle: Any, copied: bool | None, _: object) -> None:
     """A copy of the shard: cast down, or brought from the CPU. With no sharding, the unit computes on it."""
     if copied:
-        unit = _unit(handle)
+        unit = _Flat.of(handle)
         if unit.sharded:
             give_ranges(handle.flat_param, _agent.CATEGORY_ALL_GATHER, unit.whole)
         else:
@@ -127,7 +120,7 @@ def _name_gather_input(handle: Any, copied: bool | None, _: object) -> None:
 
 def _gathering(handle: Any, full: torch.Tensor) -> None:
     """The wrapper gathers straight into the full parameter, so there is no other buffer."""
-    unit = _unit(handle)
+    unit = _Flat.of(handle)
     give_ranges(full, _agent.CATEGORY_UNSHARDED_PARAMETER, unit.full)
     unit.collective("all_gather", units.device_number(full), full.nbytes)
 
@@ -147,19 +140,19 @@ def _watch_views(handle: Any) -> None:
     split = view.next_functions[0][0] if view is not None else None
     if split is not None and split.name().startswith("SplitWithSizes") and "memcap.views" not in split.metadata:
         split.metadata["memcap.views"] = True
-        hook = functools.partial(_name_view_gradients, _unit(handle), tuple(flat._is_padding_mask))
+        hook = functools.partial(_name_view_gradients, _Flat.of(handle), tuple(flat._is_padding_mask))
         split.register_prehook(_agent.unseen(hook))
 
 
 def _watch_forward(runtime: ModuleType, hook: str) -> None:
     def before(_: Any, handle: Any, *rest: object) -> Any:
         if handle:
-            units.mark_forward(_unit(handle), "before", hook)
+            units.mark_forward(_Flat.of(handle), "before", hook)
         return handle
 
     def after(handle: Any, _: object, error: BaseException | None) -> None:
         if handle and error is None:
-            units.mark_forward(_unit(handle), "after", hook)
+            units.mark_forward(_Flat.of(handle), "after", hook)
             if hook == "pre" and handle.uses_sharded_strategy:
                 _watch_views(handle)
 
@@ -169,12 +162,12 @@ def _watch_forward(runtime: ModuleType, hook: str) -> None:
 def _begin_pre_backward(_state: Any, _module: Any, handle: Any, *_: object) -> _Flat | None:
     if not handle or getattr(handle, "_ran_pre_backward_hook", False):  # it is called for each of the unit's outputs
         return None
-    (unit := _unit(handle)).state("before_pre_backward")
+    (unit := _Flat.of(handle)).state("before_pre_backward")
     return unit
 
 
 def _begin_post_backward(_state: Any, handle: Any, *_: object) -> _Flat:
-    unit = _running.unit = _unit(handle)
+    unit = _running.unit = _Flat.of(handle)
     unit.note_full_gradients(handle)
     unit.state("before_post_backward")
     return unit
@@ -193,7 +186,7 @@ def _scattering(_: None, result: tuple[torch.Tensor, torch.Tensor] | None, error
 
 
 def _reduced(_state: Any, handle: Any, gradient: torch.Tensor) -> None:
-    unit = _unit(handle)
+    unit = _Flat.of(handle)
     unit.note_sharded_gradient(gradient)
     unit.note_sharded_gradient(getattr(handle.flat_param, "_cpu_grad", None))
 

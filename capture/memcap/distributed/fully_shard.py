@@ -3,7 +3,7 @@
 import sys
 import threading
 from types import ModuleType
-from typing import Any, cast
+from typing import Any
 
 import torch
 
@@ -75,13 +75,6 @@ class _Running(threading.local):
 _running = _Running()
 
 
-def _unit(group: Any) -> _Group:
-    unit = units.known.get(group)
-    if unit is None:
-        unit = units.known[group] = _Group(group)
-    return cast(_Group, unit)
-
-
 def _name_shards(group: Any) -> None:
     for parameter in group.fsdp_params:
         empty = not parameter.sharded_size.numel()  # then it is all padding
@@ -98,7 +91,7 @@ def _watch_forward(state_class: type, hook: str) -> None:
         groups = getattr(state, "_fsdp_param_groups", None) or [state._fsdp_param_group]
         if groups[0] is None:
             return None
-        units.mark_forward(unit := _unit(groups[0]), "before", hook)
+        units.mark_forward(unit := _Group.of(groups[0]), "before", hook)
         return unit
 
     def after(unit: _Group | None, _: object, error: BaseException | None) -> None:
@@ -115,7 +108,7 @@ def _set_up(group: Any, _: None, error: BaseException | None) -> None:
 
 
 def _unsharding(group: Any, *_: object) -> None:
-    _running.unit = _unit(group)
+    _running.unit = _Group.of(group)
 
 
 def _gathered(_: object, result: Any, error: BaseException | None) -> None:
@@ -150,12 +143,12 @@ def _partly_resharded(group: Any, _: None, error: BaseException | None) -> None:
 def _begin_pre_backward(group: Any, *_: object) -> _Group | None:
     if group._training_state.name == "PRE_BACKWARD":  # it is called for each of the unit's outputs
         return None
-    (unit := _unit(group)).state("before_pre_backward")
+    (unit := _Group.of(group)).state("before_pre_backward")
     return unit
 
 
 def _begin_post_backward(group: Any, *_: object) -> Any:
-    unit = _running.unit = _unit(group)
+    unit = _running.unit = _Group.of(group)
     unit.note_full_gradients(group)
     unit.state("before_post_backward")
     return group
@@ -178,7 +171,7 @@ def _reduced(_: object, result: Any, error: BaseException | None) -> None:
 def _end_post_backward(group: Any, _: None, error: BaseException | None) -> None:
     if error is not None:
         return
-    unit = _unit(group)
+    unit = _Group.of(group)
     if group.reduce_grads:
         unit.note_sharded_gradients(group)
     else:

@@ -4,11 +4,13 @@ import abc
 import itertools
 import weakref
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import torch
 
 from memcap import _agent
+
+_Kind = TypeVar("_Kind", bound="Unit")
 
 
 class Sizes(NamedTuple):
@@ -75,6 +77,14 @@ class Unit(abc.ABC):
         self.whole = [Range(self.module, 0, 0, 0)]
         self._fields = {"unit": next(_numbers), "module": self.module, **layout}
         self._state_sizes: dict[int, Sizes] = {}
+
+    @classmethod
+    def of(cls: type[_Kind], owner: Any) -> _Kind:
+        """Made on first sight: each subclass is constructed from its owner alone."""
+        unit = known.get(owner)
+        if unit is None:
+            unit = known[owner] = cast(Any, cls)(owner)
+        return cast(_Kind, unit)
 
     def state(self, name: str) -> None:
         _agent.emit(_agent.EVENT_STATE, subject=self.module, values=(_agent.string(name),))
