@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from distributed import on_two_ranks
 from support import MIB, SCRIPTS, only, report, run
 from terminal import BACK, CLEAR, DOWN, ENTER, LEFT, RIGHT, Memview
 
@@ -281,3 +282,16 @@ def test_a_what_if_is_drawn_over_the_recording_with_memreports_figures(llama, tm
         assert "┏" not in viewer.press(f"w{CLEAR}{ENTER}").text
     with in_bytes(llama, predicted) as viewer:
         assert re.search(row, viewer.show("What-if").text)
+
+
+@pytest.mark.parametrize(
+    ("name", "rank", "order"),
+    [("GPipe", 0, "F0 F1 F2 F3 F4 F5 B0 B1 B2 B3 B4 B5"), ("Kept", 1, "F0 B0 F1 B1 F2 B2 F3 B3 F4 B4 F5 B5")],
+)
+def test_each_rank_has_a_lane_of_microbatches_in_its_schedules_order(record, name, rank, order):
+    case = on_two_ranks(record, name)
+    with Memview(case.trace, "--rank", rank, size=(250, 50)) as viewer:
+        viewer.show("Iterations").press(f"g/{case.last}{ENTER}{ENTER}")
+        lanes = {int(number): cells for number, cells in re.findall(r"^rank (\d) (.*)", viewer.text, re.MULTILINE)}
+        assert re.findall(r"[FB]\d", lanes[rank]) == order.split()
+        assert list(lanes) == [0, 1]

@@ -154,7 +154,7 @@ void sheet_sort_by(struct sheet *sheet, size_t column) {
 }
 
 static void sort_by_next(struct sheet *sheet) {
-    size_t count = sheet->table->spec->column_count, from = (size_t)(sort_column(sheet) + 1);
+    size_t count = sheet->table->spec->column_count, from = (size_t)sort_column(sheet) + 1;
     for (size_t distance = 0; distance < count; distance++) {
         if (!column_is_shown(sheet->table, (from + distance) % count)) continue;
         sheet_sort_by(sheet, (from + distance) % count);
