@@ -7,6 +7,7 @@
 enum { STATUS_DONE = 0, STATUS_BAD_INPUT = 2 };
 
 static const struct option_spec own_options[] = {
+    {"root", 0, "MODULE", "Start the tree at this module; Escape on it shows the rest"},
     {"follow", 'f', NULL, "Keep up with a trace that is still being written"},
     {"whatif", 0, "SETTINGS", "Draw a prediction too: memreport whatif's options in quotes, or another trace"},
 };

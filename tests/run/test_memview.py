@@ -140,6 +140,16 @@ def test_depth_keys_folding_and_sorting_shape_the_tree(llama):
         assert [int(row[3]) for row in table(viewer, "at_cursor") if row[0].isdigit()] == sorted(layers)
 
 
+def test_a_root_narrows_the_tree_until_it_is_left(llama):
+    expected = llama.report("modules", "--root", "model", "--device", "cuda:0")["modules"]
+    with in_bytes(llama, "--root", "model") as viewer:
+        assert names(viewer.settle()) == {
+            expected[0]["module"],
+            *(row["module"].split(".")[-1] for row in expected[1:]),
+        }
+        assert "lm_head" in names(viewer.press(BACK + BACK))
+
+
 def test_a_search_leads_from_a_folded_module_to_its_source_line(llama):
     name = "LlamaForCausalLM.model.layers.2.mlp"
     owned = only(llama.report("modules", "--depth", "all", "--device", "cuda:0")["modules"], module=name)

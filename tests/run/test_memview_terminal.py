@@ -44,6 +44,7 @@ def test_with_no_terminal_it_says_to_use_memreport(trace):
         (["trace.zst", "--rank", "3"], "no rank 3"),
         (["trace.zst", "--device", "cuda:5"], "no device cuda:5"),
         (["trace.zst", "--depth", "0"], "--depth takes"),
+        (["trace.zst", "--root", "absent"], "absent"),
         (["spike.py"], "spike.py"),
     ],
 )
@@ -188,6 +189,14 @@ def test_several_files_are_one_run_whose_ranks_can_be_chosen(tmp_path):
         assert f"rank 2  cuda:0  peak {peaks[2]} B" in viewer.settle().lines[0]
         assert f"rank 0  cuda:0  peak {peaks[0]} B" in viewer.press("r").lines[0]
         assert f"rank 1  cuda:0  peak {peaks[1]} B" in viewer.show("Ranks").press(DOWN + ENTER).lines[0]
+
+
+def test_keys_work_while_the_input_is_still_being_read(tmp_path):
+    os.mkfifo(tmp_path / "slow")
+    with Memview("slow", cwd=tmp_path) as viewer:
+        viewer.until(r"Opening slow[\s\S]*loading")
+        viewer.send("q")
+        assert viewer.finish() == 0 and is_restored(viewer)
 
 
 def test_a_damaged_trace_opens_with_a_warning(tmp_path):

@@ -24,15 +24,26 @@ static bool is_same(const struct subject *subject, const struct opening *opening
            subject->process->attempt == opening->process->attempt && subject->device == opening->device;
 }
 
+/* The trace's own configuration gives what the options leave open. */
+static bool take_defaults(struct app *app, const struct opening *opening) {
+    struct request *request = &app->scene.request;
+    uint32_t node;
+    request->run = opening->run;
+    if (!request_read(request, app->arguments, &app->failure)) return false;
+    snprintf(app->scene.root, sizeof app->scene.root, "%s", request->root ? request->root : "");
+    request->root = NULL;
+    if (opening->prediction && !*app->what_if) snprintf(app->what_if, sizeof app->what_if, "%s", opening->prediction);
+    if (app->follow || !arguments_value(app->arguments, "root")) return true;
+    array_each (process, &opening->run->processes) {
+        if (tree_find(&(*process)->tree, app->scene.root, &node, &app->failure)) return true;
+    }
+    return false;
+}
+
 static bool adopt(struct app *app, struct opening *opening) {
     struct scene *scene = &app->scene;
     struct run *old = app->run;
-    if (!old) {
-        scene->request.run = opening->run;
-        if (!request_read(&scene->request, app->arguments, &app->failure)) return false;
-        if (opening->prediction && !*app->what_if)
-            snprintf(app->what_if, sizeof app->what_if, "%s", opening->prediction);
-    }
+    if (!old && !take_defaults(app, opening)) return false;
     if (is_same(&scene->subject, opening)) {
         subject_renew(&scene->subject, opening->process, opening->overview);
         opening->overview = NULL;

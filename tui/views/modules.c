@@ -29,10 +29,11 @@ static const struct table_spec plain_table = {"modules", NULL, COLUMNS(plain_col
 
 struct state {
     bool marked;
+    uint32_t root;
 };
 
-static void add_row(struct table *table, const struct scene *scene, uint32_t index, const struct ownership *now,
-                    const struct ownership *marked) {
+static void add_row(struct table *table, const struct scene *scene, uint32_t index, unsigned depth,
+                    const struct ownership *now, const struct ownership *marked) {
     const struct subject *subject = &scene->subject;
     const struct survey *survey = subject->survey;
     const struct node *node = &subject->process->tree.nodes.items[index];
@@ -40,9 +41,9 @@ static void add_row(struct table *table, const struct scene *scene, uint32_t ind
     struct node_peaks peaks = survey ? survey->devices[subject->device]->nodes[index] : (struct node_peaks){0};
     struct origin origin = scene_origin(scene);
     struct row *row = table_add_row(table, &origin);
-    char *label = text_format("%s%s", node->depth == 1 ? node->name : node->label,
-                              node->flags & MODULE_COMPILED ? " (compiled)" : "");
-    row_label(row, label, node->depth);
+    char *label =
+        text_format("%s%s", depth == 1 ? node->name : node->label, node->flags & MODULE_COMPILED ? " (compiled)" : "");
+    row_label(row, label, depth);
     free(label);
     row->key = index;
     row_text(row, node->name);
@@ -72,16 +73,20 @@ static void update(struct scene *scene, struct pane *pane) {
     struct state *state = pane->state;
     if (!pane->sheet.depth) pane->sheet.depth = scene->request.depth;
     if (pane->sheet.depth != scene->request.depth) sheet_set_depth(&pane->sheet, scene->request.depth);
-    if (!pane_renew(pane, scene, FOLLOWS_CURSOR, 0)) return;
+    if (!pane_renew(pane, scene, FOLLOWS_CURSOR, *scene->root != 0)) return;
+    const struct tree *tree = &subject->process->tree;
+    if (!*scene->root || !tree_find(tree, scene->root, &state->root, NULL)) state->root = NODE_NONE;
 
     const struct probe *mark = subject_mark(subject);
     const struct moment *moment = subject_cursor(subject)->moment;
     struct ownership *now = ownership_gather(subject->process, moment, subject->device);
     struct ownership *marked = mark ? ownership_gather(subject->process, mark->moment, subject->device) : NULL;
     struct table *table = document_table(&pane->document, mark ? &marked_table : &plain_table);
-    for (uint32_t node = 1; node < subject->process->tree.nodes.count; node++)
-        if (takes_part(subject, node, now)) add_row(table, scene, node, now, marked);
-    add_row(table, scene, NODE_NONE, now, marked);
+    unsigned above = tree->nodes.items[state->root].depth - 1;
+    for (uint32_t node = 1; node < tree->nodes.count; node++)
+        if (state->root ? tree_contains(tree, state->root, node) : takes_part(subject, node, now))
+            add_row(table, scene, node, tree->nodes.items[node].depth - above, now, marked);
+    if (!state->root) add_row(table, scene, NODE_NONE, 1, now, marked);
     free(now);
     free(marked);
 
@@ -122,7 +127,10 @@ static void draw(struct scene *scene, struct pane *pane, struct area area) {
 }
 
 static bool act(struct scene *scene, struct pane *pane, enum action action) {
-    if (action == ACTION_BACK) return sheet_leave(&pane->sheet);
+    if (action == ACTION_BACK) {
+        if (!sheet_leave(&pane->sheet)) *scene->root = 0;
+        return true;
+    }
     if (action != ACTION_OPEN && action != ACTION_BLOCKS) return false;
     if (action == ACTION_OPEN && sheet_toggle(&pane->sheet)) return true;
     uint32_t node = (uint32_t)sheet_selected(&pane->sheet)->key;

@@ -24,6 +24,7 @@ struct origin_story {
 struct scene {
     struct request request;
     struct subject subject;
+    char root[ORDER_TEXT_BYTES]; /* the module that the tree starts from, where this rank has it; or "" */
     bool from_lowest;
     const struct prediction *prediction; /* or NULL */
     uint64_t predictions;                /* changes whenever that does */
