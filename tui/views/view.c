@@ -103,7 +103,9 @@ void scene_draw_cursor(struct scene *scene, struct area *area) {
     int room = pen_room(&pen) - (int)strlen(time) - 4;
     char *where = scene_instant(scene, &moment->instant, room);
     pen_print(&pen, STYLE_PLAIN, "%s in ", text_cells(where) <= room ? time : "");
-    pen_field(&pen, STYLE_PLAIN, where, pen_room(&pen), SHORTEN_MIDDLE);
+    const char *of = strstr(where, " of "), *module = of ? of + 4 : strchr(where, 0);
+    pen_print(&pen, STYLE_PLAIN, "%.*s", (int)(module - where), where);
+    pen_field(&pen, STYLE_PLAIN, module, pen_room(&pen), SHORTEN_START);
     free(where);
 }
 

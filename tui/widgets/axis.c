@@ -26,7 +26,7 @@ static void draw_iterations(const struct slot *slots, struct area area, int curs
         if (start + length > area.width) return;
         struct pen pen = {area.x + start, area.y, area.x + area.width};
         pen_text(&pen, STYLE_PLAIN, label);
-        free_from = start + length + (length > 1 ? 4 : 1);
+        free_from = start + length + (iteration > 9 ? 4 : iteration > 0);
     }
 }
 
