@@ -212,7 +212,7 @@ def test_a_failure_and_a_leak_are_each_a_key_from_their_moment(awkward):
         assert allocated == failure["allocated"]
         assert f"out of memory, asking for {failure['requested']} B" in viewer.text
         viewer.press("^").show("Findings").until("leak")
-        assert f"awkward.py:{leaking}" in viewer.press(DOWN).text
+        assert f"awkward.py:{leaking}" in viewer.press(f"/leak{ENTER}").text
         assert cursor(viewer.press(f"g{ENTER}"))[0] == position
 
 
