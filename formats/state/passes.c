@@ -39,10 +39,10 @@ void passes_birth(struct tracker *tracker, struct block *block) {
     struct tracker_thread *thread = tracker_thread(tracker, block->thread);
     thread->repeats = thread->last_stack == block->stack ? thread->repeats + 1 : 0;
     thread->last_stack = block->stack;
-    /* The second site ignores the module, so that in a first pass the earlier layers speak for the later ones. */
+    /* The second site goes by size, not module, so that in a first pass the earlier layers speak for the later ones. */
     uint64_t place = (uint64_t)thread->repeats << 32 | block->stack;
     block->sites[0] = site_of((uint64_t)block->module + 1, place);
-    block->sites[1] = site_of(0, place);
+    block->sites[1] = site_of(~block->size, place);
     block->marks |= BLOCK_PENDING;
     passes_adopt(tracker, block);
 }
