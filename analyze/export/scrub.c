@@ -193,14 +193,17 @@ static void edit_event(void *owner, struct event *event) {
     event_map_strings(event, map_event_string, scrub);
 }
 
+/* A field whose name starts with '@' says what a profiler's record is about. Its others come from the user's hooks. */
 static char *clean_field(struct scrub *scrub, const char *topic, const struct record_field *field) {
-    if (!strcmp(field->name, "function"))
-        return scrub->anonymizes ? memory_string(aliases_of(&scrub->aliases, ALIAS_FUNCTION, field->text))
-                                 : secrets_clean_name(&scrub->secrets, field->text);
-    if (!strcmp(topic, "worker") && scrub->anonymizes && !word_is_among(field->text, " python python3 pt_data_worker "))
-        return memory_string("worker");
-    bool is_own_word = has_prefix_among(topic, " fsdp pipeline profile ") && strcmp(field->name, "text") != 0;
-    return is_own_word ? secrets_clean_name(&scrub->secrets, field->text) : clean_sentence(scrub, field->text);
+    const char *text = field->text;
+    bool names_function = !strcmp(field->name, "@function");
+    if (!names_function && (*field->name == '@' || word_is_among(text, " gpipe 1f1b interleaved pt_data_worker ")))
+        return secrets_clean_name(&scrub->secrets, text);
+    if (!scrub->anonymizes)
+        return names_function ? secrets_clean_name(&scrub->secrets, text) : clean_sentence(scrub, text);
+    if (names_function) return memory_string(aliases_of(&scrub->aliases, ALIAS_FUNCTION, text));
+    if (!strcmp(topic, "worker")) return memory_string("worker");
+    return memory_string(text_starts_with(field->name, "json:") ? "null" : "(removed)");
 }
 
 static void edit_record(void *owner, const char *topic, struct record_field *fields, size_t count) {

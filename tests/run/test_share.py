@@ -65,6 +65,16 @@ def test_anonymize_renames_the_users_own_names(record, tmp_path):
     assert lines(path) == lines(trace)
 
 
+def test_anonymize_reaches_into_the_statistics_of_functions(record, tmp_path):
+    trace = record("dumps/profiled.py", options=("--set", "collect_funcs.cpu=rank_candidates"), check=False).trace
+    plain, _ = shared(trace, tmp_path, name="plain.zst")
+    path, summary = shared(trace, tmp_path, "--anonymize")
+    for name in ("rank_candidates", "Shortlist", "temperature", "QuotaError"):
+        assert name.encode() in contents(plain)
+        assert name.encode() not in contents(path) and name not in summary
+    assert "function1" in run("memreport", "stats", path, cwd=tmp_path).stdout
+
+
 def test_under_any_size_that_fits_the_peak_owners_and_failure_stay(record, tmp_path):
     trace = recorded(record).trace
     whole = shared(trace, tmp_path)[0].stat().st_size
