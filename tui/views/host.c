@@ -116,7 +116,7 @@ static void draw_legend(const struct history *history, const struct point *point
         struct style style;
     } looks[] = {
         [RSS] = {"mem_rss", category_glyph(CATEGORY_PARAMETER), category_style(CATEGORY_PARAMETER)},
-        [PSS_TOTAL] = {"mem_pss_total", glyph("━", "*"), STYLE_BOLD},
+        [PSS_TOTAL] = {"mem_pss_total", history->highest.values[WORKERS] > 0 ? glyph("━", "*") : " ", STYLE_BOLD},
         [RSS_TOTAL] = {"mem_rss_total", " "},
         [CGROUP] = {"cgroup, no cache", glyph("─", "-"), STYLE_WARNING},
         [LIMIT] = {"cgroup_limit", glyph("─", "-"), STYLE_ALARM},

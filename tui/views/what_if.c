@@ -1,6 +1,8 @@
 /* A prediction over the recorded curve, and the two peaks side by side. */
 #include "tui/views/view.h"
 
+enum { LEAST_TABLE = 3 };
+
 static const struct column predicted_columns[] = {
     {"at_its_peak", COLUMN_TEXT, "The total, or a category"},
     {"recorded", COLUMN_BYTES, "At the recorded run's peak"},
@@ -81,7 +83,7 @@ static void draw(struct scene *scene, struct pane *pane, struct area area) {
         return;
     }
     scene_draw_chart(scene, &area, area.height / 2);
-    int room = MAXIMUM(area.height / 2, area.height - 1 - (int)pane->sheet.shown.count);
+    int room = area.height - LEAST_TABLE; /* the sentences come first, since they say how far to trust the figures */
     pager_draw(&pane->pager, area_take_top(&area, MINIMUM((int)pane->pager.lines.count, room)));
     sheet_draw(&pane->sheet, area, scene->request.render.unit);
     if (!scene->prediction) draw_notice(area, "Working out the prediction.");
