@@ -133,14 +133,13 @@ static uint32_t before_casts(const struct script *script, uint32_t death) {
 }
 
 static bool is_bias_of_matrix(const struct script *script, const struct script_block *block) {
-    const struct weight *end, *weight = weights_of(script, script->calls.items[block->call].node, &end);
-    bool has_matrix = false, is_bias = false;
-    for (; weight != end; weight++) {
-        const char *label = catalog_string(script->catalog, weight->label), *comma = strchr(label, ',');
-        has_matrix |= comma && !strchr(comma + 1, ',');
-        is_bias |= !comma && (weight->bytes == block->size || weight->bytes == block->size * 2);
-    }
-    return has_matrix && is_bias && script->calls.items[block->call].is_leaf;
+    const struct script_call *call = &script->calls.items[block->call];
+    const struct weight *end, *weight = weights_of(script, call->node, &end);
+    bool is_bias = false;
+    for (; weight != end; weight++)
+        is_bias |= (weight->bytes == block->size || weight->bytes == block->size * 2) &&
+                   !strchr(catalog_string(script->catalog, weight->label), ',');
+    return is_bias && call->is_leaf && weights_matrix(script, call->node);
 }
 
 /* A matrix product's bias is broadcast, so its gradient is summed after the node has returned, too. */

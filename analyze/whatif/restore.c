@@ -1,6 +1,7 @@
 /* Undoes recorded checkpointing: what a recomputation keeps, its forward pass would have kept. */
 #include "analyze/whatif/checkpoint.h"
 #include "analyze/whatif/edit.h"
+#include "analyze/whatif/lifetime.h"
 
 #include "formats/base/text.h"
 
@@ -134,24 +135,34 @@ static void restore_block(struct restorer *restorer, const struct rerun *rerun, 
     script->blocks.items[twin].category = CATEGORY_ACTIVATION;
 }
 
-/* Whether the first module to take the input only saves a copy of it in another type. */
-static bool is_cast_at_once(const struct restorer *restorer, const struct script_call *layer, uint32_t input) {
-    const struct script *script = restorer->script;
-    uint32_t taker = 0;
+/* The first of the layer's innermost modules to take the block, or 0. */
+static uint32_t leaf_taking(const struct script *script, const struct script_call *layer, uint32_t block) {
     for (uint32_t place = layer->enter; place < layer->exit; place++) {
         const struct action *action = &script->actions.items[place];
-        if (action->event.kind == EVENT_CALL_INPUT && action->block == input &&
+        if (action->event.kind == EVENT_CALL_INPUT && action->block == block &&
             script->calls.items[action->call].is_leaf)
-            taker = action->call;
-        if (action->event.kind == EVENT_CALL_EXIT && action->call == taker) break;
-        const struct script_block *block = &script->blocks.items[action->block];
-        if (!taker || action->event.kind != EVENT_ALLOCATE || block->holder != taker || block->flags & SCRIPT_CAST)
-            continue;
-        uint64_t size = script->blocks.items[input].size;
-        if (restorer->deaths[action->block] > layer->exit && (block->size == size * 2 || block->size * 2 == size))
-            return true;
+            return action->call;
     }
-    return false;
+    return 0;
+}
+
+/* Whether the first module to take the input does not save it: it saves a copy, in another type or, for a matrix
+ * product, another layout; or its matrix is frozen. */
+static bool is_passed_over(const struct restorer *restorer, const struct script_call *layer, uint32_t input) {
+    const struct script *script = restorer->script;
+    uint32_t taker = leaf_taking(script, layer, input);
+    if (!taker) return false;
+    const struct script_call *call = &script->calls.items[taker];
+    const struct weight *matrix = weights_matrix(script, call->node);
+    uint64_t size = script->blocks.items[input].size;
+    for (uint32_t place = call->enter; place < call->exit; place++) {
+        uint32_t born = script_born_at(script, place);
+        const struct script_block *block = &script->blocks.items[born];
+        if (block->holder != taker || block->flags & SCRIPT_CAST) continue;
+        bool is_cast = block->size == size * 2 || block->size * 2 == size;
+        if (restorer->deaths[born] > layer->exit && (is_cast || (matrix && block->size == size))) return true;
+    }
+    return matrix && !matrix->trained;
 }
 
 /* A checkpoint holds its input, which the layer alone may not. */
@@ -162,18 +173,8 @@ static void restore_input(struct restorer *restorer, const struct rerun *rerun) 
     const struct script_block *block = &script->blocks.items[input];
     if (input && block->category == CATEGORY_ACTIVATION && block->consumer && block->death != NEVER &&
         restorer->deaths[input] == block->death && block->death <= layer->backward_end &&
-        is_cast_at_once(restorer, layer, input))
+        is_passed_over(restorer, layer, input))
         restorer->deaths[input] = script->calls.items[block->consumer].exit + 1;
-}
-
-static bool leaf_takes(const struct script *script, const struct script_call *layer, uint32_t block) {
-    for (uint32_t place = layer->enter; place < layer->exit; place++) {
-        const struct action *action = &script->actions.items[place];
-        if (action->event.kind == EVENT_CALL_INPUT && action->block == block &&
-            script->calls.items[action->call].is_leaf)
-            return true;
-    }
-    return false;
 }
 
 /* A further input that is trained, and that none of the layer's modules takes, is a bias: adding saves nothing. */
@@ -185,7 +186,7 @@ static void restore_biases(struct restorer *restorer, const struct script_call *
         if (action->event.kind != EVENT_CALL_INPUT) break;
         if (action->event.flags & TENSOR_HAS_GRAPH && block->holder && block->death != NEVER && !layer->is_leaf &&
             restorer->deaths[action->block] == block->death &&
-            script->actions.items[block->death].phase == PHASE_BACKWARD && !leaf_takes(script, layer, action->block))
+            script->actions.items[block->death].phase == PHASE_BACKWARD && !leaf_taking(script, layer, action->block))
             restorer->deaths[action->block] = script->calls.items[block->holder].exit;
     }
 }

@@ -126,6 +126,9 @@ void weights_find(struct script *script);
 /* Those that a call of the node uses itself, from the result up to `*end`. */
 const struct weight *weights_of(const struct script *script, uint32_t node, const struct weight **end);
 
+/* The first of those with two dimensions, or NULL. */
+const struct weight *weights_matrix(const struct script *script, uint32_t node);
+
 /* repeat.c: adds a second iteration like the first. `freed_early` lists the blocks known to die before its forward
  * pass. */
 void repeat_iteration(struct script *script, const struct map *freed_early);

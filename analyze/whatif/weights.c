@@ -27,6 +27,15 @@ const struct weight *weights_of(const struct script *script, uint32_t node, cons
     return low ? &script->weights.items[low] : script->weights.items;
 }
 
+const struct weight *weights_matrix(const struct script *script, uint32_t node) {
+    const struct weight *end, *weight = weights_of(script, node, &end);
+    for (; weight != end; weight++) {
+        const char *comma = strchr(catalog_string(script->catalog, weight->label), ',');
+        if (comma && !strchr(comma + 1, ',')) return weight;
+    }
+    return NULL;
+}
+
 /* A parameter that moved, as to another device, is stated again; its latest place counts. */
 static void gather(struct script *script) {
     struct map places = {0}, trained = {0}, storages = {0};
