@@ -108,6 +108,13 @@ bool cuts_make(struct stage_cuts *cuts, const struct script *script, const struc
     return made;
 }
 
+bool cuts_is_target(const struct stage_cuts *cuts, const struct script *script, const struct script_block *block) {
+    const struct script_block *blocks = script->blocks.items;
+    return block->category == CATEGORY_OTHER && !action_at(script, block->birth)->iteration &&
+           (block->size == blocks[cuts->output].size ||
+            block->size == blocks[action_at(script, cuts->stages.items[0].forward + 1)->block].size);
+}
+
 void cuts_clear(struct stage_cuts *cuts) {
     array_each (span, &cuts->stages) array_clear(&span->inputs);
     array_clear(&cuts->stages);

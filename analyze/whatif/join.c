@@ -128,17 +128,18 @@ static void copy_residents(struct joiner *joiner, struct member *member, bool is
     }
 }
 
-/* One microbatch's share of the inputs and targets that the step was given. */
-static void copy_batch(struct joiner *joiner, struct member *member, const struct recorded_stage *stage) {
+/* One microbatch's share of what a rank holds through the step: inputs, targets, and the last step's results. */
+static void copy_batch(struct joiner *joiner, const struct recorded_stage *stage, uint8_t where) {
+    struct member *member = stage->member;
     const struct script *script = member->script;
     for (uint32_t i = 1; i < script->blocks.count; i++) {
         const struct script_block *block = &script->blocks.items[i];
         if (block->birth >= member->start || block->death <= stage->backward_end || member->blocks[i] ||
-            block->flags & SCRIPT_ROLE || script_stack_has(script, block->stack, "pipelining/stage.py", NULL) ||
-            (block->birth < member->first && block->category != CATEGORY_INPUT))
+            block->flags & SCRIPT_ROLE || script_stack_has(script, block->stack, "pipelining/stage.py", NULL))
             continue;
         uint32_t copy = copy_block(joiner, member, i);
         joiner->script->blocks.items[copy].size = MAXIMUM(1, block->size / joiner->joined->shape.microbatches);
+        joiner->script->blocks.items[copy].flags = where;
         append(joiner, (struct action){{EVENT_ALLOCATE}, copy, .phase = PHASE_OTHER});
     }
 }
@@ -189,8 +190,9 @@ static void copy_step(struct joiner *joiner) {
     uint32_t count = joiner->joined->shape.stages;
     struct recorded_stage *last = &joiner->stages[count - 1];
     joiner->script->last_iteration = joiner->iteration = 1;
-    copy_batch(joiner, joiner->stages[0].member, &joiner->stages[0]);
-    copy_batch(joiner, last->member, last);
+    copy_batch(joiner, &joiner->stages[0], SCRIPT_ON_FIRST);
+    copy_batch(joiner, last, SCRIPT_ON_LAST);
+    if (count > 2) copy_batch(joiner, &joiner->stages[1], SCRIPT_ON_MIDDLE);
     for (uint32_t index = 0; index < count; index++)
         copy_passage(joiner, index, joiner->stages[index].forward, joiner->stages[index].forward_end);
     const struct script *script = last->member->script;

@@ -43,8 +43,7 @@ static uint32_t add_birth(struct loader *loader, const struct event *event, cons
         .node = share->node,
         .device = born->device,
         .category = share->category,
-        .flags = (born->roles.count ? SCRIPT_ROLE : 0) | (born->roles.count > 1 ? SCRIPT_SHARED : 0) |
-                 (born->marks & BLOCK_RECOMPUTED ? SCRIPT_RECOMPUTED : 0),
+        .flags = (born->roles.count ? SCRIPT_ROLE : 0) | (born->marks & BLOCK_RECOMPUTED ? SCRIPT_RECOMPUTED : 0),
     };
     uint32_t added = script_add_block(loader->script, block);
     map_put(&loader->blocks, born->birth, added);

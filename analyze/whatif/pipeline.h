@@ -56,6 +56,8 @@ struct stage_cuts {
 /* At `first_calls`, one for each stage; or if that is NULL, so that the layers are shared evenly. */
 bool cuts_make(struct stage_cuts *cuts, const struct script *script, const struct layers *layers,
                const uint32_t *first_calls, uint32_t stages, struct error *error);
+/* Whether a block from set-up looks like a fixed batch's targets: it has the size of the model's input or output. */
+bool cuts_is_target(const struct stage_cuts *cuts, const struct script *script, const struct script_block *block);
 void cuts_clear(struct stage_cuts *cuts);
 
 /* agenda.c: what a rank does in one step, and when it lets go of what it has sent and received. */

@@ -269,22 +269,28 @@ static void do_chore(struct writer *writer, const struct chore *chore) {
     }
 }
 
-/* The first rank is given the whole batch's first input, and the last its targets. */
+/* Unless a recorded pipeline shows otherwise, the first rank is given the first input, and the last the targets. */
 static void add_batch(struct writer *writer) {
     const struct script *whole = writer->whole;
     const struct stage_cuts *cuts = writer->plan->cuts;
-    uint32_t start = cuts->stages.items[0].forward, first = whole->actions.items[start + 1].block, targets = 0;
-    bool is_last = writer->rank + 1 == writer->plan->shape.ranks;
+    uint32_t start = cuts->stages.items[0].forward, targets = 0;
+    const struct action *input = &whole->actions.items[start + 1];
+    unsigned here =
+        (writer->rank ? 0 : SCRIPT_ON_FIRST) | (writer->rank + 1 < writer->plan->shape.ranks ? 0 : SCRIPT_ON_LAST);
     for (uint32_t i = (uint32_t)whole->blocks.count; --i;) {
         struct script_block block = whole->blocks.items[i];
         if (block.birth >= start || block.death <= start || writer->residents[i] || block.flags & SCRIPT_ROLE ||
-            (block.birth < cuts->iteration_first && block.category != CATEGORY_INPUT))
+            (block.birth < cuts->iteration_first && block.category != CATEGORY_INPUT &&
+             !cuts_is_target(cuts, whole, &block)))
             continue;
-        targets += i != first;
+        unsigned where = block.flags & (SCRIPT_ON_FIRST | SCRIPT_ON_MIDDLE | SCRIPT_ON_LAST);
+        targets += i != input->block && block.device == whole->blocks.items[input->block].device &&
+                   block.size > sizeof(double);
+        /* Token ids that came with no targets are their own. */
+        bool is_own_target = !targets && strstr(catalog_string(whole->catalog, input->event.shape), "int");
+        if (!where) where = i != input->block ? SCRIPT_ON_LAST : SCRIPT_ON_FIRST | (is_own_target ? SCRIPT_ON_LAST : 0);
         block.size *= writer->plan->shape.microbatches;
-        bool doubles_as_target = i == first && !targets && !whole->actions.items[start + 1].event.flags;
-        if (i == first ? !writer->rank || (is_last && doubles_as_target) : is_last)
-            allocate(writer, block, CATEGORY_INPUT, &writer->batch);
+        if (where & (here ? here : SCRIPT_ON_MIDDLE)) allocate(writer, block, CATEGORY_INPUT, &writer->batch);
     }
 }
 

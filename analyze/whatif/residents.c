@@ -62,7 +62,7 @@ static void add_others(struct settler *settler, const struct stage_cuts *cuts, b
         struct script_block block = whole->blocks.items[i];
         if (block.birth >= cuts->iteration_end || block.death < cuts->iteration_end || settler->copies[i] ||
             (block.category == CATEGORY_OPTIMIZER) != of_optimizer || block.category == CATEGORY_GRADIENT ||
-            block.category == CATEGORY_INPUT ||
+            block.category == CATEGORY_INPUT || cuts_is_target(cuts, whole, &block) ||
             (!block_is_state(&block) && whole->actions.items[block.birth].iteration))
             continue;
         if (block.node && block.category != CATEGORY_WORKSPACE && !is_here(settler, block.node) &&

@@ -27,7 +27,10 @@ enum {
     SCRIPT_CACHED = 1 << 2,     /* and one that autocast keeps until the forward pass ends */
     SCRIPT_RECOMPUTED = 1 << 3, /* born in a recomputation */
     SCRIPT_OFFLOADED = 1 << 4,  /* the host's copy of an activation */
-    SCRIPT_SHARED = 1 << 5,     /* it has several roles, as a bucket of gradients does */
+    /* Of a recorded pipeline's batch: the ranks that held it. */
+    SCRIPT_ON_FIRST = 1 << 5,
+    SCRIPT_ON_MIDDLE = 1 << 6,
+    SCRIPT_ON_LAST = 1 << 7,
 };
 
 struct script_block {
