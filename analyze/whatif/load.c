@@ -7,7 +7,7 @@
 enum {
     FIRST_ITERATIONS = 3,  /* always kept: the allocator has mostly settled by then */
     RECORD_ITERATIONS = 3, /* of the later ones that set a new peak, the last few */
-    WHOLE_EVENTS = 100000, /* as many iterations as fit in this are kept too */
+    WHOLE_EVENTS = 50000,  /* as many iterations as fit in this are kept too */
     MOST_ACTIONS = 8 << 20,
 };
 
