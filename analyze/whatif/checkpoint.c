@@ -4,6 +4,8 @@
 #include "analyze/whatif/layers.h"
 #include "analyze/whatif/lifetime.h"
 
+enum { RANDOM_STATE_BYTES = 5056 }; /* the CPU generator's, which every checkpoint keeps for its recomputation */
+
 struct rewrite {
     struct edit edit;
     struct script *script;

@@ -5,8 +5,6 @@
 
 enum { OFFLOAD_BYTES_PER_MICROSECOND = 25000 }; /* PCIe 4.0 with 16 lanes, each way */
 
-enum { RANDOM_STATE_BYTES = 5056 }; /* the CPU generator's, which every checkpoint keeps for its recomputation */
-
 /* Every call of a node that is `chosen` recomputes its activations, moves what it saves to the host, or both. */
 void checkpoint_apply(struct script *script, const bool *chosen, bool recompute, bool offload);
 

@@ -11,11 +11,8 @@ static bool find_pass(struct stage_span *pass, const struct script *script, cons
     uint32_t place = cuts->iteration_first;
     while (place < cuts->iteration_end && action_at(script, place)->event.kind != EVENT_BACKWARD_BEGIN) place++;
     *pass = (struct stage_span){NEVER, place, place + 1};
-    for (unsigned depth = 0; place < cuts->iteration_end; place++) {
-        depth += action_at(script, place)->event.kind == EVENT_BACKWARD_BEGIN;
-        if (action_at(script, place)->event.kind == EVENT_BACKWARD_END && !--depth) break;
-    }
-    pass->backward_end = place;
+    if (place == cuts->iteration_end) return false;
+    pass->backward_end = place = script_backward_end(script, place);
     array_each (call, &script->calls) {
         if (!call->parent && call->enter >= cuts->iteration_first && call->enter < pass->forward_end &&
             call->backward_begin < place)

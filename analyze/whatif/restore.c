@@ -112,8 +112,7 @@ static uint32_t find_twin(struct restorer *restorer, const struct script_block *
 struct rerun {
     uint32_t first, end; /* its places */
     uint32_t origin;     /* of its first call */
-    uint32_t last_born;
-    bool reentrant;
+    uint32_t nested_end; /* of the backward pass that a reentrant one starts, or 0 */
 };
 
 static void restore_block(struct restorer *restorer, const struct rerun *rerun, uint32_t index, uint32_t *cursor) {
@@ -121,8 +120,8 @@ static void restore_block(struct restorer *restorer, const struct rerun *rerun, 
     struct script_block block = script->blocks.items[index];
     if (block.flags & SCRIPT_ROLE) return;
     uint32_t twin = find_twin(restorer, &block, cursor);
-    /* A reentrant recomputation's result is held through the backward pass that it starts, saved or not. */
-    bool saved = block.death >= rerun->end && !(rerun->reentrant && index == rerun->last_born);
+    /* A reentrant recomputation's results are held through the backward pass that it starts, saved or not. */
+    bool saved = block.death >= rerun->end && !(rerun->nested_end && block.death > rerun->nested_end);
     edit_drop_block(&restorer->edit, index);
     if (!saved) return;
     block.flags &= ~SCRIPT_RECOMPUTED;
@@ -224,13 +223,10 @@ static struct rerun rerun_from(const struct script *script, uint32_t first) {
         enum event_kind kind = action->event.kind;
         if (!open && !is_recomputing(script, action) &&
             (kind == EVENT_ALLOCATE || (kind >= EVENT_CALL_ENTER && kind <= EVENT_STEP_END))) {
-            rerun.reentrant = kind == EVENT_BACKWARD_BEGIN;
+            if (kind == EVENT_BACKWARD_BEGIN) rerun.nested_end = script_backward_end(script, rerun.end);
             break;
         }
         open += (kind == EVENT_CALL_ENTER) - (kind == EVENT_CALL_EXIT && open);
-        const struct script_block *block = &script->blocks.items[action->block];
-        if (kind == EVENT_ALLOCATE && !block->holder && block->size != RANDOM_STATE_BYTES)
-            rerun.last_born = action->block;
         if (kind == EVENT_CALL_ENTER && !rerun.origin) rerun.origin = script->calls.items[action->call].origin;
     }
     return rerun;

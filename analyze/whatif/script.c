@@ -181,6 +181,15 @@ void script_iteration(const struct script *script, uint32_t iteration, uint32_t 
     *end = place;
 }
 
+uint32_t script_backward_end(const struct script *script, uint32_t begin) {
+    uint32_t place = begin;
+    for (unsigned depth = 0; place < script->actions.count; place++) {
+        depth += script->actions.items[place].event.kind == EVENT_BACKWARD_BEGIN;
+        if (script->actions.items[place].event.kind == EVENT_BACKWARD_END && !--depth) break;
+    }
+    return place;
+}
+
 uint64_t script_time(const struct script *script, uint32_t first, uint32_t end) {
     uint64_t time = 0;
     for (uint32_t place = first; place < end && place < script->actions.count; place++)

@@ -110,6 +110,8 @@ uint32_t script_module_of(const struct script *script, uint32_t node);
 bool script_within(const struct script *script, uint32_t call, uint32_t outer);
 /* The places of an iteration, from `first` up to `end`. */
 void script_iteration(const struct script *script, uint32_t iteration, uint32_t *first, uint32_t *end);
+/* The place where the backward pass that begins at `begin` ends, or else the number of actions. */
+uint32_t script_backward_end(const struct script *script, uint32_t begin);
 /* Microseconds, from one place up to another. */
 uint64_t script_time(const struct script *script, uint32_t first, uint32_t end);
 /* Whether a frame of the stack is in a file whose path ends so, and in that function if one is named. */

@@ -10,7 +10,6 @@ import tempfile
 from pathlib import Path
 
 import viewer
-
 from harness import GENERATE, MIB, NO_GPU, WORKLOAD, cost_of, median_costs, recorded, step_ratios
 
 LOAD_PICKLE = """
