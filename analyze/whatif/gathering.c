@@ -96,6 +96,14 @@ static void reshard(struct gatherer *gatherer, struct unit *unit) {
     unit->whole = false;
 }
 
+/* For gradients that the recorded run kept in DDP's buckets, so that it does not show when they are cleared. */
+static uint32_t after_next_step(const struct gatherer *gatherer) {
+    const struct script *script = gatherer->script;
+    for (uint32_t place = gatherer->place; place < script->actions.count; place++)
+        if (script->actions.items[place].event.kind == EVENT_STEP_END) return place + 1;
+    return NEVER;
+}
+
 static void scatter(struct gatherer *gatherer, struct unit *unit) {
     bool ran = unit->whole;
     reshard(gatherer, unit);
@@ -112,7 +120,7 @@ static void scatter(struct gatherer *gatherer, struct unit *unit) {
         release(gatherer, &shard);
         return;
     }
-    unit->cleared = unit->next_cleared > gatherer->place ? unit->next_cleared : NEVER;
+    unit->cleared = unit->next_cleared > gatherer->place ? unit->next_cleared : after_next_step(gatherer);
     edit_free(&gatherer->edit, unit->cleared, shard);
 }
 
