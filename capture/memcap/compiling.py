@@ -9,7 +9,7 @@ def skip_frame(function: Any, recursive: bool = False) -> None:
 
     Dynamo still traces into the function from a frame that it does compile. Without torch, this does nothing.
     """
-    dynamo = sys.modules.get("torch._C._dynamo.eval_frame")
+    dynamo = getattr(getattr(sys.modules.get("torch._C"), "_dynamo", None), "eval_frame", None)
     if dynamo is None:
         return
     if hasattr(dynamo, "set_code_exec_strategy"):

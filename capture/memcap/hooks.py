@@ -57,10 +57,11 @@ def _install() -> None:
 
 
 def _describe() -> None:
-    processes.describe()
-    cuda.describe()
     tree.forget()
     training.forget()
+    with failures.placing("versions, rank and settings"):
+        processes.describe()
+        cuda.describe()
     with failures.placing("tensors from before the recording"):
         existing.record()
 

@@ -71,7 +71,7 @@ static bool finish_call(struct scope *scope, PyObject *result) {
     operands_begin(&outputs);
     operands_gather(&outputs, result);
     int reads = guard_hide_reads();
-    /* Lazy modules make their weights, and offloading hooks fetch them, inside the call. */
+    /* At the exit, as lazy modules make their weights, and offloading hooks fetch them, inside the call. */
     bool fine = operands_record(&outputs, EVENT_CALL_OUTPUT, open_calls == 1) &&
                 roles_of_module(scope->subject, scope->module, ROLES_OF_WEIGHTS);
     guard_show_reads(reads);
@@ -115,8 +115,7 @@ static bool record_entry(struct scope *scope, struct event *event, const struct 
     }
     recorder_put(event);
     int reads = guard_hide_reads();
-    bool fine = operands_record(inputs, EVENT_CALL_INPUT, is_outermost) &&
-                roles_of_module(scope->subject, scope->module, ROLES_OF_WEIGHTS);
+    bool fine = operands_record(inputs, EVENT_CALL_INPUT, is_outermost);
     guard_show_reads(reads);
     return fine || guard_absorb();
 }
