@@ -10,11 +10,16 @@
 
 enum { MOST_MODULE_DEPTH = 64, MOST_LIBRARIES = 16, PATH_TAIL = 256 };
 
+static bool has_cxx_scope(const char *function) {
+    const char *scope = strstr(function, "::");
+    return scope && scope[2] && scope[2] != ' ';
+}
+
 /* A frame with no debug information names its program, which cannot be told from a script by its ending. */
 static bool is_native(const char *file, const char *function) {
     const char *ending = strrchr(file, '.'), *name = strrchr(file, '/') ? strrchr(file, '/') + 1 : file;
     if (text_ends_with(file, ".py")) return false;
-    if (text_starts_with(name, "python") || strstr(function, "::") || word_is_among(function, " _start ?? ") ||
+    if (text_starts_with(name, "python") || has_cxx_scope(function) || word_is_among(function, " _start ?? ") ||
         text_starts_with(function, "_Py") || text_starts_with(function, "Py_") || text_starts_with(function, "PyEval_"))
         return true;
     return !*file || !strcmp(file, "??") || strstr(file, ".so.") || strstr(file, "/include/c++/") ||
