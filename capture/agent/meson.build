@@ -37,6 +37,8 @@ python.extension_module(
   dependencies: [ring_producer, dynamic_loading, python.dependency(include_type: 'system')],
   # PyTorch's C++ exceptions pass through the hooks.
   c_args: ['-funwind-tables'],
+  # Each event passes through half a dozen small files.
+  override_options: ['b_lto=' + (compiler.get_id() == 'gcc').to_string()],
   subdir: 'memcap',
   install: true,
 )

@@ -8,7 +8,7 @@
 #include "formats/trace/definitions.h"
 
 enum {
-    DEFAULT_LEVEL = 6,
+    DEFAULT_LEVEL = 3,
     KEYFRAME_EVENTS = 1 << 18,
     KEYFRAME_SPACING = 16, /* events between keyframes for each thing that one restates, at the least */
     RECORD_BYTES = 1 << 20,
