@@ -187,6 +187,10 @@ static void say_more(const struct answer *answer, struct document *document) {
     if (settings->shards && answer->worst.peak_phase == PHASE_SETUP)
         document_say(document, NULL, SENTENCE_TEXT,
                      "The peak is the whole model, before it is sharded. Build it on the meta device to avoid that.");
+    if (settings->offload && settings->no_recompute)
+        document_say(document, NULL, SENTENCE_NOTE,
+                     "This is too low for a model whose attention saves a broadcast mask or bias: save_on_cpu() brings "
+                     "that back at its full shape, which a trace does not show.");
     if (settings->strategy || settings->shards || settings_pipeline(settings))
         document_say(document, NULL, SENTENCE_NOTE, "Extra time is a rough figure%s.",
                      answer->origin.device == DEVICE_CPU ? ""
