@@ -128,13 +128,6 @@ void segment_map_build(struct segment_map *map, const struct process *process, c
     array_clear(&taken);
 }
 
-void segment_map_at(struct segment_map *map, const struct process *process, unsigned device, uint64_t position) {
-    struct walker walker = {process};
-    const struct moment *moment = walker_after(&walker, position);
-    segment_map_build(map, process, moment, device, &walker.held);
-    walker_clear(&walker);
-}
-
 void segment_map_clear(struct segment_map *map) {
     array_clear(&map->segments);
     array_clear(&map->pieces);

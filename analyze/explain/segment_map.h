@@ -39,8 +39,6 @@ struct segment_map {
  * those show as free. */
 void segment_map_build(struct segment_map *map, const struct process *process, const struct moment *moment,
                        unsigned device, const struct map *held);
-/* The same, held blocks and all, just after the event at `position`. It seeks there itself. */
-void segment_map_at(struct segment_map *map, const struct process *process, unsigned device, uint64_t position);
 void segment_map_clear(struct segment_map *map);
 
 void segment_usage_add(struct segment_usage *total, const struct segment_usage *part);

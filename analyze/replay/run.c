@@ -28,6 +28,10 @@ unsigned process_main_device(const struct process *process) {
     return best;
 }
 
+uint64_t process_main_peak(const struct process *process) {
+    return process_stated_peak(process, process_main_device(process));
+}
+
 bool process_knows_phases(const struct process *process) {
     return process->trace->flags & WORK_FLAGS || !catalog_fact(process->catalog, FACT_ORIGIN);
 }

@@ -43,6 +43,7 @@ bool process_uses(const struct process *process, unsigned device);
 uint64_t process_stated_peak(const struct process *process, unsigned device);
 /* The accelerator with the highest peak, or the CPU where there is none. */
 unsigned process_main_device(const struct process *process);
+uint64_t process_main_peak(const struct process *process);
 /* False for a dump from which no pass or step could be inferred. */
 bool process_knows_phases(const struct process *process);
 /* A fact such as FACT_DEVICE_CAPACITY, or NULL. */

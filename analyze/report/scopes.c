@@ -80,21 +80,17 @@ void scopes_clear(struct scopes *scopes) {
     array_clear(scopes);
 }
 
-static uint64_t main_peak(const struct process *process) {
-    return process_stated_peak(process, process_main_device(process));
-}
-
 static bool ran_out(const struct process *process) { return process->trace->flags & CHUNK_HAS_OUT_OF_MEMORY; }
 
 static int worst_first(const void *first, const void *second) {
     const struct process *a = *(struct process *const *)first, *b = *(struct process *const *)second;
     if (ran_out(a) != ran_out(b)) return COMPARE(ran_out(b), ran_out(a));
-    if (main_peak(a) != main_peak(b)) return COMPARE(main_peak(b), main_peak(a));
+    if (process_main_peak(a) != process_main_peak(b)) return COMPARE(process_main_peak(b), process_main_peak(a));
     return a->rank != b->rank ? COMPARE(a->rank, b->rank) : COMPARE(b->attempt, a->attempt);
 }
 
 static bool is_like(const struct process *worse, const struct process *process) {
-    return main_peak(worse) - main_peak(process) <= main_peak(worse) / 100 * ALIKE_PERCENT &&
+    return process_main_peak(worse) - process_main_peak(process) <= process_main_peak(worse) / 100 * ALIKE_PERCENT &&
            ran_out(worse) == ran_out(process) && worse->attempt == process->attempt &&
            worse->tree.nodes.count == process->tree.nodes.count &&
            !strcmp(process_ended(worse), process_ended(process));

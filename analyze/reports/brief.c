@@ -21,16 +21,12 @@ static void say_end(const struct request *request, const struct process *process
     replay_close(replay);
 }
 
-static uint64_t main_peak(const struct process *process) {
-    return process_stated_peak(process, process_main_device(process));
-}
-
 static bool build(const struct request *request, struct document *document, struct error *error) {
     struct process_list list;
     if (!request_processes(request, &list, error)) return false;
     const struct process *worst = list.items[0];
     array_each (process, &list) {
-        if (main_peak(*process) > main_peak(worst)) worst = *process;
+        if (process_main_peak(*process) > process_main_peak(worst)) worst = *process;
     }
     struct request own = *request;
     if (!arguments_value(request->arguments, "units")) own.render.unit = UNIT_AUTO;

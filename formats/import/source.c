@@ -162,8 +162,6 @@ void source_close(struct source *source) {
     }
 }
 
-bool source_is_compressed(const struct source *source) { return ((const struct layer *)source)->below; }
-
 const struct error *source_failure(const struct source *source) {
     const struct layer *layer = (const struct layer *)source;
     return layer->failed ? &layer->failure : NULL;

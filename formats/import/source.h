@@ -22,7 +22,6 @@ bool source_fill(struct source *source, size_t wanted);
 bool source_skip(struct source *source, uint64_t size);
 static inline size_t source_left(const struct source *source) { return (size_t)(source->end - source->next); }
 
-bool source_is_compressed(const struct source *source);
 /* Why the bytes ended early, or NULL if they did not. */
 const struct error *source_failure(const struct source *source);
 /* Whether that failure is damage to compressed bytes, so that what came before it is worth keeping. */
