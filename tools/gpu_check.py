@@ -11,12 +11,11 @@ import sys
 from pathlib import Path
 
 SCRIPTS = Path(__file__).resolve().parents[1] / "fixtures" / "scripts" / "capture"
-FIGURES = "peak_allocated", "peak_reserved", "end_allocated"
 ON_STAND_IN = os.environ.get("NO_GPU") == "1"
 DESCRIBE = """
-import torch
+import platform, torch
 if torch.cuda.is_available():
-    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
+    print(f"{torch.cuda.get_device_name()}, Python {platform.python_version()}, PyTorch {torch.__version__}")
 """
 
 
@@ -24,23 +23,34 @@ def output_of(*command, **options):
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, **options).stdout
 
 
-def compare(folder):
+def report(*arguments):
+    return json.loads(output_of("memreport", *arguments, "--format", "json"))
+
+
+def faults_of(trace, truth):
+    summary = report(trace)
+    ours = next((row for row in summary["devices"] if row["device"] == truth["device"]), {})
+    ours["iterations"] = max(row["iterations"] for row in summary["processes"])
+    refusals = report("oom", trace)["ooms"]
+    ours["verdict"] = refusals[0]["verdict"] if refusals else None
+    for figure in "peak_allocated", "peak_reserved", "end_allocated", "iterations", "verdict":
+        if figure in truth and ours.get(figure) != truth[figure]:
+            yield f"{figure} {ours.get(figure)}, not {truth[figure]}"
+    if not ours.get("exact"):
+        yield "marked inexact"
+    if len(refusals) != trace.name.startswith("out_of_memory"):
+        yield f"{len(refusals)} out-of-memory events"
+
+
+def compare(folder, script):
     """Gives a line for each case, and whether it agrees."""
     backend = {"COMPILE_BACKEND": "eager" if ON_STAND_IN else "inductor"}
-    printed = output_of(sys.executable, SCRIPTS / "devices.py", cwd=folder, env={**backend, **os.environ})
+    printed = output_of(sys.executable, SCRIPTS / script, cwd=folder, env={**backend, **os.environ})
     for name, truth in json.loads(printed.splitlines()[-1]).items():
-        summary = json.loads(output_of("memreport", folder / f"{name}.zst", "--format", "json"))
-        ours = next((row for row in summary["devices"] if row["device"] == truth["device"]), {})
-        faults = [
-            f"{each} {ours.get(each)}, PyTorch {truth[each]}" for each in FIGURES if ours.get(each) != truth[each]
-        ]
-        if not ours.get("exact"):
-            faults.append("marked inexact")
-        refusals = sum(row["out_of_memory_events"] for row in summary["processes"])
-        if refusals != name.startswith("out_of_memory"):
-            faults.append(f"{refusals} out-of-memory events")
-        agreement = f"equal: {truth['peak_allocated']} B allocated, {truth['peak_reserved']} B reserved"
-        yield f"{name:28}{'DIFFERS: ' + '; '.join(faults) if faults else agreement}", not faults
+        (folder / f"{name}.json").write_text(json.dumps(truth) + "\n")
+        faults = list(faults_of(folder / f"{name}.zst", truth))
+        peaks = [f"{truth[key]} B {key[5:]}" for key in ("peak_allocated", "peak_reserved") if key in truth]
+        yield f"{name:36}{'DIFFERS: ' + '; '.join(faults) if faults else ', '.join(['equal', *peaks])}", not faults
 
 
 def time_steps(folder):
@@ -55,7 +65,7 @@ def time_steps(folder):
         seconds[name] += json.loads(output_of(*commands[name]).splitlines()[-1])
     for name, times in seconds.items():
         median = statistics.median(times)
-        yield f"{name:28}{median * 1000:.1f} ms a step, {median / statistics.median(seconds['plain']):.3f}x"
+        yield f"{name:36}{median * 1000:.1f} ms a step, {median / statistics.median(seconds['plain']):.3f}x"
 
 
 def main(folder):
@@ -72,9 +82,10 @@ def main(folder):
 
         say(device + (". This is the stand-in runtime: it shows nothing about a real GPU." if ON_STAND_IN else ""))
         all_agree = True
-        for line, agrees in compare(folder):
-            say(line)
-            all_agree &= agrees
+        for script in ["devices.py"] if ON_STAND_IN else ["devices.py", "kernels.py"]:
+            for line, agrees in compare(folder, script):
+                say(line)
+                all_agree &= agrees
         for line in time_steps(folder):
             say(line)
     print(f"The traces and this result are in {folder}")
