@@ -193,13 +193,28 @@ void batch_estimate(struct batch_fit *fit, const struct script *script, uint64_t
     map_clear(&estimator.bias_sizes);
 }
 
-void batch_apply(struct script *script, const struct batch_fit *fit, uint64_t batch) {
-    const double largest = 0x1p47, count = (double)batch;
+static uint64_t whole_bytes(double size) { return (uint64_t)llround(fmin(fmax(size, 1), 0x1p47)); }
+
+static uint64_t size_at(const struct growth *growth, double batch) {
+    return whole_bytes(growth->fixed + (growth->linear + growth->square * batch) * batch);
+}
+
+/* A saved tensor grows with its block; or by itself, where it repeats one that the whole batch shares. */
+static void resize_saves(struct script *script, const struct batch_fit *fit, double recorded, double batch) {
+    array_each (action, &script->actions) {
+        uint64_t size = script->blocks.items[action->block].size;
+        if (!size || !action->event.size || !event_is_of_saving(&action->event)) continue;
+        double ratio = (double)size_at(&fit->items[action->block], batch) / (double)size;
+        if (ratio == 1 && action->event.flags & SAVED_BROADCAST) ratio = batch / recorded;
+        action->event.size = whole_bytes((double)action->event.size * ratio);
+    }
+}
+
+void batch_apply(struct script *script, const struct batch_fit *fit, uint64_t recorded, uint64_t batch) {
+    resize_saves(script, fit, (double)recorded, (double)batch);
     for (size_t i = 1; i < fit->count; i++) {
-        const struct growth *growth = &fit->items[i];
-        double size = growth->fixed + (growth->linear + growth->square * count) * count;
         struct script_block *block = &script->blocks.items[i];
-        uint64_t rounded = (uint64_t)llround(fmin(fmax(size, 1), largest));
+        uint64_t rounded = size_at(&fit->items[i], (double)batch);
         if (rounded != block->size) block->address = 0;
         block->size = rounded;
     }

@@ -26,4 +26,4 @@ void batch_estimate(struct batch_fit *fit, const struct script *script, uint64_t
 double batch_pair(struct batch_fit *fit, const struct script *script, uint64_t recorded, const struct script *other,
                   uint64_t other_recorded);
 /* `script` is the one that was fitted, or an unchanged copy. */
-void batch_apply(struct script *script, const struct batch_fit *fit, uint64_t batch);
+void batch_apply(struct script *script, const struct batch_fit *fit, uint64_t recorded, uint64_t batch);

@@ -156,7 +156,8 @@ static void copy_passage(struct joiner *joiner, uint32_t index, uint32_t first, 
         if (kind == EVENT_CALL_INPUT && outermost && index && received < stage[-1].outputs.count)
             member->blocks[action.block] = stage[-1].outputs.items[received++];
         if ((kind == EVENT_BACKWARD_BEGIN && !depth++) || (kind == EVENT_BACKWARD_END && depth && !--depth) ||
-            kind > EVENT_BACKWARD_MARKER || (kind > EVENT_FREE && kind < EVENT_ROLE) ||
+            (kind > EVENT_BACKWARD_MARKER && !event_is_of_saving(&action.event)) ||
+            (kind > EVENT_FREE && kind < EVENT_ROLE) ||
             (kind <= EVENT_ROLE && block_is_state(&member->script->blocks.items[action.block])) ||
             (kind == EVENT_ROLE && !member->blocks[action.block]))
             continue;

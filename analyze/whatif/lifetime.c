@@ -9,10 +9,8 @@ uint32_t script_born_at(const struct script *script, uint32_t place) {
     return action->event.kind == EVENT_ALLOCATE ? action->block : 0;
 }
 
-/* Transformers turns its key-value cache off under checkpointing, so only autograd then holds those tensors. */
-static bool is_cached_key(const struct script *script, const struct script_call *layer,
-                          const struct script_block *block) {
-    return block->death >= layer->backward_end && script_stack_has(script, block->stack, CACHE_FILE, NULL);
+bool lifetime_is_cached_key(const struct script *script, const struct script_block *block) {
+    return script_stack_has(script, block->stack, CACHE_FILE, NULL);
 }
 
 bool checkpoint_meets_cache(const struct script *script) {
@@ -24,7 +22,8 @@ bool checkpoint_meets_cache(const struct script *script) {
 
 bool lifetime_is_saved(const struct script *script, const struct script_call *layer, const struct script_block *block) {
     return !(block->flags & SCRIPT_ROLE) &&
-           (call_in_backward(layer, block->death) || is_cached_key(script, layer, block));
+           (call_in_backward(layer, block->death) ||
+            (block->death >= layer->backward_end && lifetime_is_cached_key(script, block)));
 }
 
 static uint32_t end_of_forward(const struct script *script, uint32_t call) {

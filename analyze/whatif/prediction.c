@@ -1,6 +1,7 @@
 #include "analyze/whatif/prediction.h"
 
 #include "analyze/whatif/checkpoint.h"
+#include "analyze/whatif/saves.h"
 #include "analyze/whatif/shard.h"
 
 #include <math.h>
@@ -44,7 +45,7 @@ static bool copy_at_batch(struct script *copy, const struct source *source, uint
     if (batch && !sample->batch)
         return error_set(
             error, "the trace does not show its batch size, as the model was given no tensor; give --recorded-batch");
-    if (batch && batch != sample->batch) batch_apply(copy, &sample->fit, batch);
+    if (batch && batch != sample->batch) batch_apply(copy, &sample->fit, sample->batch, batch);
     return true;
 }
 
@@ -183,7 +184,9 @@ static bool rewrite(const struct predictor *predictor, const struct model *model
     struct script script;
     script_copy(&script, &model->script);
     if (settings_choose_layers(settings))
-        checkpoint_apply(&script, model->chosen, !settings->no_recompute, settings->offload);
+        prediction->inferred_saves |=
+            !checkpoint_apply(&script, model->chosen, !settings->no_recompute, settings->offload);
+    saves_drop(&script);
     double time = (double)iteration_time(&script);
     size_t first = prediction->forecasts.count;
     struct pipeline_shape shape = prediction->pipeline, recorded = predictor->basis->pipeline;

@@ -21,6 +21,7 @@ struct prediction {
     ARRAY(const struct node *) units;  /* those that are sharded, or shared out among stages */
     size_t layer_count;
     bool undid_checkpointing;
+    bool inferred_saves;            /* the trace does not say what some chosen layer saved */
     bool fits;                      /* on every rank, and with room for the prediction's own error */
     struct pipeline_shape pipeline; /* of no stages, if it is as recorded */
     double extra_time;              /* in percent, for each sample */

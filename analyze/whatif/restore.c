@@ -7,84 +7,31 @@
 
 enum { LOOK_AHEAD = 64 }; /* allocations, for the forward twin of a recomputed one */
 
-#define CHECKPOINT_FILE "torch/utils/checkpoint.py"
-
-static uint32_t first_input(const struct script *script, const struct script_call *call) {
-    for (size_t place = call->enter + 1; place < script->actions.count; place++) {
-        const struct action *action = &script->actions.items[place];
-        if (action->event.kind != EVENT_ROLE) return action->event.kind == EVENT_CALL_INPUT ? action->block : 0;
-    }
-    return 0;
-}
-
-/* `earlier` links each forward call to the one before it of the same module. `after` is the forward call that the
- * recomputation just before this one repeated, where they are of one run. */
-static uint32_t choose_origin(const struct script *script, const struct script_call *call, uint32_t latest,
-                              const uint32_t *earlier, const bool *claimed, uint32_t after) {
-    uint32_t input = first_input(script, call), chosen = 0;
-    for (uint32_t other = latest; other > after; other = earlier[other]) {
-        if (claimed[other]) continue;
-        if (!after && input && first_input(script, &script->calls.items[other]) == input) return other;
-        if (after || !chosen) chosen = other;
-    }
-    return chosen;
-}
-
-/* Whether the innermost of checkpointing's frames and autograd's is one that reruns the forward function. */
-static bool stack_recomputes(const struct script *script, uint32_t stack) {
-    for (bool inner = false; stack; inner = true) {
-        const struct frame *frame = catalog_frame(script->catalog, stack);
-        const char *function = catalog_string(script->catalog, frame->function);
-        if (!strcmp(function, "_engine_run_backward")) return false;
-        if (text_ends_with(catalog_string(script->catalog, frame->file), CHECKPOINT_FILE))
-            return !strcmp(function, "recompute_fn") || (inner && !strcmp(function, "backward"));
-        stack = frame->caller;
-    }
-    return false;
-}
-
-bool checkpoint_is_recorded(const struct script *script) {
-    array_each (call, &script->calls) {
-        if (call->recomputed && call->origin && call->enter != NEVER) return true;
-    }
-    return false;
-}
-
-void checkpoint_find_origins(struct script *script) {
-    struct map latest = {0};
-    uint32_t *earlier = memory_zeroed(script->calls.count, sizeof *earlier), previous = 0;
-    bool *claimed = memory_zeroed(script->calls.count, sizeof *claimed), any = false;
-    array_each (action, &script->actions) {
-        if (action->event.kind == EVENT_BACKWARD_MARKER) previous = 0;
-        if (action->event.kind != EVENT_CALL_ENTER) continue;
-        struct script_call *call = &script->calls.items[action->call];
-        if (!call->recomputed) {
-            earlier[action->call] = (uint32_t)map_put(&latest, call->module, action->call);
-            continue;
-        }
-        call->origin =
-            choose_origin(script, call, (uint32_t)map_get(&latest, call->module), earlier, claimed, previous);
-        claimed[call->origin] = any = true;
-        if (call->origin) previous = call->origin;
-    }
-    map_clear(&latest);
-    free(earlier);
-    free(claimed);
-    if (!any) return;
-    array_each (block, &script->blocks) {
-        if (block->birth != NEVER && script->actions.items[block->birth].phase == PHASE_BACKWARD &&
-            stack_recomputes(script, block->stack))
-            block->flags |= SCRIPT_RECOMPUTED;
-    }
-    script_index(script);
-}
-
 struct restorer {
     struct edit edit;
     struct script *script;
     uint32_t *deaths; /* each block's new one */
+    uint32_t *twins;  /* each recomputed block's, in the forward pass */
     bool *paired;
+    uint32_t last_use; /* the place up to which the trace shows what autograd saved */
 };
+
+/* A recomputed tensor goes as its node returns, and one that autograd saved only when the node drops it. */
+static uint32_t release_after(const struct script *script, uint32_t first) {
+    for (uint32_t place = first; place < script->actions.count; place++) {
+        enum event_kind kind = script->actions.items[place].event.kind;
+        if (kind == EVENT_NODE_RELEASE) return place + 1;
+        if (kind == EVENT_UNPACK || kind == EVENT_BACKWARD_MARKER || kind == EVENT_BACKWARD_END) break;
+    }
+    return first;
+}
+
+/* Checkpointing's own saving of a layer's inputs, and its use of them. */
+static bool is_checkpoints_own(const struct script *script, const struct event *event) {
+    return (event->kind == EVENT_SAVE || event->kind == EVENT_UNPACK) &&
+           text_ends_with(catalog_string(script->catalog, catalog_frame(script->catalog, event->stack)->file),
+                          CHECKPOINT_FILE);
+}
 
 static bool same_site(const struct script *script, const struct script_block *a, const struct script_block *b) {
     const struct frame *left = catalog_frame(script->catalog, a->stack),
@@ -126,11 +73,15 @@ static void restore_block(struct restorer *restorer, const struct rerun *rerun, 
     if (!saved) return;
     block.flags &= ~SCRIPT_RECOMPUTED;
     block.category = CATEGORY_ACTIVATION;
+    uint32_t death = block.death < restorer->last_use ? release_after(script, block.death) : block.death;
     if (!twin) {
-        edit_free(&restorer->edit, block.death, edit_allocate(&restorer->edit, *cursor, block, 0));
+        edit_free(&restorer->edit, death, edit_allocate(&restorer->edit, *cursor, block, 0));
         return;
     }
-    restorer->deaths[twin] = MAXIMUM(restorer->deaths[twin], block.death);
+    restorer->twins[index] = twin;
+    if (block.death < restorer->last_use && script->blocks.items[twin].death < rerun->first)
+        edit_insert(&restorer->edit, script->blocks.items[twin].death, (struct action){{EVENT_LET_GO}, twin});
+    restorer->deaths[twin] = MAXIMUM(restorer->deaths[twin], death);
     script->blocks.items[twin].category = CATEGORY_ACTIVATION;
 }
 
@@ -168,7 +119,7 @@ static bool is_passed_over(const struct restorer *restorer, const struct script_
 static void restore_input(struct restorer *restorer, const struct rerun *rerun) {
     const struct script *script = restorer->script;
     const struct script_call *layer = &script->calls.items[rerun->origin];
-    uint32_t input = first_input(script, layer);
+    uint32_t input = checkpoint_first_input(script, layer);
     const struct script_block *block = &script->blocks.items[input];
     if (input && block->category == CATEGORY_ACTIVATION && block->consumer && block->death != NEVER &&
         restorer->deaths[input] == block->death && block->death <= layer->backward_end &&
@@ -190,6 +141,45 @@ static void restore_biases(struct restorer *restorer, const struct script_call *
     }
 }
 
+static uint32_t end_of_node(const struct script *script, uint32_t use) {
+    uint32_t place = use;
+    while (place < script->actions.count && script->actions.items[place].event.kind != EVENT_NODE_RETURN) place++;
+    return release_after(script, place);
+}
+
+/* Where the trace shows the saves, nothing need be inferred: an input that only a checkpoint held goes when Python and
+ * the last node to use it are both done with it. */
+static void release_recorded_inputs(struct restorer *restorer) {
+    const struct script *script = restorer->script;
+    uint32_t *let_go = memory_zeroed(script->blocks.count, sizeof *let_go),
+             *used = memory_zeroed(script->blocks.count, sizeof *used);
+    for (uint32_t place = 0; place < script->actions.count; place++) {
+        const struct action *action = &script->actions.items[place];
+        if (action->event.kind == EVENT_LET_GO) let_go[action->block] = place;
+        if (action->event.kind == EVENT_UNPACK && !is_checkpoints_own(script, &action->event))
+            used[action->block] = place;
+        if (event_is_of_saving(&action->event)) restorer->last_use = place + 1;
+    }
+    array_each (call, &script->calls) {
+        if (!call->recomputed || !call->origin || call->parent || call->enter > restorer->last_use) continue;
+        const struct script_call *layer = &script->calls.items[call->origin];
+        for (uint32_t place = layer->enter + 1; script->actions.items[place].event.kind == EVENT_CALL_INPUT; place++) {
+            uint32_t index = script->actions.items[place].block;
+            const struct script_block *block = &script->blocks.items[index];
+            if (block->category != CATEGORY_ACTIVATION || !block->consumer || block->death == NEVER ||
+                script->actions.items[block->death].phase != PHASE_BACKWARD)
+                continue;
+            bool is_handed_on = place == layer->enter + 1 || !block->holder;
+            uint32_t end = let_go[index]  ? let_go[index]
+                           : is_handed_on ? script->calls.items[block->consumer].exit + 1
+                                          : script->calls.items[block->holder].exit;
+            restorer->deaths[index] = MINIMUM(block->death, used[index] ? end_of_node(script, used[index]) : end);
+        }
+    }
+    free(let_go);
+    free(used);
+}
+
 static void restore_rerun(struct restorer *restorer, const struct rerun *rerun) {
     struct script *script = restorer->script;
     uint32_t cursor = script->calls.items[rerun->origin].enter + 1;
@@ -204,8 +194,10 @@ static void restore_rerun(struct restorer *restorer, const struct rerun *rerun) 
         if (action->event.kind == EVENT_ALLOCATE && script->blocks.items[action->block].flags & SCRIPT_RECOMPUTED)
             restore_block(restorer, rerun, action->block, &cursor);
         if (call->recomputed && action->event.kind != EVENT_BACKWARD_MARKER) edit_drop(&restorer->edit, place);
+        if (action->event.kind == EVENT_SAVE || action->event.kind == EVENT_LET_GO) edit_drop(&restorer->edit, place);
         if (place > rerun->first) action->event.time = 0;
     }
+    if (rerun->first < restorer->last_use) return;
     restore_input(restorer, rerun);
     restore_biases(restorer, &script->calls.items[rerun->origin]);
 }
@@ -241,6 +233,8 @@ static void drop_machinery(struct restorer *restorer) {
         enum event_kind kind = action->event.kind;
         if ((kind == EVENT_BACKWARD_BEGIN && depth++) || (kind == EVENT_BACKWARD_END && depth && --depth))
             edit_drop(&restorer->edit, place);
+        if (is_checkpoints_own(script, &action->event)) edit_drop(&restorer->edit, place);
+        if (kind == EVENT_UNPACK && restorer->twins[action->block]) action->block = restorer->twins[action->block];
         while (kind == EVENT_BACKWARD_MARKER && script->calls.items[action->call].recomputed) {
             const struct script_call *call = &script->calls.items[action->call];
             action->call = call->origin ? call->origin : call->parent;
@@ -259,8 +253,10 @@ void checkpoint_undo(struct script *script) {
     struct restorer restorer = {{script},
                                 script,
                                 memory_zeroed(block_count, sizeof *restorer.deaths),
+                                memory_zeroed(block_count, sizeof *restorer.twins),
                                 memory_zeroed(block_count, sizeof *restorer.paired)};
     for (size_t i = 0; i < block_count; i++) restorer.deaths[i] = script->blocks.items[i].death;
+    release_recorded_inputs(&restorer);
     for (uint32_t place = 0; place < script->actions.count; place++) {
         if (!is_recomputing(script, &script->actions.items[place])) continue;
         struct rerun rerun = rerun_from(script, place);
@@ -273,5 +269,6 @@ void checkpoint_undo(struct script *script) {
             edit_free(&restorer.edit, restorer.deaths[block], block);
     edit_apply(&restorer.edit);
     free(restorer.deaths);
+    free(restorer.twins);
     free(restorer.paired);
 }

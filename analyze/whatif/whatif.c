@@ -33,7 +33,7 @@ struct answer {
     uint64_t recorded, budget;
     char *words;
     size_t ranks;
-    bool safe;
+    bool safe, inferred_saves;
 };
 
 static uint64_t recorded_peak(const struct process *process, unsigned device) {
@@ -70,6 +70,7 @@ static void add_row(struct answer *answer, const struct prediction *prediction, 
 
     if (answer->request->device == ANY && device != source->device) return;
     answer->safe &= prediction->fits;
+    answer->inferred_saves |= prediction->inferred_saves;
     answer->recorded = MAXIMUM(answer->recorded, recorded_peak(source->process, device));
     if (answer->ranks++ &&
         (outcome->fits != answer->worst.fits ? outcome->fits : outcome->peak_allocated <= answer->worst.peak_allocated))
@@ -187,10 +188,13 @@ static void say_more(const struct answer *answer, struct document *document) {
     if (settings->shards && answer->worst.peak_phase == PHASE_SETUP)
         document_say(document, NULL, SENTENCE_TEXT,
                      "The peak is the whole model, before it is sharded. Build it on the meta device to avoid that.");
-    if (settings->offload && settings->no_recompute)
+    if (answer->inferred_saves)
         document_say(document, NULL, SENTENCE_NOTE,
-                     "This is too low for a model whose attention saves a broadcast mask or bias: save_on_cpu() brings "
-                     "that back at its full shape, which a trace does not show.");
+                     "The trace does not show what the layers saved in every iteration that counts, so some of that is "
+                     "inferred.%s",
+                     settings->offload && settings->no_recompute
+                         ? " Where attention saves a broadcast mask or bias, this can be a tenth too low."
+                         : "");
     if (settings->strategy || settings->shards || settings_pipeline(settings))
         document_say(document, NULL, SENTENCE_NOTE, "Extra time is a rough figure%s.",
                      answer->origin.device == DEVICE_CPU ? ""

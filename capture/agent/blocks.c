@@ -1,5 +1,6 @@
 #include "capture/agent/blocks.h"
 
+#include "capture/agent/autograd/holders.h"
 #include "capture/agent/claims.h"
 #include "capture/agent/recorder.h"
 #include "capture/agent/stack.h"
@@ -56,6 +57,7 @@ void blocks_allocated(struct event *event) {
     if (lists_garbage) return;
     if (births.items && births.count < MOST_BIRTHS)
         births.items[births.count++] = (struct birth){event->address, event->size, event->device};
+    if (holders_are_watched()) holders_check();
     event->kind = EVENT_ALLOCATE;
     if (!(event->flags & MEMORY_PREEXISTING)) event->stack = stack_current();
     atomic_store_explicit(&heard[event->device], true, memory_order_relaxed);
@@ -72,6 +74,7 @@ void blocks_freed(struct event *event) {
         return;
     }
     forget_birth(event);
+    if (holders_are_watched()) holders_drop(event->device, event->address);
     add_loosely(&freed, 1);
     event->kind = EVENT_FREE;
     claims_drop(event->device, event->address);

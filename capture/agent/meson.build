@@ -1,6 +1,8 @@
 agent_sources = files(
   '../../formats/base/map.c',
   '../../formats/base/memory.c',
+  'autograd/holders.c',
+  'autograd/saves.c',
   'blocks.c',
   'claims.c',
   'cpu.c',

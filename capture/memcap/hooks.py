@@ -76,10 +76,12 @@ def _calibrate() -> None:
     """Runs before the allocator is hooked, so that the sample is in no trace."""
     with torch._C._DisableTorchDispatch():
         sample = torch.empty(977, dtype=torch.uint8, device="cpu")[313:]
+        strided = torch.empty_strided((3, 5), (7, 1), dtype=torch.bfloat16, device="cpu")
     storage = sample.untyped_storage()
     figures = sample._cdata, storage._cdata, storage.data_ptr(), storage.nbytes(), 313, sample.numel()
     if not _agent.calibrate(torch._C.TensorBase, sample, *figures):
         raise RuntimeError(f"PyTorch {torch.__version__} lays out its tensors in a way that this memcap does not know")
+    _agent.install_saves(strided)  # only predictions need it, and they say when it is missing
 
 
 def _check_cpu_hook() -> None:

@@ -86,6 +86,7 @@ def record_after_refusal() -> None:
 def count_iteration() -> None:
     global _iterations, _sampled_at
     _iterations += 1
+    _agent.count_iteration()
     if _iterations <= 2 or time.monotonic() - _sampled_at > _SAMPLE_SECONDS:
         _sampled_at = time.monotonic()
         _agent.sample_devices()

@@ -86,6 +86,17 @@ enum event_kind {
     /* size: this many events were dropped here */
     EVENT_LOST = 27,
 
+    /* These five are only in a recording's first iterations.
+     * device, address (of the storage), size (the tensor's), stack; flags SAVED_*: autograd saves a tensor */
+    EVENT_SAVE = 28,
+    /* device, address: since before this, but not before the last allocation, only autograd holds the block */
+    EVENT_LET_GO = 29,
+    /* as EVENT_SAVE: a node takes a saved tensor, or the copy that a saved-tensor hook gave it */
+    EVENT_UNPACK = 30,
+    /* The node that took some has returned; and then, unless the graph is retained, it drops what it saved. */
+    EVENT_NODE_RETURN = 31,
+    EVENT_NODE_RELEASE = 32,
+
     /* Only in keyframes: see formats/state/keyframe.h. */
     EVENT_RESTATE_COUNTERS = 64,
     EVENT_RESTATE_OPTIMIZER = 65,
@@ -119,6 +130,11 @@ enum {
     TENSOR_REQUIRES_GRAD = 1 << 0,
     TENSOR_HAS_GRAPH = 1 << 1, /* it has a grad_fn */
     TENSOR_KEYWORD = 1 << 2,   /* an input that is not itself a positional argument */
+};
+
+enum {
+    SAVED_SCATTERED = 1 << 0, /* its elements have gaps between them, or repeat */
+    SAVED_BROADCAST = 1 << 1, /* they repeat along its first dimension */
 };
 
 enum { SPAN_FUNCTION = 1 << 0 /* a profiled function, not memcap.span() */ };
@@ -164,6 +180,10 @@ struct event {
 };
 
 _Static_assert(sizeof(struct event) == 64, "an event is one cache line, in the ring too");
+
+static inline bool event_is_of_saving(const struct event *event) {
+    return event->kind >= EVENT_SAVE && event->kind <= EVENT_NODE_RELEASE;
+}
 
 const char *category_name(enum category category);
 const char *phase_name(enum phase phase);

@@ -222,6 +222,10 @@ static void fail_allocation(struct tracker *tracker, const struct event *event) 
 }
 
 static bool dispatch(struct tracker *tracker, const struct event *event, struct error *error) {
+    if (event_is_of_saving(event)) {
+        tracker_tell(tracker, TRACKER_EVENT, event, named_block(tracker, event), NULL);
+        return true;
+    }
     if (tracker->recompute.ending && event->kind != EVENT_FREE && !tracker->restating) passes_end_recompute(tracker);
     switch (event->kind) {
     case EVENT_ALLOCATE: return allocate(tracker, event, error);

@@ -63,6 +63,11 @@ static const struct {
     [EVENT_COLLECT_BEGIN] = {"the garbage collector begins generation", WITH_NUMBER},
     [EVENT_COLLECT_END] = {"the garbage collector ends"},
     [EVENT_LOST] = {"events were lost here"},
+    [EVENT_SAVE] = {"autograd saves", WITH_SIZE | WITH_LINE},
+    [EVENT_LET_GO] = {"only autograd now holds a saved tensor"},
+    [EVENT_UNPACK] = {"backward takes a saved", WITH_SIZE},
+    [EVENT_NODE_RETURN] = {"a backward node returns"},
+    [EVENT_NODE_RELEASE] = {"a backward node drops what it saved"},
 };
 
 char *probe_describe(const struct probe *probe, const struct process *process, enum unit unit) {

@@ -1,5 +1,6 @@
 #include "capture/agent/python/extension.h"
 
+#include "capture/agent/autograd/saves.h"
 #include "capture/agent/blocks.h"
 #include "capture/agent/claims.h"
 #include "capture/agent/cpu.h"
@@ -47,6 +48,7 @@ static PyObject *start(PyObject *self, PyObject *arguments) {
     stack_forget();
     names_forget();
     claims_forget();
+    saves_begin();
     recorder_generation++;
     recorder_thread();
     recorder_state = RECORDER_ON;
@@ -134,6 +136,19 @@ static PyObject *install_markers(PyObject *self, PyObject *arguments) {
     return PyBool_FromLong(holds_node && markers_install(sample->node, sequence));
 }
 
+static PyObject *install_saves(PyObject *self, PyObject *sample) {
+    (void)self;
+    bool installed = saves_install(sample);
+    saves_begin();
+    return PyBool_FromLong(installed);
+}
+
+static PyObject *count_iteration(PyObject *self, PyObject *unused) {
+    (void)self, (void)unused;
+    saves_count_iteration();
+    Py_RETURN_NONE;
+}
+
 static PyObject *activity(PyObject *self, PyObject *unused) {
     (void)self, (void)unused;
     struct block_counts counts = blocks_counts();
@@ -200,6 +215,8 @@ PyMethodDef extension_control[] = {
     {"has_made_calls", has_made_calls, METH_NOARGS},
     {"install_cuda", install_cuda, METH_VARARGS},
     {"install_markers", install_markers, METH_VARARGS},
+    {"install_saves", install_saves, METH_O},
+    {"count_iteration", count_iteration, METH_NOARGS},
     {"activity", activity, METH_NOARGS},
     {"install_calls", install_calls, METH_VARARGS},
     {"add_module_flags", (PyCFunction)(void (*)(void))add_module_flags, METH_FASTCALL},

@@ -1,5 +1,6 @@
 #include "capture/agent/python/extension.h"
 
+#include "capture/agent/autograd/holders.h"
 #include "capture/agent/claims.h"
 #include "capture/agent/cuda/cuda.h"
 #include "capture/agent/names.h"
@@ -88,6 +89,7 @@ static void after_fork(void) {
     names_after_fork();
     stack_after_fork();
     claims_after_fork();
+    holders_after_fork();
     cuda_after_fork();
 }
 

@@ -64,13 +64,21 @@ static bool find_device(const struct torch_data *data, uint8_t *device) {
     return true;
 }
 
+uint64_t tensor_implementation(PyObject *tensor) { return ((const uint64_t *)tensor)[layout.implementation]; }
+const uint64_t *tensor_offset_word(uint64_t tensor) { return words_at(tensor) + layout.first; }
+
 bool tensor_locate(PyObject *tensor, struct tensor_place *place) {
-    const uint64_t *implementation = words_at(((const uint64_t *)tensor)[layout.implementation]);
+    return tensor_locate_implementation(tensor_implementation(tensor), place);
+}
+
+bool tensor_locate_implementation(uint64_t tensor, struct tensor_place *place) {
+    const uint64_t *implementation = words_at(tensor);
     const uint64_t *storage = implementation ? words_at(implementation[layout.storage]) : NULL;
     if (!storage) return false;
     const struct torch_data *data = (const struct torch_data *)&storage[layout.data];
     *place = (struct tensor_place){.address = data->address,
                                    .storage_size = data->size,
+                                   .storage = implementation[layout.storage],
                                    .first = implementation[layout.first],
                                    .count = implementation[layout.first + 1],
                                    .is_from_cpu_allocator = data->owner[layout.deleter] == layout.cpu_deleter};

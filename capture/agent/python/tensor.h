@@ -8,6 +8,7 @@
 
 struct tensor_place {
     uint64_t address, storage_size; /* the storage's */
+    uint64_t storage;               /* its c10::StorageImpl */
     uint64_t first, count;          /* the tensor's, in elements */
     uint8_t device;
     bool is_from_cpu_allocator;
@@ -24,6 +25,11 @@ bool tensor_calibrate(PyTypeObject *base, const struct tensor_sample *sample);
 bool tensor_check(PyObject *object);
 /* False for one with no bytes of its own (meta, sparse, empty, or a wrapper), or on a device that we do not record. */
 bool tensor_locate(PyObject *tensor, struct tensor_place *place);
+/* The same for a c10::TensorImpl. */
+bool tensor_locate_implementation(uint64_t tensor, struct tensor_place *place);
+uint64_t tensor_implementation(PyObject *tensor);
+/* Where a c10::TensorImpl has its storage offset. */
+const uint64_t *tensor_offset_word(uint64_t tensor);
 
 /* The rest read attributes, so call them under guard_hide_reads(). They fail with an exception set. */
 
