@@ -8,6 +8,7 @@ struct estimator {
     const struct script *script;
     uint64_t batch, length; /* `length` is the second dimension of an input that has two */
     bool *grows;
+    uint64_t *cast_doubles;  /* by call: twice the size of autocast's largest copy of a weight */
     bool *embeds_positions;  /* by call */
     struct map weight_sizes; /* in full and half precision */
     struct map local_sizes;  /* of the blocks that a call took or made, by call: 1 fixed, 2 growing */
@@ -82,9 +83,9 @@ static bool is_shared_by_batch(const struct estimator *estimator, const struct s
 static bool grows_in_forward(const struct estimator *estimator, const struct script_block *block) {
     if (estimator->batch > 1 && block->size == estimator->length * INDEX_BYTES) return false;
     if (is_shared_by_batch(estimator, block)) return false;
-    /* A kernel's own copy of the weights, in its own layout. */
-    return block->holder != block->call || !uses_weight_of(estimator->script, block->call, block->size) ||
-           local_kind(estimator, block) == 2;
+    /* A kernel's own copy of the weights, in its own layout. Under autocast, that is no longer of full precision. */
+    return block->holder != block->call || estimator->cast_doubles[block->call] == block->size ||
+           !uses_weight_of(estimator->script, block->call, block->size) || local_kind(estimator, block) == 2;
 }
 
 static bool gradient_is_born(const struct script *script, const struct script_call *call, uint64_t size) {
@@ -108,10 +109,18 @@ static bool grows_in_backward(const struct estimator *estimator, const struct sc
     return !call_in_backward(call, block->death) || gradient_is_born(script, call, block->size);
 }
 
+/* It is born and freed within one pass of one call. */
+static bool is_passing(const struct script *script, const struct script_block *block) {
+    const struct script_call *call = &script->calls.items[block->call];
+    return block->death < (block->birth < call->exit ? call->exit : call->backward_end);
+}
+
 static bool grows(const struct estimator *estimator, const struct action *birth) {
     const struct script_block *block = &estimator->script->blocks.items[birth->block];
     if (block->flags & (SCRIPT_ROLE | SCRIPT_CAST) || block->category == CATEGORY_WORKSPACE ||
         block->size % estimator->batch || (block->device != DEVICE_CPU && block->size <= SMALLEST_KNOWN_REQUEST))
+        return false;
+    if (is_passing(estimator->script, block) && scratch_unfolds_one_sample(estimator->script, block, estimator->batch))
         return false;
     if (script_stack_has(estimator->script, block->stack, "random.py", "get_rng_state")) return false;
     if (birth->phase == PHASE_FORWARD || block->flags & SCRIPT_RECOMPUTED) return grows_in_forward(estimator, block);
@@ -132,15 +141,24 @@ static void note_size(struct estimator *estimator, uint32_t call, uint32_t block
     if (estimator->grows[block]) map_put(&estimator->growing_sizes, size, 1);
 }
 
+static const struct action *first_save(const struct script *script, const struct script_call *call) {
+    for (uint32_t place = call->enter; call->is_leaf && call->exit != NEVER && place < call->exit; place++)
+        if (script->actions.items[place].event.kind == EVENT_SAVE) return &script->actions.items[place];
+    return NULL;
+}
+
 /* An embedding that is given one index for each position, or each pair of them, serves the whole batch. */
 static bool gives_positions(const struct estimator *estimator, const struct action *input) {
     const struct script *script = estimator->script;
     const struct script_call *call = &script->calls.items[input->call];
-    uint64_t size = script->blocks.items[input->block].size, positions = estimator->length * INDEX_BYTES;
+    /* The indices that it saves tell more than their block does, which may be a longer buffer or a repeated one. */
+    const struct action *save = input->call ? first_save(script, call) : NULL;
+    uint64_t size = save ? save->event.size : script->blocks.items[input->block].size,
+             positions = estimator->length * INDEX_BYTES;
     return input->call && input->block && estimator->batch > 1 && estimator->length && estimator->length < INT32_MAX &&
            call->is_leaf && !strcmp(script->tree->nodes.items[call->node].class_name, "Embedding") &&
            (size == positions || size == positions * estimator->length ||
-            script->blocks.items[input->block].category == CATEGORY_BUFFER);
+            (!save && script->blocks.items[input->block].category == CATEGORY_BUFFER));
 }
 
 /* In full precision and in half, unless something that grows is known to have that size too. */
@@ -167,6 +185,7 @@ void batch_estimate(struct batch_fit *fit, const struct script *script, uint64_t
     struct estimator estimator = {script, recorded};
     estimator.grows = memory_zeroed(script->blocks.count, sizeof *estimator.grows);
     estimator.embeds_positions = memory_zeroed(script->calls.count, sizeof *estimator.embeds_positions);
+    estimator.cast_doubles = memory_zeroed(script->calls.count, sizeof *estimator.cast_doubles);
     const char *shape = widest_input(script), *second = shape ? strchr(shape, ',') : NULL;
     if (second && !strchr(second + 1, ',')) estimator.length = strtoull(second + 1, NULL, 10);
     array_each (weight, &script->weights) {
@@ -176,15 +195,23 @@ void batch_estimate(struct batch_fit *fit, const struct script *script, uint64_t
     array_each (action, &script->actions) {
         if (dimensions_of(script->catalog, &action->event)) map_put(&estimator.passed_sizes, action->event.size, 1);
     }
+    array_each (block, &script->blocks) {
+        uint64_t *doubled = &estimator.cast_doubles[block->call];
+        if (block->flags & SCRIPT_CAST) *doubled = MAXIMUM(*doubled, 2 * block->size);
+    }
     array_each (action, &script->actions) follow(&estimator, action);
 
     *fit = (struct batch_fit){0};
     array_resize(fit, script->blocks.count);
     for (size_t i = 0; i < fit->count; i++) {
-        double size = (double)script->blocks.items[i].size;
-        fit->items[i] = estimator.grows[i] ? (struct growth){.linear = size / (double)recorded} : (struct growth){size};
+        const struct script_block *block = &script->blocks.items[i];
+        struct growth *growth = &fit->items[i];
+        double size = (double)block->size;
+        *growth = estimator.grows[i] ? (struct growth){.linear = size / (double)recorded} : (struct growth){size};
+        growth->is_known = scratch_of_column_sum(script, block, recorded, &growth->sum);
     }
     free(estimator.grows);
+    free(estimator.cast_doubles);
     free(estimator.embeds_positions);
     map_clear(&estimator.weight_sizes);
     map_clear(&estimator.local_sizes);
@@ -196,6 +223,7 @@ void batch_estimate(struct batch_fit *fit, const struct script *script, uint64_t
 static uint64_t whole_bytes(double size) { return (uint64_t)llround(fmin(fmax(size, 1), 0x1p47)); }
 
 static uint64_t size_at(const struct growth *growth, double batch) {
+    if (growth->sum.columns) return scratch_size(&growth->sum, batch);
     return whole_bytes(growth->fixed + (growth->linear + growth->square * batch) * batch);
 }
 

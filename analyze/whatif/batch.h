@@ -1,11 +1,13 @@
 /* How the size of each block follows the batch. */
 #pragma once
 
-#include "analyze/whatif/script.h"
+#include "analyze/whatif/scratch.h"
 
-/* Its size is fixed + linear * batch + square * batch * batch. */
+/* Its size is fixed + linear * batch + square * batch * batch, unless it is the scratch of a `sum`. */
 struct growth {
     double fixed, linear, square;
+    struct column_sum sum;
+    bool is_known; /* from its kernel, so that another run has nothing to add */
 };
 
 /* One growth for each block of a script. Release with array_clear(). */

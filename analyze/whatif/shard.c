@@ -24,7 +24,7 @@ static uint32_t *find_units(const struct script *script, const struct layers *la
     return units;
 }
 
-static bool belongs_to_optimizer(const struct script *script, const struct script_block *block) {
+bool shard_belongs_to_optimizer(const struct script *script, const struct script_block *block) {
     return block->birth != NEVER && block->size >= SMALLEST_SHARDED && block->category != CATEGORY_WORKSPACE &&
            (block->category == CATEGORY_OPTIMIZER || script->actions.items[block->birth].phase == PHASE_OPTIMIZER);
 }
@@ -41,7 +41,7 @@ static void shard_optimizer(struct script *script, const struct shard_units *uni
             map_put(&sizes, weight->bytes, shard_bytes(weight, units->shards));
     }
     array_each (block, &script->blocks) {
-        if (!belongs_to_optimizer(script, block) || (block->node && !units->of_node[block->node])) continue;
+        if (!shard_belongs_to_optimizer(script, block) || (block->node && !units->of_node[block->node])) continue;
         uint64_t size = map_get(&sizes, block->size);
         resize(block, size ? size : divide_up(block->size, units->shards));
     }
@@ -112,20 +112,4 @@ uint64_t shard_apply(struct script *script, const struct layers *layers, uint32_
     widen_roles(script);
     free(units.of_node);
     return received;
-}
-
-void shard_resize(struct script *script, uint32_t recorded, uint32_t shards) {
-    array_each (block, &script->blocks) {
-        bool is_shard = block->flags & SCRIPT_ROLE &&
-                        (block->category == CATEGORY_PARAMETER || block->category == CATEGORY_GRADIENT);
-        if (is_shard || belongs_to_optimizer(script, block)) resize(block, divide_up(block->size * recorded, shards));
-    }
-    array_each (action, &script->actions) {
-        struct event *event = &action->event;
-        if (event->kind != EVENT_ROLE || event->role.category == CATEGORY_BUFFER ||
-            event->role.category > CATEGORY_OPTIMIZER)
-            continue;
-        event->size = divide_up(event->size * recorded, shards);
-        event->role.offset = event->role.offset * recorded / shards;
-    }
 }

@@ -19,3 +19,5 @@ struct shard_units {
 uint64_t gathering_add(struct script *script, const struct shard_units *units);
 /* One rank's share of a parameter, whose rows are padded to a multiple of the ranks. */
 uint64_t shard_bytes(const struct weight *weight, uint32_t shards);
+/* The optimizer's state or one of its temporaries, which are as large as a parameter's shard. */
+bool shard_belongs_to_optimizer(const struct script *script, const struct script_block *block);

@@ -2,7 +2,7 @@
 
 static uint64_t owner_key(uint32_t node, uint64_t bytes) { return map_mix(bytes) + node; }
 
-static uint64_t rows_in(const char *label) {
+uint64_t weights_rows_in(const char *label) {
     const char *shape = strrchr(label, '[');
     return shape ? strtoull(shape + 1, NULL, 10) : 0;
 }
@@ -56,7 +56,7 @@ static void gather(struct script *script) {
         if (!map_get(&storages, storage)) map_put(&storages, storage, map_get(&places, key));
         script->weights.items[map_get(&places, key) - 1] =
             (struct weight){bytes,
-                            rows_in(catalog_string(script->catalog, event->role.label)),
+                            weights_rows_in(catalog_string(script->catalog, event->role.label)),
                             action->block,
                             event->module,
                             node,

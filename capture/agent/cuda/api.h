@@ -9,6 +9,7 @@
 #define CUDA_KERNEL_LIBRARY "libtorch_cuda.so"
 
 enum { API_OUT_OF_MEMORY = 2 };
+enum { API_PROCESSORS = 16, API_PROCESSOR_THREADS = 39 };
 
 /* The start of cudaDeviceProp, with room for the rest to grow. */
 struct api_properties {
@@ -33,6 +34,7 @@ typedef int api_free_async(void *block, void *stream);
 typedef int api_get_device(int *index);
 typedef int api_memory_info(size_t *free, size_t *total);
 typedef int api_get_properties(struct api_properties *properties, int index);
+typedef int api_get_attribute(int *value, int attribute, int index);
 typedef int api_get_bus_id(char *id, int size, int index);
 typedef int api_event_record(void *event, void *stream);
 typedef int api_event_record_with_flags(void *event, void *stream, unsigned flags);

@@ -15,6 +15,7 @@ DECLARED(cudaFreeAsync, cudaError_t(void *, cudaStream_t));
 DECLARED(cudaGetDevice, cudaError_t(int *));
 DECLARED(cudaMemGetInfo, cudaError_t(size_t *, size_t *));
 DECLARED(cudaGetDeviceProperties, cudaError_t(struct cudaDeviceProp *, int));
+DECLARED(cudaDeviceGetAttribute, cudaError_t(int *, enum cudaDeviceAttr, int));
 DECLARED(cudaDeviceGetPCIBusId, cudaError_t(char *, int, int));
 DECLARED(cudaEventRecord, cudaError_t(cudaEvent_t, cudaStream_t));
 DECLARED(cudaEventRecordWithFlags, cudaError_t(cudaEvent_t, cudaStream_t, unsigned));
@@ -29,6 +30,9 @@ DECLARED(cuMemUnmap, CUresult(unsigned long long, size_t));
 
 _Static_assert(sizeof(cudaError_t) == sizeof(int) && sizeof(CUresult) == sizeof(int), "a status is an int");
 _Static_assert((int)cudaErrorMemoryAllocation == API_OUT_OF_MEMORY, "the status of a refusal");
+_Static_assert((int)cudaDevAttrMultiProcessorCount == API_PROCESSORS &&
+                   (int)cudaDevAttrMaxThreadsPerMultiProcessor == API_PROCESSOR_THREADS,
+               "the attributes");
 _Static_assert(!offsetof(struct cudaDeviceProp, name) && sizeof(struct cudaDeviceProp) <= sizeof(struct api_properties),
                "the properties start with the name, and fit");
 #endif

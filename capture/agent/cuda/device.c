@@ -14,6 +14,7 @@ enum { MOST_PROCESSES = 128, MOST_FIELDS = 6, PAIR_BYTES = 32 };
 static api_get_device *get_device;
 static api_memory_info *memory_info;
 static api_get_properties *get_properties;
+static api_get_attribute *get_attribute;
 static api_get_bus_id *get_bus_id;
 
 static struct {
@@ -34,6 +35,7 @@ struct sample {
 void device_install(void) {
     get_device = rebind_lookup(CUDA_ALLOCATOR_LIBRARY, "cudaGetDevice");
     memory_info = rebind_lookup(CUDA_ALLOCATOR_LIBRARY, "cudaMemGetInfo");
+    get_attribute = rebind_lookup(CUDA_ALLOCATOR_LIBRARY, "cudaDeviceGetAttribute");
     get_bus_id = rebind_lookup(CUDA_ALLOCATOR_LIBRARY, "cudaDeviceGetPCIBusId");
     get_properties = rebind_lookup(CUDA_ALLOCATOR_LIBRARY, "cudaGetDeviceProperties_v2");
     if (!get_properties) get_properties = rebind_lookup(CUDA_ALLOCATOR_LIBRARY, "cudaGetDeviceProperties");
@@ -50,9 +52,17 @@ static bool ask_runtime(unsigned device, size_t *free_bytes, size_t *total) {
 }
 
 static void put_device_fact(unsigned device, const char *ending, const char *value) {
-    char key[32];
+    char key[48];
     snprintf(key, sizeof key, "cuda:%u%s", device - DEVICE_FIRST_CUDA, ending);
     ring_put_fact(key, value);
+}
+
+static void put_attribute(unsigned device, const char *ending, int attribute) {
+    int value;
+    if (!get_attribute || get_attribute(&value, attribute, (int)device - DEVICE_FIRST_CUDA)) return;
+    char text[16];
+    snprintf(text, sizeof text, "%d", value);
+    put_device_fact(device, ending, text);
 }
 
 void device_note_use(unsigned device) {
@@ -61,6 +71,8 @@ void device_note_use(unsigned device) {
         struct api_properties properties;
         if (get_properties && !get_properties(&properties, (int)device - DEVICE_FIRST_CUDA))
             put_device_fact(device, FACT_DEVICE_NAME, properties.name);
+        put_attribute(device, FACT_DEVICE_PROCESSORS, API_PROCESSORS);
+        put_attribute(device, FACT_DEVICE_PROCESSOR_THREADS, API_PROCESSOR_THREADS);
     }
     size_t free_bytes, total;
     if (measured[device] == generation || !ask_runtime(device, &free_bytes, &total)) return;
