@@ -1,5 +1,6 @@
 #include "analyze/whatif/pipeline.h"
 
+#include "analyze/whatif/lifetime.h"
 #include "formats/base/text.h"
 
 static const struct action *action_at(const struct script *script, uint32_t place) {
@@ -62,6 +63,33 @@ static void find_inputs(struct stage_span *span, const struct script *script, co
     }
 }
 
+/* A pre-norm layer first adds to its residual's gradient as the backward pass leaves a norm: the addend is freed there,
+ * and no sum is allocated. */
+static bool is_added_in_place(const struct script *script, uint32_t place, uint64_t size) {
+    const struct action *action = action_at(script, place), *before = action - 1;
+    const struct script_block *addend = &script->blocks.items[action->block];
+    if (action->event.kind != EVENT_FREE || addend->size != size || !script->calls.items[addend->call].is_leaf ||
+        !call_in_backward(&script->calls.items[addend->call], addend->birth) ||
+        !call_in_backward(&script->calls.items[addend->call], place) || !script_has_weights(script, addend->call) ||
+        weights_matrix(script, script->calls.items[addend->call].node))
+        return false;
+    return action[1].event.kind == EVENT_BACKWARD_MARKER && before->event.kind != EVENT_ALLOCATE;
+}
+
+static void find_residual(struct stage_span *span, const struct script *script, const struct stage_span *next) {
+    uint64_t size = next->sent ? script->blocks.items[next->inputs.items[0]].size : 0;
+    uint32_t place = span->backward;
+    while (place < span->backward_end && !is_added_in_place(script, place, size)) place++;
+    for (uint32_t index = 1; place < span->backward_end && index < script->blocks.count; index++) {
+        const struct script_block *block = &script->blocks.items[index];
+        if (block->size == size && block->category == CATEGORY_TEMPORARY && block->birth < span->backward &&
+            block->death > place && block->death != NEVER && action_at(script, block->birth)->phase == PHASE_BACKWARD) {
+            span->residual = index;
+            span->first_addition = place;
+        }
+    }
+}
+
 static uint32_t find_output(const struct script *script, const struct stage_span *last) {
     uint32_t output = 0, returner = 0;
     for (uint32_t place = last->forward; place < last->forward_end; place++) {
@@ -100,6 +128,8 @@ bool cuts_make(struct stage_cuts *cuts, const struct script *script, const struc
         *array_push(&cuts->stages) = span;
     }
     array_each (span, &cuts->stages) find_inputs(span, script, &pass);
+    for (uint32_t stage = 0; made && !first_calls && stage + 1 < stages; stage++)
+        find_residual(&cuts->stages.items[stage], script, &cuts->stages.items[stage + 1]);
     cuts->output = find_output(script, array_last(&cuts->stages));
     free(shared);
     return made;

@@ -2,7 +2,7 @@
 
 #include "formats/event/facts.h"
 
-enum { FIRST_LAZY_MINOR = 16 }; /* from PyTorch 2.16, a receive buffer is only allocated when it is needed */
+enum { FIRST_LAZY_MINOR = 15 }; /* from PyTorch 2.15, a receive buffer is only allocated when it is needed */
 
 static bool preallocates(const struct catalog *catalog) {
     const char *version = catalog_fact(catalog, FACT_TORCH_VERSION);

@@ -65,6 +65,16 @@ static struct script_block tensor_of(const struct rewrite *rewrite, const struct
     return block;
 }
 
+/* A padded mask comes back without its padding, so attention's backward pass pads a copy. */
+static void pad_again(struct rewrite *rewrite, const struct save *use) {
+    struct script_block copy = tensor_of(rewrite, use);
+    if (!(use->flags & SAVED_PADDED) || !use->row || copy.device == DEVICE_CPU) return;
+    copy.size = use->bytes / use->row * ((use->row / SAVED_ALIGNMENT + 1) * (uint64_t)SAVED_ALIGNMENT);
+    copy.category = CATEGORY_TEMPORARY;
+    copy.flags = 0;
+    edit_free(&rewrite->edit, use->returned, edit_allocate(&rewrite->edit, use->place, copy, 0));
+}
+
 static void write_recorded(struct rewrite *rewrite, uint32_t index) {
     const struct script_call layer = rewrite->script->calls.items[index];
     struct save_range made = saves_made_by(&rewrite->saves, &layer), used = saves_used_by(&rewrite->saves, &layer);
@@ -88,6 +98,7 @@ static void write_recorded(struct rewrite *rewrite, uint32_t index) {
         edit_free(edit, use->released, on_host[i]);
         on_host[i] = 0;
     }
+    array_each (use, &used) pad_again(rewrite, use);
     for (size_t i = 0; i < made.count; i++) edit_free(edit, layer.backward_end, on_host[i]);
     free(on_host);
 }

@@ -45,6 +45,8 @@ struct stage_span {
     uint32_t caller;                                       /* the innermost call that is open where it starts */
     ARRAY(uint32_t) inputs;                                /* blocks from earlier stages; `sent` of them are trained */
     size_t sent;
+    uint32_t residual,
+        first_addition; /* a gradient from a later stage that this one adds to in place, or 0; and where */
 };
 
 struct stage_cuts {
@@ -94,5 +96,13 @@ struct pipeline_plan {
 
 void pipeline_write_rank(struct script *script, const struct pipeline_plan *plan, uint32_t rank,
                          const struct agenda *agenda);
-/* residents.c: allocates what stays on the rank, and gives the copy of each such block of the whole, or 0. */
-void pipeline_add_residents(struct script *script, const struct pipeline_plan *plan, uint32_t rank, uint32_t *copies);
+
+struct script_blocks {
+    struct script_block *items;
+    size_t count, capacity;
+};
+
+/* residents.c: allocates what stays on the rank, and gives the copy of each such block of the whole, or 0. The
+ * optimizer's state is only listed. */
+void pipeline_add_residents(struct script *script, const struct pipeline_plan *plan, uint32_t rank, uint32_t *copies,
+                            struct script_blocks *optimizer_state);

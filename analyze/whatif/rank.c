@@ -21,11 +21,14 @@ struct writer {
     uint32_t rank, iteration;
     enum phase phase;
     uint32_t *residents;
+    struct script_blocks optimizer_state;
     ARRAY(bool) freed;
     struct flight *flights;
     struct block_list gradients, kept, batch;
-    struct block_list added;   /* gradients that go once they are added to those that are there */
-    struct map gradient_nodes; /* how many of this step's gradients each node has */
+    struct block_list added;       /* gradients that go once they are added to those that are there */
+    uint32_t added_since;          /* the place where the first of those was born */
+    struct block_list last_inputs; /* the last stage's, which the latest loss holds through its graph */
+    struct map gradient_nodes;     /* how many of this step's gradients each node has */
 };
 
 static void append(struct writer *writer, struct action action) {
@@ -37,12 +40,13 @@ static void append(struct writer *writer, struct action action) {
 
 static uint32_t allocate(struct writer *writer, struct script_block block, enum category category,
                          struct block_list *list) {
+    bool has_role = category == CATEGORY_GRADIENT || category == CATEGORY_OPTIMIZER;
     block.address = 0;
     block.category = category;
-    block.flags = (block.flags & ~SCRIPT_ROLE) | (category == CATEGORY_GRADIENT ? SCRIPT_ROLE : 0);
+    block.flags = (block.flags & ~SCRIPT_ROLE) | (has_role ? SCRIPT_ROLE : 0);
     uint32_t added = script_add_block(writer->script, block);
     append(writer, (struct action){{EVENT_ALLOCATE, .stack = block.stack}, added});
-    if (category == CATEGORY_GRADIENT)
+    if (has_role)
         append(writer, (struct action){{EVENT_ROLE, .module = script_module_of(writer->whole, block.node),
                                         .role.category = category},
                                        added});
@@ -141,7 +145,7 @@ static void run_forward(struct writer *writer, struct flight *flight, uint32_t s
         struct block_list *list = saved ? &flight->saved : NULL;
         if (action->block == writer->plan->cuts->output && writer->plan->habits.keeps_outputs)
             list = &writer->kept;
-        else if (is_sent_to(next, action->block) && !saved)
+        else if (is_sent_to(next, action->block) && (!saved || writer->plan->habits.preallocates))
             list = &flight->outputs;
         else if (block->death >= span->forward_end && !saved)
             list = next && block->death < span->backward ? &locals : &flight->saved;
@@ -187,6 +191,7 @@ static void backward_birth(struct writer *writer, struct flight *flight, const s
         allocate(writer, block, CATEGORY_GRADIENT, &writer->gradients);
         count_gradient(writer, owner, block.size, 1);
     } else if (owner) {
+        if (!writer->added.count) writer->added_since = block.birth;
         copy_birth(writer, flight, action, CATEGORY_TEMPORARY, &writer->added);
     } else {
         bool sent = block.death >= span->backward_end && flight->sent.count < span->sent &&
@@ -195,21 +200,35 @@ static void backward_birth(struct writer *writer, struct flight *flight, const s
     }
 }
 
+/* A node's gradients are added up once it has let go of what it was given, and not when its own scratch goes. */
+static bool ends_node(const struct writer *writer, const struct action *action) {
+    return action->event.kind == EVENT_BACKWARD_MARKER ||
+           (action->event.kind == EVENT_FREE && writer->whole->blocks.items[action->block].birth < writer->added_since);
+}
+
+/* On one device, a residual's gradient is added to in place, from layer to layer. One that was received cannot be. */
+static void add_to_received(struct writer *writer, struct flight *flight, const struct stage_span *span) {
+    const struct script_block *gradient = &writer->whole->blocks.items[span->residual];
+    bool sent = gradient->death >= span->backward_end && fits_input(writer, span, gradient->size);
+    uint32_t sum = allocate(writer, *gradient, CATEGORY_TEMPORARY, sent ? &flight->sent : &flight->saved);
+    if (!sent) map_put(&flight->blocks, span->residual, sum);
+}
+
 static void run_backward(struct writer *writer, struct flight *flight, const struct chore *chore) {
     const struct stage_span *span = span_of(writer, chore->stage);
     append(writer, (struct action){{EVENT_BACKWARD_BEGIN}});
     for (uint32_t place = span->backward; place < span->backward_end; place++) {
         const struct action *action = &writer->whole->actions.items[place];
+        if (span->residual && place == span->first_addition) add_to_received(writer, flight, span);
         if (action->event.kind != EVENT_ALLOCATE) {
-            if (action->event.kind == EVENT_FREE || action->event.kind == EVENT_BACKWARD_MARKER)
-                release_all(writer, &writer->added);
+            if (ends_node(writer, action)) release_all(writer, &writer->added);
             copy_action(writer, flight, *action);
         } else {
             backward_birth(writer, flight, chore, action);
         }
     }
     release_all(writer, &writer->added);
-    /* On one device a gradient can be added up in place from layer to layer, and so cross a stage unseen. */
+    /* Any other that crossed the stage unseen. */
     while (flight->sent.count < span->sent)
         allocate(writer, writer->whole->blocks.items[span->inputs.items[flight->sent.count]], CATEGORY_TEMPORARY,
                  &flight->sent);
@@ -238,6 +257,7 @@ static void run_pass(struct writer *writer, struct flight *flight, const struct 
                           .label = {forward ? STRING_FORWARD : STRING_BACKWARD, chore->microbatch}};
     writer->phase = forward ? PHASE_FORWARD : PHASE_BACKWARD;
     append(writer, (struct action){event});
+    if (!forward) release_all(writer, &writer->last_inputs);
     if (forward)
         run_forward(writer, flight, chore->stage);
     else
@@ -248,7 +268,19 @@ static void run_pass(struct writer *writer, struct flight *flight, const struct 
     writer->phase = PHASE_OTHER;
     if (forward) return;
     release_all(writer, &flight->received);
+    if (chore->stage + 1 == writer->plan->shape.stages && writer->plan->shape.kind != SCHEDULE_INTERLEAVED) {
+        writer->last_inputs = flight->inputs;
+        flight->inputs = (struct block_list){0};
+    }
     release_all(writer, &flight->inputs);
+}
+
+/* Releases that allocate every receive buffer at the start also keep the handles of most sends until the step ends,
+ * and so what was sent. 1f1b keeps only two: the last that its warm-up sends, and the last of all. */
+static bool is_held_by_its_send(const struct pipeline_shape *shape, const struct chore *chore) {
+    uint32_t warm_up = MINIMUM(shape->microbatches, shape->stages - chore->stage);
+    return shape->kind != SCHEDULE_1F1B || chore->microbatch + 2 == warm_up ||
+           chore->microbatch + 1 == shape->microbatches;
 }
 
 static void do_chore(struct writer *writer, const struct chore *chore) {
@@ -265,7 +297,8 @@ static void do_chore(struct writer *writer, const struct chore *chore) {
         break;
     default:
         run_pass(writer, flight, chore);
-        if (chore->kind == CHORE_BACKWARD && !lazy) release_all(writer, &flight->outputs);
+        if (chore->kind == CHORE_BACKWARD && !lazy && !is_held_by_its_send(shape, chore))
+            release_all(writer, &flight->outputs);
     }
 }
 
@@ -294,12 +327,18 @@ static void add_batch(struct writer *writer) {
     }
 }
 
+/* An optimizer makes its state in its first step, among whatever the passes have left in the allocator's cache. */
+static void add_optimizer_state(struct writer *writer) {
+    array_each (block, &writer->optimizer_state) allocate(writer, *block, CATEGORY_OPTIMIZER, NULL);
+}
+
 static void step_optimizer(struct writer *writer) {
     struct step_scratch scratch = writer->plan->habits.scratch;
     struct block_list blocks = {0};
     struct script_block largest = {0};
     writer->phase = PHASE_OPTIMIZER;
     append(writer, (struct action){{EVENT_STEP_BEGIN, .optimizer = 1}});
+    if (writer->iteration == 1) add_optimizer_state(writer);
     array_each (weight, &writer->script->weights) {
         struct script_block block = {(uint64_t)((double)weight->bytes * scratch.ratio + 0.5), .device = weight->device};
         if (!weight->trained || weight->tied) continue;
@@ -317,6 +356,7 @@ static void run_step(struct writer *writer, const struct agenda *agenda, size_t 
     add_batch(writer);
     release_all(writer, &writer->kept);
     array_each (chore, agenda) do_chore(writer, chore);
+    release_all(writer, &writer->last_inputs);
     for (struct flight *flight = writer->flights; flight < writer->flights + flight_count; flight++) {
         release_all(writer, &flight->sent);
         release_all(writer, &flight->outputs);
@@ -339,7 +379,7 @@ void pipeline_write_rank(struct script *script, const struct pipeline_plan *plan
     struct writer writer = {script, plan, plan->whole, rank};
     writer.residents = memory_zeroed(plan->whole->blocks.count, sizeof *writer.residents);
     writer.flights = memory_zeroed(flight_count, sizeof *writer.flights);
-    pipeline_add_residents(script, plan, rank, writer.residents);
+    pipeline_add_residents(script, plan, rank, writer.residents, &writer.optimizer_state);
     for (size_t i = 0; plan->habits.preallocates && i < flight_count; i++) {
         uint32_t stage = (uint32_t)(i / shape->microbatches) * shape->ranks + rank;
         const struct stage_span *span = span_of(&writer, stage), *next = span_of(&writer, stage + 1);
@@ -349,6 +389,7 @@ void pipeline_write_rank(struct script *script, const struct pipeline_plan *plan
     for (writer.iteration = 1; writer.iteration <= STEPS; writer.iteration++) run_step(&writer, agenda, flight_count);
     script->last_iteration = STEPS;
     script_index(script);
+    array_clear(&writer.optimizer_state);
     array_clear(&writer.kept);
     array_clear(&writer.freed);
     free(writer.residents);

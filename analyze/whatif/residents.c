@@ -8,6 +8,7 @@ struct settler {
     uint32_t *copies;
     bool *here, *anywhere; /* by node: whether it is called on this rank, and on any */
     bool is_first;
+    struct script_blocks *optimizer_state;
 };
 
 static void find_nodes(struct settler *settler, const struct pipeline_plan *plan, uint32_t rank) {
@@ -56,32 +57,36 @@ static uint32_t tied_holder(const struct settler *settler, const struct script_b
     return 0;
 }
 
-static void add_others(struct settler *settler, const struct stage_cuts *cuts, bool of_optimizer) {
+static void add_others(struct settler *settler, const struct stage_cuts *cuts) {
     const struct script *whole = settler->whole;
     for (uint32_t i = 1; i < whole->blocks.count; i++) {
         struct script_block block = whole->blocks.items[i];
+        bool of_optimizer = block.category == CATEGORY_OPTIMIZER;
         if (block.birth >= cuts->iteration_end || block.death < cuts->iteration_end || settler->copies[i] ||
-            (block.category == CATEGORY_OPTIMIZER) != of_optimizer || block.category == CATEGORY_GRADIENT ||
-            block.category == CATEGORY_INPUT || cuts_is_target(cuts, whole, &block) ||
+            block.category == CATEGORY_GRADIENT || block.category == CATEGORY_INPUT ||
+            cuts_is_target(cuts, whole, &block) ||
             (!block_is_state(&block) && whole->actions.items[block.birth].iteration))
             continue;
         if (block.node && block.category != CATEGORY_WORKSPACE && !is_here(settler, block.node) &&
             !(of_optimizer && (block.node = tied_holder(settler, &block))))
             continue;
-        settler->copies[i] = edit_allocate(&settler->edit, NEVER, block, script_module_of(whole, block.node));
+        if (of_optimizer)
+            *array_push(settler->optimizer_state) = block;
+        else
+            settler->copies[i] = edit_allocate(&settler->edit, NEVER, block, script_module_of(whole, block.node));
     }
 }
 
-void pipeline_add_residents(struct script *script, const struct pipeline_plan *plan, uint32_t rank, uint32_t *copies) {
+void pipeline_add_residents(struct script *script, const struct pipeline_plan *plan, uint32_t rank, uint32_t *copies,
+                            struct script_blocks *optimizer_state) {
     size_t nodes = plan->whole->tree->nodes.count + 1;
     struct settler settler = {
-        {script}, plan->whole, copies, memory_zeroed(nodes, sizeof(bool)), memory_zeroed(nodes, sizeof(bool)),
-        rank == 0};
+        {script},  plan->whole,    copies, memory_zeroed(nodes, sizeof(bool)), memory_zeroed(nodes, sizeof(bool)),
+        rank == 0, optimizer_state};
     find_nodes(&settler, plan, rank);
     add_weights(&settler);
-    add_others(&settler, plan->cuts, false);
+    add_others(&settler, plan->cuts);
     edit_insert(&settler.edit, NEVER, (struct action){{EVENT_OPTIMIZER, .optimizer = 1}});
-    add_others(&settler, plan->cuts, true);
     edit_apply(&settler.edit);
     free(settler.here);
     free(settler.anywhere);

@@ -7,6 +7,8 @@
 
 enum { LOOK_AHEAD = 64 }; /* allocations, for the forward twin of a recomputed one */
 
+#define GRAPH_FILE "torch/autograd/graph.py"
+
 struct restorer {
     struct edit edit;
     struct script *script;
@@ -180,6 +182,23 @@ static void release_recorded_inputs(struct restorer *restorer) {
     free(used);
 }
 
+/* Under save_on_cpu, a checkpoint recomputes from a copy of its input. The input itself would have stayed. */
+static void restore_offloaded_input(struct restorer *restorer, const struct script_call *call) {
+    const struct script *script = restorer->script;
+    uint32_t copy = checkpoint_first_input(script, call),
+             input = checkpoint_first_input(script, &script->calls.items[call->origin]);
+    const struct script_block *block = &script->blocks.items[copy];
+    if (!input || !copy || restorer->twins[copy] ||
+        !script_stack_has(script, block->stack, GRAPH_FILE, "unpack_from_cpu"))
+        return;
+    restorer->twins[copy] = input;
+    if (block->death > call->exit) {
+        edit_insert(&restorer->edit, script->blocks.items[input].death, (struct action){{EVENT_LET_GO}, input});
+        restorer->deaths[input] = MAXIMUM(restorer->deaths[input], release_after(script, block->death));
+    }
+    edit_drop_block(&restorer->edit, copy);
+}
+
 static void restore_rerun(struct restorer *restorer, const struct rerun *rerun) {
     struct script *script = restorer->script;
     uint32_t cursor = script->calls.items[rerun->origin].enter + 1;
@@ -188,6 +207,7 @@ static void restore_rerun(struct restorer *restorer, const struct rerun *rerun) 
         const struct script_call *call = &script->calls.items[action->call];
         if (action->event.kind == EVENT_CALL_ENTER && call->origin) {
             cursor = script->calls.items[call->origin].enter + 1;
+            if (!call->parent) restore_offloaded_input(restorer, call);
             script->actions.items[cursor - 1].event.flags |= action->event.flags & CALL_GRAD_ENABLED;
         }
         if (action->event.kind == EVENT_CALL_EXIT && call->origin) cursor = script->calls.items[call->origin].exit;
@@ -224,7 +244,7 @@ static struct rerun rerun_from(const struct script *script, uint32_t first) {
     return rerun;
 }
 
-/* The generators' states, and the nested backward passes of reentrant checkpointing. */
+/* The generators' states, the host's copies of inputs, and the nested backward passes of reentrant checkpointing. */
 static void drop_machinery(struct restorer *restorer) {
     struct script *script = restorer->script;
     unsigned depth = 0;
@@ -240,7 +260,8 @@ static void drop_machinery(struct restorer *restorer) {
             action->call = call->origin ? call->origin : call->parent;
         }
         if (kind == EVENT_ALLOCATE && script->blocks.items[action->block].device == DEVICE_CPU &&
-            script_stack_has(script, action->event.stack, "random.py", "get_rng_state") &&
+            (script_stack_has(script, action->event.stack, "random.py", "get_rng_state") ||
+             script_stack_has(script, action->event.stack, GRAPH_FILE, "pack_to_cpu")) &&
             script_stack_has(script, action->event.stack, CHECKPOINT_FILE, NULL)) {
             edit_drop_block(&restorer->edit, action->block);
             script->blocks.items[action->block].flags &= ~SCRIPT_RECOMPUTED;

@@ -14,7 +14,8 @@ static void note_return(struct lifter *lifter, uint32_t place) {
 
 static void lift(struct lifter *lifter, const struct action *action, uint32_t place) {
     struct saves *saves = lifter->saves;
-    struct save save = {action->event.size, place, action->block, action->event.flags};
+    struct save save = {action->event.size, place, action->block, (uint32_t)action->event.saved.row,
+                        action->event.flags};
     switch (action->event.kind) {
     case EVENT_SAVE: *array_push(&saves->made) = save; break;
     case EVENT_LET_GO: saves->let_go[action->block] = place; break;

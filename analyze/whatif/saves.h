@@ -6,6 +6,7 @@
 struct save {
     uint64_t bytes;        /* the tensor's, which may be more or less than its block's */
     uint32_t place, block; /* it comes just before that place */
+    uint32_t row;          /* bytes, if it is SAVED_PADDED */
     uint16_t flags;        /* SAVED_* */
     /* For a use: where its node has returned, and where it has dropped what it saved. */
     uint32_t returned, released;

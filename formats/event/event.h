@@ -135,7 +135,9 @@ enum {
 enum {
     SAVED_SCATTERED = 1 << 0, /* its elements have gaps between them, or repeat */
     SAVED_BROADCAST = 1 << 1, /* they repeat along its first dimension */
+    SAVED_PADDED = 1 << 2,    /* its rows are padded to a multiple of SAVED_ALIGNMENT; `saved.row` is one's own bytes */
 };
+enum { SAVED_ALIGNMENT = 16 };
 
 enum { SPAN_FUNCTION = 1 << 0 /* a profiled function, not memcap.span() */ };
 
@@ -176,6 +178,9 @@ struct event {
         struct {
             uint64_t name, number; /* `name` is a string */
         } label;
+        struct {
+            uint64_t row;
+        } saved;
     };
 };
 

@@ -1,6 +1,5 @@
 """Plans, applied and run on the stand-in with the capacity that they were made for."""
 
-import json
 import sys
 
 import pytest
@@ -9,6 +8,7 @@ from support import MIB, SCRIPTS, only, report, run
 
 sys.path.insert(0, str(SCRIPTS / "whatif"))
 import cases
+from cases import ran_out
 
 ROOMY = {"model": "plain", "device": "cuda", "staged": True}
 LEAN = {**ROOMY, "batch": 1, "steps": 3}
@@ -28,10 +28,6 @@ def folder(tmp_path_factory):
 
 def trace(folder, recorded):
     return cases.files(folder, recorded, "zst")[0]
-
-
-def ran_out(folder, recorded):
-    return any(json.loads(path.read_text())["out_of_memory"] for path in cases.files(folder, recorded, "json"))
 
 
 @pytest.mark.parametrize(("recorded", "budget"), ASKED)

@@ -77,6 +77,14 @@ static uint16_t layout_flags(const struct geometry *geometry, uint64_t count) {
     return (span != count ? SAVED_SCATTERED : 0) | (repeats_rows ? SAVED_BROADCAST : 0);
 }
 
+/* As attention's kernels want a mask or bias. Returns the bytes of a row that needs the padding, or else 0. */
+static uint64_t padded_row(const struct geometry *geometry) {
+    if (geometry->dimensions != 4 || geometry->strides[3] != 1) return 0;
+    uint64_t element = element_size(geometry->type), row = (uint64_t)geometry->sizes[3] * element;
+    uint64_t stride = (uint64_t)geometry->strides[2] * element;
+    return row % SAVED_ALIGNMENT && stride > row && stride % SAVED_ALIGNMENT == 0 ? row : 0;
+}
+
 /* The Python number in `x * 2` is saved as a tensor, which checkpointing and offloading leave alone. */
 static bool may_be_number(const struct geometry *geometry, unsigned device) {
     unsigned type = geometry->type;
@@ -90,7 +98,8 @@ static bool describe(uint64_t tensor, struct event *event, struct tensor_place *
     event->device = place->device;
     event->address = place->address;
     event->size = place->count * element_size(geometry.type);
-    event->flags = layout_flags(&geometry, place->count);
+    event->saved.row = padded_row(&geometry);
+    event->flags = layout_flags(&geometry, place->count) | (event->saved.row ? SAVED_PADDED : 0);
     return !may_be_number(&geometry, place->device);
 }
 
