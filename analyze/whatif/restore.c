@@ -165,7 +165,7 @@ static void release_recorded_inputs(struct restorer *restorer) {
     array_each (call, &script->calls) {
         if (!call->recomputed || !call->origin || call->parent || call->enter > restorer->last_use) continue;
         const struct script_call *layer = &script->calls.items[call->origin];
-        for (uint32_t place = layer->enter + 1; script->actions.items[place].event.kind == EVENT_CALL_INPUT; place++) {
+        for (uint32_t place = layer->enter + 1; place < script->actions.count && script->actions.items[place].event.kind == EVENT_CALL_INPUT; place++) {
             uint32_t index = script->actions.items[place].block;
             const struct script_block *block = &script->blocks.items[index];
             if (block->category != CATEGORY_ACTIVATION || !block->consumer || block->death == NEVER ||

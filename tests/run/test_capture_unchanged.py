@@ -29,6 +29,7 @@ OTHERS = [
     "view_changed_in_place",
     "copy_and_pickle",
     "lazy_and_swapped_parameters",
+    "saved_tensors_of_every_kind",
     "two_threads",
     "modes_see_the_same_calls",
     "nothing_is_kept_alive",

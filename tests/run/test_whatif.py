@@ -4,17 +4,20 @@ import sys
 
 import pytest
 
-from support import MIB, SCRIPTS, only, report, run
+from support import MIB, SCRIPTS, TRACES, only, report, run
 
 sys.path.insert(0, str(SCRIPTS / "whatif"))
 import cases
-from cases import Case, batch, checkpointing, pipeline, shape, sharding, together, undoing
+from cases import Case, batch, checkpointing, pipeline, shape, sharded_pipeline, sharding, together, undoing
 
 CPU = {"model": "plain"}
 CUDA = {"model": "plain", "device": "cuda"}
 LLAMA = {"model": "llama"}
 RESNET = {"model": "resnet"}
 MIXED = {"model": "llama", "device": "cuda", "precision": "autocast"}
+MASKED = {"model": "llama", "device": "cuda"}  # on the stand-in it has a mask, which attention saves for every head
+# Its set-up uses up all the saves that a recording has room for, so that those of its layers must be inferred.
+UNSEEN = {**LLAMA, "code": "import torch\nx = torch.ones(1, requires_grad=True)\nfor _ in range(100_000): x * x"}
 EXPANDABLE = {"allocator": "expandable_segments:True"}
 ONE_F_ONE_B = pipeline(CPU, "1f1b", 2, 4)
 GPIPE = pipeline(CPU, "gpipe", 2, 4)
@@ -24,13 +27,14 @@ PEAKS = {
     "checkpointing a decoder": (checkpointing(LLAMA, 1), 0.5),
     "checkpointing a convolutional model": (checkpointing(RESNET, 2), 0.5),
     "checkpointing parts of layers": (checkpointing(LLAMA, 1, suffix=".mlp"), 0.5),
-    "checkpointing under autocast on the stand-in": (checkpointing(MIXED, 2), 0.5),
     "undoing checkpointing": (undoing(LLAMA, 1), 0.5),
     "undoing reentrant checkpointing": (undoing(LLAMA, 2, style="reentrant"), 0.5),
     "moving recorded checkpointing": (
         Case({**CPU, "every": 1, "style": "wrapper"}, {"every": 2}, "--checkpoint-ratio 0.5"),
         0.5,
     ),
+    "checkpointing, with saves inferred": (checkpointing(UNSEEN, 1), 0.5),
+    "undoing it, with saves inferred": (undoing(UNSEEN, 1), 0.5),
     "offloading on the stand-in": (checkpointing(CUDA, 1, offload=True), 0.5),
     "batch from two traces": (batch(RESNET, 16, other=2), 0.5),
     "batch from one trace": (batch(RESNET, 16), 3),
@@ -57,15 +61,26 @@ RESERVED = {
         Case(CUDA, {"allocator": "roundup_power2_divisions:2"}, "--allocator roundup_power2_divisions:2"),
         0,
     ),
-    "with checkpointing": (checkpointing(MIXED, 2), 2),
+    "with a larger batch": (batch(CUDA, 16), 2),
+    "in a pipeline": (pipeline(CUDA, "1f1b", 2, 4), 2),
+    "in a sharded pipeline": (sharded_pipeline(CUDA, "1f1b", 2, 4, 4), 2),
+    "at another world size": (sharding({**CUDA, "shard": 4}, 3), 2),
     "with sharding": (sharding(CUDA, 4), 2),
+}
+# With the saves recorded, these predict every allocation and free of the rerun.
+EXACT = {
+    "checkpointing under autocast": checkpointing(MIXED, 2),
+    "undoing checkpointing": undoing(MIXED, 2),
+    "undoing it and offloading": undoing(CUDA, 1, offload=True),
+    "offloading a broadcast mask": checkpointing(MASKED, 1, offload=True, recompute=False),
 }
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("reruns")
-    cases.record(folder, [one for case, _ in [*PEAKS.values(), *RESERVED.values()] for one in case.runs])
+    every = [case for case, _ in [*PEAKS.values(), *RESERVED.values()]] + list(EXACT.values())
+    cases.record(folder, [one for case in every for one in case.runs])
     return folder
 
 
@@ -83,6 +98,16 @@ def test_the_predicted_peak_is_the_reruns(folder, name):
 def test_predicted_reserved_memory_on_the_stand_in_is_the_reruns(folder, name):
     case, allowed = RESERVED[name]
     assert abs(case.error(folder, "reserved")) <= allowed
+
+
+@pytest.mark.parametrize("name", EXACT)
+def test_with_recorded_saves_both_peaks_on_the_stand_in_are_the_reruns_to_the_byte(folder, name):
+    assert (EXACT[name].error(folder), EXACT[name].error(folder, "reserved")) == (0, 0)
+
+
+def test_a_prediction_says_when_it_infers_what_layers_save(folder):
+    for path, infers in (trace(folder, LLAMA), False), (trace(folder, UNSEEN), True), (TRACES / "format-1.zst", True):
+        assert ("inferred" in run("memreport", "whatif", path, "--checkpoint", "uniform").stdout) == infers
 
 
 def test_a_prediction_opens_in_other_reports_and_says_what_it_is(folder, tmp_path):
