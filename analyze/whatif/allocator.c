@@ -124,6 +124,7 @@ static void carve(struct allocator *allocator, struct piece *piece, struct alloc
 static void count_range(struct allocator *allocator, const struct piece *piece, bool added) {
     struct allocator_totals *totals = &allocator->totals;
     totals->reserved += added ? piece->size : 0 - piece->size;
+    totals->segment_changes++;
     totals->peak_reserved = MAXIMUM(totals->peak_reserved, totals->reserved);
     if (allocator->observer.tell)
         allocator->observer.tell(allocator->observer.owner, (struct allocator_block){piece->address, piece->size},

@@ -23,6 +23,7 @@ bool allocator_settings_parse(struct allocator_settings *settings, const char *t
 
 struct allocator_totals {
     uint64_t allocated, reserved, peak_allocated, peak_reserved;
+    uint64_t segment_changes; /* how often memory has been taken from the device, or given back */
 };
 
 struct allocator_block {

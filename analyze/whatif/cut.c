@@ -80,13 +80,16 @@ static void find_residual(struct stage_span *span, const struct script *script, 
     uint64_t size = next->sent ? script->blocks.items[next->inputs.items[0]].size : 0;
     uint32_t place = span->backward;
     while (place < span->backward_end && !is_added_in_place(script, place, size)) place++;
-    for (uint32_t index = 1; place < span->backward_end && index < script->blocks.count; index++) {
-        const struct script_block *block = &script->blocks.items[index];
-        if (block->size == size && block->category == CATEGORY_TEMPORARY && block->birth < span->backward &&
-            block->death > place && block->death != NEVER && action_at(script, block->birth)->phase == PHASE_BACKWARD) {
-            span->residual = index;
-            span->first_addition = place;
-        }
+    if (place >= span->backward_end) return;
+    span->first_addition = place;
+    /* What is added to is the newest gradient of that size. In a recorded pipeline, it may be the stage's own. */
+    while (action_at(script, --place)->phase == PHASE_BACKWARD && place) {
+        const struct script_block *block = &script->blocks.items[action_at(script, place)->block];
+        if (block->birth != place || block->size != size || block->category != CATEGORY_TEMPORARY ||
+            block->death <= span->first_addition)
+            continue;
+        if (place < span->backward) span->residual = action_at(script, place)->block;
+        return;
     }
 }
 
@@ -95,7 +98,8 @@ static uint32_t find_output(const struct script *script, const struct stage_span
     for (uint32_t place = last->forward; place < last->forward_end; place++) {
         const struct action *action = action_at(script, place);
         const struct script_call *call = &script->calls.items[action->call];
-        if (action->event.kind != EVENT_CALL_OUTPUT || call->parent || !(action->event.flags & TENSOR_HAS_GRAPH) ||
+        if (action->event.kind != EVENT_CALL_OUTPUT || !action->call || call->parent ||
+            !(action->event.flags & TENSOR_HAS_GRAPH) ||
             !(action_at(script, call->enter)->event.flags & CALL_HAS_PARAMETERS) ||
             script->blocks.items[action->block].birth < last->forward)
             continue;

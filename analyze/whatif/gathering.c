@@ -1,5 +1,6 @@
 /* What fully_shard allocates as its units run: gather buffers, whole parameters, and buffers to scatter gradients. */
 #include "analyze/whatif/edit.h"
+#include "analyze/whatif/pipeline.h"
 #include "analyze/whatif/shard.h"
 
 /* The allocator keeps a cache for each stream, and fully_shard has its own. */
@@ -125,7 +126,10 @@ static void scatter(struct gatherer *gatherer, struct unit *unit) {
 }
 
 static void scatter_all(struct gatherer *gatherer) {
-    for (size_t node = 1; node < gatherer->script->tree->nodes.count; node++) {
+    size_t count = gatherer->script->tree->nodes.count;
+    bool last_first = gatherer->plan->pipelined && !pipeline_is_of_old_release(gatherer->script->catalog);
+    for (size_t turn = 1; turn < count; turn++) {
+        size_t node = last_first ? count - turn : turn;
         release(gatherer, &gatherer->units[node].gathered);
         scatter(gatherer, &gatherer->units[node]);
     }
@@ -230,13 +234,16 @@ static struct turns list_turns(struct script *script, const uint32_t *unit_of_no
     struct turns turns = {0};
     list_calls(&turns, script, unit_of_node);
     unsigned depth = 0;
+    uint32_t last_microbatch = NEVER;
     for (uint32_t place = 0; place < script->actions.count; place++) {
         struct action *action = &script->actions.items[place];
         const struct script_block *block = &script->blocks.items[action->block];
         bool is_gradient = block->category == CATEGORY_GRADIENT && unit_of_node[block->node];
         depth += action->event.kind == EVENT_BACKWARD_BEGIN;
         if (action->event.kind == EVENT_BACKWARD_END && depth && !--depth) add_turn(&turns, place, TURN_PASS_OVER, 0);
-        if (action->event.kind == EVENT_STEP_BEGIN) add_turn(&turns, place, TURN_STEP, 0);
+        if (action->event.kind == EVENT_MICROBATCH_END) last_microbatch = place + 1;
+        if (action->event.kind == EVENT_STEP_BEGIN) add_turn(&turns, MINIMUM(last_microbatch, place), TURN_STEP, 0);
+        if (action->event.kind == EVENT_STEP_END) last_microbatch = NEVER;
         if (action->event.kind == EVENT_ALLOCATE && is_gradient) add_turn(&turns, place, TURN_GRADIENT, action->block);
         if (action->event.kind == EVENT_ROLE && is_gradient) action->event.role.category = CATEGORY_UNSHARDED_GRADIENT;
     }

@@ -2,9 +2,11 @@
 
 #include "formats/event/facts.h"
 
+#include <math.h>
+
 enum { FIRST_LAZY_MINOR = 15 }; /* from PyTorch 2.15, a receive buffer is only allocated when it is needed */
 
-static bool preallocates(const struct catalog *catalog) {
+bool pipeline_is_of_old_release(const struct catalog *catalog) {
     const char *version = catalog_fact(catalog, FACT_TORCH_VERSION);
     char *rest;
     if (!version || strtol(version, &rest, 10) > 2) return false;
@@ -35,9 +37,11 @@ static struct step_scratch measure_scratch(const struct script *script) {
     }
     if (!trained) return (struct step_scratch){0};
     bool all_at_once = peak_blocks * 2 > weights && peak * 2 > trained;
-    return (struct step_scratch){(double)peak / (double)(all_at_once ? trained : largest), all_at_once};
+    /* Small blocks are rounded up, and a few bytes too many would move a large one to another pool. */
+    double ratio = (double)peak / (double)(all_at_once ? trained : largest), whole = round(ratio);
+    return (struct step_scratch){fabs(ratio - whole) < 0.01 ? whole : ratio, all_at_once};
 }
 
 struct pipeline_habits pipeline_habits_of(const struct script *script) {
-    return (struct pipeline_habits){measure_scratch(script), preallocates(script->catalog), true};
+    return (struct pipeline_habits){measure_scratch(script), pipeline_is_of_old_release(script->catalog), true};
 }

@@ -15,6 +15,7 @@ analyze_sources += files(
   'load.c',
   'merge.c',
   'offload.c',
+  'onward.c',
   'origins.c',
   'pairing.c',
   'plan.c',

@@ -38,6 +38,8 @@ void pipeline_joined_clear(struct joined *joined);
 
 /* habits.c: those of a run on one device, if it became a pipeline with PyTorch's defaults. */
 struct pipeline_habits pipeline_habits_of(const struct script *script);
+/* Before PyTorch 2.15, which changed when a stage allocates and frees. */
+bool pipeline_is_of_old_release(const struct catalog *catalog);
 
 /* cut.c: the stages of one pass. */
 struct stage_span {

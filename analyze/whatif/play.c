@@ -1,5 +1,9 @@
 #include "analyze/whatif/play.h"
 
+#include "analyze/whatif/onward.h"
+
+enum { MOST_FURTHER_STEPS = 30, SETTLED_STEPS = 2 };
+
 #define FIRST_HOST_ADDRESS ((uint64_t)1 << 48) /* above those of storage that bypassed the allocator */
 
 struct placed {
@@ -137,8 +141,39 @@ static struct outcome measure(const struct script *script, unsigned device, cons
     return outcome;
 }
 
+static bool play_places(struct player *player, uint32_t first, uint32_t end) {
+    bool fits = true;
+    for (const struct action *action = player->script->actions.items + first; fits && first++ < end; action++) {
+        bool is_kept = action->event.kind == EVENT_ALLOCATE && player->blocks[action->block].live;
+        if (action->event.kind <= EVENT_SEGMENT_REMOVE && !is_kept) apply(player, action, &fits);
+    }
+    return fits;
+}
+
+/* Near the limit, each step leaves other gaps than the one before, so a run can die in its third or its tenth. */
+static bool keeps_fitting(const struct script *script, unsigned device, const struct allocator_settings *settings) {
+    struct player player;
+    player_start(&player, script, NULL);
+    open_device(&player, device, settings);
+    const struct allocator_totals *totals = allocator_totals(player.devices[device].allocator);
+    struct onward onward = onward_find(script, device);
+    bool fits = play_places(&player, 0, onward.end);
+    for (unsigned step = 0, settled = 0; fits && step < MOST_FURTHER_STEPS && settled < SETTLED_STEPS; step++) {
+        array_each (succession, &onward.successions) {
+            player.blocks[succession->earlier] = player.blocks[succession->later];
+            player.blocks[succession->later].live = false;
+        }
+        uint64_t changes = totals->segment_changes;
+        fits = play_places(&player, onward.first, onward.end);
+        settled = totals->segment_changes == changes ? settled + 1 : 0;
+    }
+    array_clear(&onward.successions);
+    player_stop(&player);
+    return fits;
+}
+
 bool play_fits(const struct script *script, unsigned device, const struct allocator_settings *settings) {
-    return measure(script, device, settings).fits;
+    return measure(script, device, settings).fits && (device == DEVICE_CPU || keeps_fitting(script, device, settings));
 }
 
 struct outcome play_measure(const struct script *script, unsigned device, const struct allocator_settings *settings) {

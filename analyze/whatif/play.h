@@ -16,7 +16,7 @@ struct outcome {
 
 /* On one device. The CPU has no cache, so there the capacity bounds what is allocated. */
 struct outcome play_measure(const struct script *script, unsigned device, const struct allocator_settings *settings);
-/* Only whether it fits, which is quicker where it does not. */
+/* Whether it fits, and would go on fitting if its last iteration were repeated. */
 bool play_fits(const struct script *script, unsigned device, const struct allocator_settings *settings);
 /* `settings` has one for each device, with a capacity that the script fits. The stream's catalog must be a copy of
  * the script's. */

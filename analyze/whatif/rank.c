@@ -130,6 +130,7 @@ static void receive(struct writer *writer, const struct stage_span *span, size_t
 static void run_forward(struct writer *writer, struct flight *flight, uint32_t stage) {
     const struct stage_span *span = span_of(writer, stage), *next = span_of(writer, stage + 1);
     struct block_list locals = {0};
+    bool sends_outlast_backward = writer->plan->habits.preallocates || writer->plan->shape.kind == SCHEDULE_INTERLEAVED;
     enter_callers(writer, flight, span->caller);
     for (size_t i = span->sent; i < span->inputs.count; i++)
         allocate(writer, writer->whole->blocks.items[span->inputs.items[i]], CATEGORY_ACTIVATION, &flight->saved);
@@ -145,7 +146,7 @@ static void run_forward(struct writer *writer, struct flight *flight, uint32_t s
         struct block_list *list = saved ? &flight->saved : NULL;
         if (action->block == writer->plan->cuts->output && writer->plan->habits.keeps_outputs)
             list = &writer->kept;
-        else if (is_sent_to(next, action->block) && (!saved || writer->plan->habits.preallocates))
+        else if (is_sent_to(next, action->block) && (!saved || sends_outlast_backward))
             list = &flight->outputs;
         else if (block->death >= span->forward_end && !saved)
             list = next && block->death < span->backward ? &locals : &flight->saved;

@@ -61,28 +61,42 @@ static uint32_t sharding_place(const struct script *script) {
     return place;
 }
 
-static void shard_weight(struct edit *edit, struct weight *weight, uint32_t shards, uint32_t place) {
+/* Returns the block that was the whole parameter. */
+static uint32_t shard_weight(struct edit *edit, struct weight *weight, uint32_t shards, uint32_t place) {
     struct script *script = edit->script;
     struct script_block whole = script->blocks.items[weight->block];
     struct script_block part = {shard_bytes(weight, shards), .stack = whole.stack,           .node = weight->node,
                                 .device = weight->device,    .category = CATEGORY_PARAMETER, .flags = SCRIPT_ROLE};
     uint32_t shard = edit_allocate(edit, place, part, weight->module);
     edit_free(edit, whole.death, shard);
-    edit_free(edit, place, weight->block);
+    uint32_t replaced = weight->block;
     weight->block = shard;
+    return replaced;
+}
+
+/* fully_shard lets go of a unit's whole parameters when it has sharded them all. */
+static void shard_units_of(struct edit *edit, const struct shard_units *units, uint32_t place, bool roots) {
+    struct script *script = edit->script;
+    ARRAY(uint32_t) replaced = {0};
+    uint32_t current = 0;
+    array_each (weight, &script->weights) {
+        uint32_t unit = units->of_node[weight->node];
+        if (!unit || weight->tied || roots != !script->tree->nodes.items[unit].parent) continue;
+        while (unit != current && replaced.count) edit_free(edit, place, replaced.items[--replaced.count]);
+        current = unit;
+        uint32_t whole = shard_weight(edit, weight, units->shards, place);
+        *array_push(&replaced) = whole;
+    }
+    array_each (block, &replaced) edit_free(edit, place, *block);
+    array_clear(&replaced);
 }
 
 /* The layers first, and then what is left to the roots. */
 static void shard_weights(struct script *script, const struct shard_units *units) {
     struct edit edit = {script};
     uint32_t place = sharding_place(script);
-    for (int roots = 0; roots < 2; roots++) {
-        array_each (weight, &script->weights) {
-            uint32_t unit = units->of_node[weight->node];
-            if (unit && !weight->tied && roots == !script->tree->nodes.items[unit].parent)
-                shard_weight(&edit, weight, units->shards, place);
-        }
-    }
+    shard_units_of(&edit, units, place, false);
+    shard_units_of(&edit, units, place, true);
     /* DDP's buckets go, and so do the copies that fully_shard makes on a lone rank. */
     for (uint32_t i = 1; i < script->blocks.count; i++) {
         struct script_block *block = &script->blocks.items[i];

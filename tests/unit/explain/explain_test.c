@@ -96,7 +96,8 @@ static void tell_nonsense(struct story *story, uint64_t seed) {
     uint32_t root = story_module(story, 0, "", "Net"), modules = story_module(story, root, "child", "Linear") + 1;
     story_allocate(story, 1);
     for (int i = 0; i < 3000; i++) {
-        struct event event = {.kind = (uint8_t)(draw(&seed, 2) ? 1 + draw(&seed, 2) : 1 + draw(&seed, EVENT_LOST))};
+        struct event event = {.kind =
+                                  (uint8_t)(draw(&seed, 2) ? 1 + draw(&seed, 2) : 1 + draw(&seed, EVENT_NODE_RELEASE))};
         story_at(story, "train.py", (uint32_t)draw(&seed, 6));
         story->thread = !draw(&seed, 20);
         event.device = story->device;
