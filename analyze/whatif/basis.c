@@ -1,6 +1,7 @@
 #include "analyze/whatif/basis.h"
 
 #include "analyze/report/phrases.h"
+#include "analyze/whatif/checkpoint.h"
 #include "analyze/whatif/pipeline.h"
 #include "formats/event/facts.h"
 
@@ -120,6 +121,7 @@ static bool load_sample(struct sample *sample, const struct process *process, ui
                         struct error *error) {
     if (!check_origin(process, error) || !script_load(&sample->script, process, steady, error)) return false;
     if (!sample->script.last_iteration) return explain_no_iteration(process, &sample->script, error);
+    sample->fills_cache = checkpoint_meets_cache(&sample->script);
     sample->batch = batch ? batch : batch_recorded(&sample->script);
     if (sample->batch) batch_estimate(&sample->fit, &sample->script, sample->batch);
     return true;

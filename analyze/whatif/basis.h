@@ -11,6 +11,7 @@ struct sample {
     struct script script;
     struct batch_fit fit; /* empty where the batch size is unknown */
     uint64_t batch;
+    bool fills_cache; /* see checkpoint_meets_cache() */
 };
 
 struct source {

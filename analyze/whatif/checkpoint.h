@@ -21,5 +21,5 @@ bool checkpoint_is_recorded(const struct script *script);
 /* The block of the call's first tensor, or 0. */
 uint32_t checkpoint_first_input(const struct script *script, const struct script_call *call);
 
-/* restore.c: makes it the run that it would have been with no checkpointing. */
-void checkpoint_undo(struct script *script);
+/* restore.c: makes it the run that it would have been with no checkpointing. Returns as checkpoint_apply() does. */
+bool checkpoint_undo(struct script *script);

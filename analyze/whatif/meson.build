@@ -31,6 +31,7 @@ analyze_sources += files(
   'reshard.c',
   'residents.c',
   'restore.c',
+  'restore_inputs.c',
   'save.c',
   'saves.c',
   'scratch.c',

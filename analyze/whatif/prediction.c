@@ -131,7 +131,7 @@ static bool prepare(struct predictor *predictor, struct model *model) {
     model->time = iteration_time(&model->script);
     model->chosen = memory_zeroed(model->script.tree->nodes.count + 1, sizeof *model->chosen);
     if (settings->strategy && checkpoint_is_recorded(&model->script)) {
-        checkpoint_undo(&model->script);
+        prediction->inferred_saves |= !checkpoint_undo(&model->script);
         prediction->undid_checkpointing = true;
     }
     if (settings_choose_layers(settings)) {
@@ -218,6 +218,7 @@ double prediction_margin(const struct source *source, const struct settings *set
     bool on_device = source->device != DEVICE_CPU;
     double margin = settings->strategy || settings->batch ? (on_device ? 0.02 : 0.005) : 0;
     if (settings->batch && settings->batch != source->own.batch && !source->other.batch) margin += 0.02;
+    if (source->own.fills_cache && settings_choose_layers(settings)) margin += 0.04;
     return margin + (settings->shards ? 0.04 : 0) + (settings_pipeline(settings) ? 0.02 : 0);
 }
 

@@ -1,7 +1,6 @@
 /* A plan as flags for `memreport whatif`, and as lines of PyTorch. */
 #include "analyze/whatif/search.h"
 
-#include "analyze/whatif/checkpoint.h"
 #include "formats/base/text.h"
 
 #include <ctype.h>
@@ -111,8 +110,7 @@ char *plan_code(const struct plan *plan) {
                      "os.environ[\"PYTORCH_CUDA_ALLOC_CONF\"] = \"%s\"\n",
                      plan->settings.allocator);
     if (plan->undoes_checkpointing) buffer_print(&code, "# Turn off the checkpointing that the job has now.\n");
-    if (plan->chosen.count && checkpoint_meets_cache(&plan->source->own.script))
-        buffer_print(&code, "model.config.use_cache = False\n");
+    if (plan->chosen.count && plan->source->own.fills_cache) buffer_print(&code, "model.config.use_cache = False\n");
     if (plan->chosen.count) print_checkpointing(&code, plan);
     if (plan->settings.shards) print_sharding(&code, plan);
     if (plan->pipeline.stages) print_pipeline(&code, plan);

@@ -12,6 +12,7 @@ static void infer_saved(struct rewrite *rewrite, uint32_t index) {
         uint32_t born = script_born_at(script, place);
         const struct script_block *block = &script->blocks.items[born];
         if (!born || !lifetime_is_saved(script, layer, block)) continue;
+        if (!rewrite->recompute && lifetime_is_cached_key(script, block)) continue;
         /* An output stays for whatever took it, whose backward pass comes just before the layer's. */
         bool stays_inside = block->holder && script_within(script, block->holder, index);
         die_by(rewrite, born, stays_inside ? lifetime_unsaved(script, block) : layer->backward_begin);
@@ -75,10 +76,10 @@ static uint32_t unsaved_death(const struct rewrite *rewrite, uint32_t layer, uin
     const struct script_block *block = &script->blocks.items[index];
     uint32_t let_go = rewrite->saves.let_go[index];
     bool stays_inside = block->holder && script_within(script, block->holder, layer);
-    if (stays_inside && let_go > call->exit &&
-        ((let_go == NEVER && lifetime_is_saved(script, call, block)) || lifetime_is_cached_key(script, block)))
-        return lifetime_unsaved(script, block);
-    return let_go;
+    if (!stays_inside || let_go <= call->exit) return let_go;
+    bool is_cached = lifetime_is_cached_key(script, block);
+    bool is_inferred = is_cached ? rewrite->recompute : let_go == NEVER && lifetime_is_saved(script, call, block);
+    return is_inferred ? lifetime_unsaved(script, block) : let_go;
 }
 
 /* A block goes when Python and the last node outside the chosen layers are both done with it. */

@@ -3,6 +3,7 @@
 struct lifter {
     struct saves *saves;
     size_t unreturned, unreleased; /* the first such uses */
+    bool has_let_go;
 };
 
 static void note_return(struct lifter *lifter, uint32_t place) {
@@ -18,7 +19,10 @@ static void lift(struct lifter *lifter, const struct action *action, uint32_t pl
                         action->event.flags};
     switch (action->event.kind) {
     case EVENT_SAVE: *array_push(&saves->made) = save; break;
-    case EVENT_LET_GO: saves->let_go[action->block] = place; break;
+    case EVENT_LET_GO:
+        saves->let_go[action->block] = place;
+        lifter->has_let_go = true;
+        break;
     case EVENT_UNPACK:
         /* A torch.autograd.Function drops its tensors unseen, and so does a retained graph. */
         lifter->unreleased = lifter->unreturned;
@@ -66,6 +70,8 @@ void saves_lift(struct saves *saves, struct script *script) {
         place += action->event.kind && !event_is_of_saving(&action->event);
     }
     note_return(&lifter, place);
+    /* The agent was not allowed to read reference counts, and half the story is of no use. */
+    if (!lifter.has_let_go) saves->made.count = saves->used.count = 0;
     saves_drop(script);
     share_cache_end(saves, script);
 }

@@ -101,6 +101,10 @@ void prediction_notes(const struct request *request, const struct basis *basis, 
                      settings->batch          ? "--batch"
                      : basis->pipeline.stages ? "a recorded one"
                                               : "the recorded batch");
+    if (source->own.fills_cache && settings_choose_layers(settings) && !settings->no_recompute)
+        document_say(document, NULL, SENTENCE_NOTE,
+                     "Checkpointing needs use_cache=False, with which the model may allocate a little differently. "
+                     "For an exact figure, record it that way.");
     note_iterations(&source->own.script, document);
     note_device(request, source, settings, document);
 }

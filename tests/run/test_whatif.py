@@ -110,6 +110,14 @@ def test_a_prediction_says_when_it_infers_what_layers_save(folder):
         assert ("inferred" in run("memreport", "whatif", path, "--checkpoint", "uniform").stdout) == infers
 
 
+def test_a_key_value_cache_stays_under_offloading_and_is_named_under_checkpointing(folder):
+    cached = {**MASKED, "code": "model.config.use_cache = True"}
+    case = checkpointing(cached, 1, offload=True, recompute=False)
+    cases.record(folder, case.runs)
+    assert case.error(folder) == 0
+    assert "use_cache=False" in run("memreport", "whatif", trace(folder, cached), "--checkpoint", "uniform").stdout
+
+
 def test_a_prediction_opens_in_other_reports_and_says_what_it_is(folder, tmp_path):
     predicted = tmp_path / "predicted.zst"
     rows = report("whatif", trace(folder, MIXED), "--checkpoint", "uniform", "--shard", 4, "-o", predicted)["whatif"]

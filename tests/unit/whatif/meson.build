@@ -1,3 +1,3 @@
-foreach name : ['allocator', 'rewrite', 'settings']
+foreach name : ['allocator', 'damage', 'rewrite', 'settings']
   unit_tests += [[name, []]]
 endforeach
