@@ -5,10 +5,18 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
 quietly uv venv --python "$venv/bin/python" "$scratch/tools"
-quietly uv pip install --python "$scratch/tools/bin/python" auditwheel patchelf
+quietly uv pip install --python "$scratch/tools/bin/python" auditwheel patchelf wheel
 # Linked statically, the programs stay programs: auditwheel would put a Python script in front of any that it patched.
 quietly uv build --wheel --python "$venv/bin/python" --no-build-isolation --out-dir "$scratch/plain" \
     --config-setting setup-args=--prefer-static
+
+# The licences of those libraries ask that their notices go with every copy.
+quietly "$scratch/tools/bin/wheel" unpack --dest "$scratch/unpacked" "$scratch"/plain/*.whl
+notices=$(echo "$scratch"/unpacked/*/*.dist-info)/licenses
+for package in libzstd-dev zlib1g-dev libyaml-dev libyajl-dev libncurses-dev; do
+    install -D -m 644 "/usr/share/doc/$package/copyright" "$notices/${package%-dev}"
+done
+quietly "$scratch/tools/bin/wheel" pack --dest-dir "$scratch/plain" "$scratch"/unpacked/*
 rm -rf dist
 PATH=$scratch/tools/bin:$PATH quietly auditwheel repair --wheel-dir dist "$scratch"/plain/*.whl
 

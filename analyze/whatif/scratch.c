@@ -9,7 +9,6 @@
 /* As ATen/native/cuda/Reduce.cuh has them. */
 enum { MOST_THREADS = 512, WARP = 32, LEAST_PER_THREAD = 16, MOST_PER_THREAD = 256, PARTIAL_SUM_BYTES = 4 };
 
-static uint64_t divide_up(uint64_t size, uint64_t parts) { return (size + parts - 1) / parts; }
 static uint64_t power_of_two_up_to(uint64_t count, uint64_t most) {
     return MINIMUM((uint64_t)1 << (63 - __builtin_clzll(count)), most);
 }
@@ -20,12 +19,12 @@ uint64_t scratch_size(const struct column_sum *sum, double batch) {
     uint64_t vector = sum->columns % 4 == 0 ? 4 : sum->columns % 2 == 0 ? 2 : 1, most = MOST_THREADS / vector;
     uint64_t across = power_of_two_up_to(sum->columns / vector, most);
     uint64_t height = MINIMUM(power_of_two_up_to(rows, most), most / MINIMUM(across, WARP));
-    uint64_t width = MINIMUM(across, most / height), per_thread = divide_up(rows, height);
-    uint64_t grid = divide_up(sum->columns / vector, width);
+    uint64_t width = MINIMUM(across, most / height), per_thread = DIVIDE_UP(rows, height);
+    uint64_t grid = DIVIDE_UP(sum->columns / vector, width);
     uint64_t full_grid = sum->processors * (sum->processor_threads / (width * height));
     if (per_thread < MOST_PER_THREAD || grid > full_grid) return 0;
-    uint64_t shares = MINIMUM(divide_up(full_grid, grid), divide_up(per_thread, LEAST_PER_THREAD));
-    shares = MAXIMUM(shares, divide_up(per_thread, MOST_PER_THREAD));
+    uint64_t shares = MINIMUM(DIVIDE_UP(full_grid, grid), DIVIDE_UP(per_thread, LEAST_PER_THREAD));
+    shares = MAXIMUM(shares, DIVIDE_UP(per_thread, MOST_PER_THREAD));
     return shares > 1 ? PARTIAL_SUM_BYTES * sum->columns * shares * width * vector : 0;
 }
 

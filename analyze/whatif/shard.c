@@ -4,11 +4,9 @@
 
 enum { SMALLEST_SHARDED = 16 }; /* below this it is a scalar, such as Adam's count of steps */
 
-static uint64_t divide_up(uint64_t size, uint64_t parts) { return (size + parts - 1) / parts; }
-
 uint64_t shard_bytes(const struct weight *weight, uint32_t shards) {
-    if (!weight->rows || weight->bytes % weight->rows) return divide_up(weight->bytes, shards);
-    return weight->bytes / weight->rows * divide_up(weight->rows, shards);
+    if (!weight->rows || weight->bytes % weight->rows) return DIVIDE_UP(weight->bytes, shards);
+    return weight->bytes / weight->rows * DIVIDE_UP(weight->rows, shards);
 }
 
 static uint32_t *find_units(const struct script *script, const struct layers *layers) {
@@ -43,7 +41,7 @@ static void shard_optimizer(struct script *script, const struct shard_units *uni
     array_each (block, &script->blocks) {
         if (!shard_belongs_to_optimizer(script, block) || (block->node && !units->of_node[block->node])) continue;
         uint64_t size = map_get(&sizes, block->size);
-        resize(block, size ? size : divide_up(block->size, units->shards));
+        resize(block, size ? size : DIVIDE_UP(block->size, units->shards));
     }
     map_clear(&sizes);
 }

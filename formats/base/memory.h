@@ -7,6 +7,7 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define MINIMUM(a, b) ((a) < (b) ? (a) : (b))
 #define MAXIMUM(a, b) ((a) > (b) ? (a) : (b))
+#define DIVIDE_UP(size, parts) (((size) + (parts)-1) / (parts))
 
 /* `handler` must not return. The default is abort(). */
 void memory_on_exhaustion(void (*handler)(void));
