@@ -3,7 +3,7 @@
 
 #include "capture/agent/frames.h"
 
-#include <stdint.h>
+#include "capture/agent/table.h"
 
 #if PY_VERSION_HEX >= 0x030e0000
 #include <internal/pycore_interpframe.h>
@@ -17,11 +17,18 @@
 
 #if PY_VERSION_HEX >= 0x030d0000
 #define INNERMOST(thread) ((thread)->current_frame)
-#define RUNNING(frame) ((struct running_frame){_PyFrame_GetCode(frame), (frame)->instr_ptr})
+#define CODE(frame) _PyFrame_GetCode(frame)
+#define INSTRUCTION(frame) ((frame)->instr_ptr)
 #else
 #define INNERMOST(thread) ((thread)->cframe ? (thread)->cframe->current_frame : NULL)
-#define RUNNING(frame) ((struct running_frame){(frame)->f_code, (frame)->prev_instr})
+#define CODE(frame) ((frame)->f_code)
+#define INSTRUCTION(frame) ((frame)->prev_instr)
 #endif
+
+#define FRAME _PyInterpreterFrame
+#define CALLER(frame) ((frame)->previous)
+/* An instruction lies inside its code object, so this leaves that object, which is seldom in the cache, unread. */
+#define POSITION(frame) ((uintptr_t)INSTRUCTION(frame))
 
 size_t frames_collect(struct running_frame *frames, size_t most) {
     PyThreadState *thread = PyGILState_GetThisThreadState();
@@ -33,7 +40,7 @@ size_t frames_collect(struct running_frame *frames, size_t most) {
 #elif PY_VERSION_HEX >= 0x030c0000
         if (frame->owner == FRAME_OWNED_BY_CSTACK) continue;
 #endif
-        if (!_PyFrame_IsIncomplete(frame)) frames[count++] = RUNNING(frame);
+        if (!_PyFrame_IsIncomplete(frame)) frames[count++] = (struct running_frame){CODE(frame), INSTRUCTION(frame)};
     }
     return count;
 }
@@ -46,6 +53,11 @@ static int byte_offset(struct running_frame frame) {
 
 #else
 
+#define INNERMOST(thread) ((thread)->frame)
+#define FRAME PyFrameObject
+#define CALLER(frame) ((frame)->f_back)
+#define POSITION(frame) table_key((uintptr_t)(frame)->f_code, (uint64_t)(frame)->f_lasti)
+
 size_t frames_collect(struct running_frame *frames, size_t most) {
     PyThreadState *thread = PyGILState_GetThisThreadState();
     size_t count = 0;
@@ -57,6 +69,17 @@ size_t frames_collect(struct running_frame *frames, size_t most) {
 static int byte_offset(struct running_frame frame) { return (int)(intptr_t)frame.instruction * 2; }
 
 #endif
+
+struct frames_anchor frames_fingerprint(const struct frames_anchor *outer, size_t most) {
+    PyThreadState *thread = PyGILState_GetThisThreadState();
+    const FRAME *innermost = thread ? INNERMOST(thread) : NULL;
+    uint64_t fingerprint = 0;
+    for (const FRAME *frame = innermost; frame && most--; frame = CALLER(frame)) {
+        fingerprint = table_key(fingerprint, POSITION(frame));
+        if (frame == outer->frame) return (struct frames_anchor){innermost, table_key(fingerprint, outer->fingerprint)};
+    }
+    return (struct frames_anchor){innermost, fingerprint};
+}
 
 /* PyUnicode_AsUTF8() may allocate. */
 static size_t copy_as_utf8(PyObject *text, char *bytes) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 
 struct running_frame {
     const void *code, *instruction;
@@ -16,6 +17,15 @@ struct frame_text {
     unsigned line;
 };
 
+/* A running frame, and the fingerprint of the stack that ends in it. Its callers cannot move until it returns. */
+struct frames_anchor {
+    const void *frame;
+    uint64_t fingerprint;
+};
+
+/* The innermost frame, or NULL, with a number that differs for stacks that differ in their `most` innermost frames.
+ * The walk ends early at `outer`, which must be empty or still running. */
+struct frames_anchor frames_fingerprint(const struct frames_anchor *outer, size_t most);
 /* Innermost first. 0 in a thread that runs no Python. */
 size_t frames_collect(struct running_frame *frames, size_t most);
 /* While the frame is still running. */

@@ -1,38 +1,34 @@
 #include "capture/agent/stack.h"
 
-#include "capture/agent/frames.h"
 #include "capture/agent/names.h"
 #include "capture/agent/table.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdio.h>
 
-enum { MOST_DEPTH = 512, MOST_SITES = 1 << 16 };
+enum {
+    MOST_DEPTH = 512,
+    MOST_WALKED = 4 * MOST_DEPTH, /* the interpreter puts frames of its own between the program's */
+    MOST_SITES = 1 << 16,
+};
 
 /* A site is an instruction reached by way of one caller. Finding its file and line is slow, so it is done once. */
 static struct known {
     pthread_mutex_t lock;
-    struct map sites; /* to frame ids, plus one */
-    struct map codes; /* the code objects that they point into */
+    struct map stacks; /* from fingerprints to frame ids, plus one */
+    struct map sites;  /* to the same */
+    struct map codes;  /* the code objects that they point into */
+    uint64_t drops;
 } known = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-/* Rises when what is known is dropped. */
-static atomic_uint epoch = 1;
 static char hidden_folder[FRAMES_TEXT_BYTES];
-
-/* Outermost first. Most stacks differ from the one before in only a few frames. */
-static _Thread_local struct last_stack {
-    unsigned epoch;
-    size_t depth;
-    struct running_frame frames[MOST_DEPTH];
-    uint32_t ids[MOST_DEPTH];
-} last_stack;
+static _Thread_local struct frames_anchor anchor;
 
 static void drop_known(void) {
     map_empty(&known.sites);
     map_empty(&known.codes);
-    epoch++;
+    map_empty(&known.stacks);
+    known.drops++;
 }
 
 static uint32_t name_site(uint32_t caller, struct running_frame frame) {
@@ -54,25 +50,38 @@ static uint32_t find_site(uint32_t caller, struct running_frame frame) {
     return id;
 }
 
-uint32_t stack_current(void) {
+__attribute__((cold, noinline)) static uint32_t learn_stack(uint64_t fingerprint) {
     struct running_frame frames[MOST_DEPTH];
-    size_t depth = frames_collect(frames, MOST_DEPTH), same = 0;
-    if (!depth) return 0;
-    struct last_stack *last = &last_stack;
-    unsigned now = epoch;
-    size_t shared = last->epoch == now ? MINIMUM(depth, last->depth) : 0;
-    while (same < shared && !memcmp(&last->frames[same], &frames[depth - 1 - same], sizeof *frames)) same++;
-    last->epoch = now;
-    last->depth = depth;
-    if (same < depth) {
-        pthread_mutex_lock(&known.lock);
-        for (size_t i = same; i < depth; i++) {
-            last->frames[i] = frames[depth - 1 - i];
-            last->ids[i] = find_site(i ? last->ids[i - 1] : 0, last->frames[i]);
-        }
-        pthread_mutex_unlock(&known.lock);
-    }
-    return last->ids[depth - 1];
+    uint64_t drops = known.drops;
+    uint32_t id = 0;
+    for (size_t depth = frames_collect(frames, MOST_DEPTH); depth--;) id = find_site(id, frames[depth]);
+    /* After a drop, the end of some of this stack's code would go unnoticed. */
+    if (drops == known.drops && !table_put(&known.stacks, fingerprint, (uint64_t)id + 1, MOST_SITES))
+        map_empty(&known.stacks);
+    return id;
+}
+
+static uint32_t find_stack(struct frames_anchor top) {
+    if (!top.frame) return 0;
+    pthread_mutex_lock(&known.lock);
+    uint64_t found = map_get(&known.stacks, top.fingerprint);
+    uint32_t id = found ? (uint32_t)(found - 1) : learn_stack(top.fingerprint);
+    pthread_mutex_unlock(&known.lock);
+    return id;
+}
+
+uint32_t stack_current(void) { return find_stack(frames_fingerprint(&anchor, MOST_WALKED)); }
+
+uint32_t stack_hold(struct stack_hold *hold) {
+    struct frames_anchor top = frames_fingerprint(&anchor, MOST_WALKED);
+    *hold = (struct stack_hold){top.frame, anchor};
+    anchor = top;
+    return find_stack(top);
+}
+
+/* Greenlets share a thread and end their calls in any order. The outer frame may then be gone. */
+void stack_release(const struct stack_hold *hold) {
+    anchor = anchor.frame == hold->frame ? hold->outer : (struct frames_anchor){0};
 }
 
 /* Another code object may get this one's address. */
@@ -93,7 +102,4 @@ void stack_forget(void) {
     pthread_mutex_unlock(&known.lock);
 }
 
-void stack_after_fork(void) {
-    known = (struct known){.lock = PTHREAD_MUTEX_INITIALIZER};
-    epoch++;
-}
+void stack_after_fork(void) { known = (struct known){.lock = PTHREAD_MUTEX_INITIALIZER}; }

@@ -81,6 +81,7 @@ static bool finish_call(struct scope *scope, PyObject *result) {
 
 static bool leave_call(struct scope *scope, PyObject *error) {
     open_calls -= open_calls > 0;
+    stack_release(&scope->stack);
     uint64_t sequence = next_sequence();
     markers_note_edge(sequence);
     if (recorder_is_on())
@@ -90,6 +91,8 @@ static bool leave_call(struct scope *scope, PyObject *error) {
                                      .call.sequence = sequence});
     return true;
 }
+
+static void drop_call(struct scope *scope) { leave_call(scope, NULL); }
 
 /* With no optimizer there is no step to do it in. Twice as long passes each time. */
 static void sample_devices_now_and_then(void) {
@@ -106,7 +109,7 @@ static bool record_entry(struct scope *scope, struct event *event, const struct 
     if (current_graph_task() != -1) event->flags |= CALL_IN_BACKWARD;
     event->call.sequence = next_sequence();
     markers_note_edge(event->call.sequence);
-    event->stack = stack_current();
+    event->stack = stack_hold(&scope->stack);
     bool is_outermost = !open_calls++;
     if (is_outermost) {
         markers_note_thread();
@@ -121,18 +124,20 @@ static bool record_entry(struct scope *scope, struct event *event, const struct 
 }
 
 static PyObject *begin_call(PyObject *module, const struct operands *inputs) {
-    static const struct scope_actions actions = {finish_call, leave_call};
+    static const struct scope_actions actions = {finish_call, leave_call, drop_call};
     struct event event = {.kind = EVENT_CALL_ENTER};
     bool must_meet = !recorder_is_on() || (!open_calls && PyDict_GET_SIZE(tree.unsettled));
     if (!identify(module, must_meet, &event)) return guard_absorb() ? scope_idle() : NULL;
     if (!event.module || !recorder_is_on()) return scope_idle();
-    struct scope *scope = scope_create(&actions);
-    if (!scope) return NULL;
-    scope->module = event.module;
-    if ((scope->subject = PyObject_GenericGetDict(module, NULL))) {
-        if (record_entry(scope, &event, inputs)) return (PyObject *)scope;
-        leave_call(scope, module);
+    PyObject *attributes = PyObject_GenericGetDict(module, NULL);
+    struct scope *scope = attributes ? scope_create(&actions) : NULL;
+    if (!scope) {
+        Py_XDECREF(attributes);
+        return NULL;
     }
+    scope->module = event.module;
+    scope->subject = attributes;
+    if (record_entry(scope, &event, inputs)) return (PyObject *)scope;
     Py_DECREF(scope);
     return NULL;
 }

@@ -32,7 +32,9 @@ static PyObject *leave(PyObject *self, PyObject *const *arguments, Py_ssize_t co
 }
 
 static void destroy(PyObject *self) {
-    empty((struct scope *)self);
+    struct scope *scope = (struct scope *)self;
+    if (scope->actions && scope->actions->dropped) scope->actions->dropped(scope);
+    empty(scope);
     PyObject_Free(self);
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "capture/agent/python/guard.h"
+#include "capture/agent/stack.h"
 
 #include <stdint.h>
 
@@ -15,6 +16,7 @@ struct scope;
 struct scope_actions {
     bool (*returned)(struct scope *scope, PyObject *result);
     bool (*left)(struct scope *scope, PyObject *error); /* `error` is None or the exception */
+    void (*dropped)(struct scope *scope); /* in place of `left`, if a signal struck before the `with` began; optional */
 };
 
 struct scope {
@@ -23,6 +25,7 @@ struct scope {
     const struct scope_actions *actions; /* NULL if there is nothing to do */
     PyObject *subject, *callback, *result;
     uint32_t module;
+    struct stack_hold stack;
 };
 
 extern PyTypeObject scope_type;
