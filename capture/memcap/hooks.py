@@ -1,6 +1,7 @@
 """Places the hooks once PyTorch is there, and checks them. Each part that fails is named, and the others go on."""
 
 import atexit
+import contextlib
 import gc
 import importlib.util
 import os
@@ -46,6 +47,8 @@ def _install() -> None:
     gc.callbacks.append(_agent.note_collection)
     with failures.placing("roles and modules' inputs"):
         _calibrate()
+    with contextlib.suppress(Exception):  # without it, the same facts are only slower to read
+        _calibrate_autograd()
     _agent.install_cpu(training.record_after_refusal)
     _check_cpu_hook()
     with failures.placing("CUDA tensors"):
@@ -82,6 +85,15 @@ def _calibrate() -> None:
     if not _agent.calibrate(torch._C.TensorBase, sample, *figures):
         raise RuntimeError(f"PyTorch {torch.__version__} lays out its tensors in a way that this memcap does not know")
     _agent.install_saves(strided)  # only predictions need it, and they say when it is missing
+
+
+def _calibrate_autograd() -> bool:
+    with torch._C._DisableTorchDispatch(), torch.inference_mode(False), torch.enable_grad():
+        bare = torch.empty(0, dtype=torch.float64, device="cpu")
+        leaf = torch.nn.Parameter(torch.empty_like(bare))
+        leaf.grad = bare
+        result = leaf.view(0)
+    return _agent.calibrate_autograd(bare, leaf, result, result.grad_fn)
 
 
 def _check_cpu_hook() -> None:

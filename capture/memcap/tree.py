@@ -48,7 +48,8 @@ def install() -> None:
     from torch._subclasses.fake_tensor import FakeTensor
     from torch._subclasses.functional_tensor import FunctionalTensor
 
-    if not _agent.install_calls(_nodes, _unsettled, _meet, add_flags, (torch.fx.Proxy, FakeTensor, FunctionalTensor)):
+    symbolic = torch.fx.Proxy, FakeTensor, FunctionalTensor
+    if not _agent.install_calls(Node, _nodes, _unsettled, _meet, add_flags, symbolic):
         raise RuntimeError(f"PyTorch {torch.__version__} does not export autograd's counters")
     instrument.insert(nn.Module._wrapped_call_impl, _agent.enter_call)
     instrument.bracket(nn.Module.__init__, after=_born)

@@ -11,7 +11,12 @@
 #include "capture/agent/stack.h"
 #include "capture/agent/table.h"
 
-static struct { PyObject *nodes, *unsettled, *meet; } tree;
+#include <structmember.h>
+
+static struct {
+    PyObject *nodes, *unsettled, *meet;
+    Py_ssize_t id_offset, flags_offset; /* of a node's slots */
+} tree;
 
 static uint64_t (*next_sequence)(void);
 static int (*current_graph_task)(void);
@@ -19,7 +24,15 @@ static bool (*grad_is_enabled)(void);
 static _Thread_local unsigned open_calls;
 static uint64_t outermost_count;
 
-bool calls_install(PyObject *nodes, PyObject *unsettled, PyObject *meet) {
+static Py_ssize_t offset_of_slot(PyTypeObject *type, const char *name) {
+    PyObject *slot = PyDict_GetItemString(type->tp_dict, name);
+    return slot && Py_IS_TYPE(slot, &PyMemberDescr_Type) ? ((PyMemberDescrObject *)slot)->d_member->offset : 0;
+}
+
+bool calls_install(PyTypeObject *node_type, PyObject *nodes, PyObject *unsettled, PyObject *meet) {
+    tree.id_offset = offset_of_slot(node_type, "id");
+    tree.flags_offset = offset_of_slot(node_type, "call_flags");
+    if (!tree.id_offset || !tree.flags_offset) return false;
     Py_XSETREF(tree.nodes, Py_NewRef(nodes));
     Py_XSETREF(tree.unsettled, Py_NewRef(unsettled));
     Py_XSETREF(tree.meet, Py_NewRef(meet));
@@ -29,24 +42,18 @@ bool calls_install(PyObject *nodes, PyObject *unsettled, PyObject *meet) {
     return next_sequence && current_graph_task && grad_is_enabled;
 }
 
-static uint32_t number_in(PyObject *node, PyObject *name) {
-    PyObject *value = PyObject_GetAttr(node, name);
-    uint32_t number = value ? (uint32_t)PyLong_AsUnsignedLongMask(value) : 0;
-    Py_XDECREF(value);
-    return number;
+static uint32_t number_in(PyObject *node, Py_ssize_t offset) {
+    PyObject *value = *(PyObject **)((char *)node + offset);
+    return value ? (uint32_t)PyLong_AsUnsignedLongMask(value) : 0;
 }
 
-static uint32_t id_of(PyObject *node) {
-    GUARD_NAME(id_name, "id");
-    return number_in(node, id_name);
-}
+static uint32_t id_of(PyObject *node) { return number_in(node, tree.id_offset); }
 
 /* Fills in the module and its flags, if it has an id. */
 static bool look_up(PyObject *module, struct event *event) {
-    GUARD_NAME(flags_name, "call_flags");
     PyObject *key = PyLong_FromVoidPtr(module), *node = key ? PyDict_GetItem(tree.nodes, key) : NULL;
     Py_XDECREF(key);
-    if (node && (event->module = id_of(node))) event->flags = (uint16_t)number_in(node, flags_name);
+    if (node && (event->module = id_of(node))) event->flags = (uint16_t)number_in(node, tree.flags_offset);
     return !PyErr_Occurred();
 }
 

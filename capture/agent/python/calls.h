@@ -5,9 +5,10 @@
 
 #include <stdint.h>
 
-/* `nodes` maps id(module) to a weak reference with the attributes `id` and `call_flags`. `meet(module)` is called for
- * a module that has no id, and before an outermost call if `unsettled` is not empty. False if PyTorch lacks a call. */
-bool calls_install(PyObject *nodes, PyObject *unsettled, PyObject *meet);
+/* `nodes` maps id(module) to a `node_type`: a weak reference with the slots `id` and `call_flags`. `meet(module)` is
+ * called for a module that has no id, and before an outermost call if `unsettled` is not empty. False if PyTorch lacks
+ * a call. */
+bool calls_install(PyTypeObject *node_type, PyObject *nodes, PyObject *unsettled, PyObject *meet);
 /* The hook for nn.Module._wrapped_call_impl(self, *args, **kwargs): see scope.h. */
 PyObject *calls_enter(PyObject *self, PyObject *const *arguments, Py_ssize_t count);
 uint64_t calls_outermost_count(void);

@@ -115,25 +115,31 @@ static PyObject *install_cuda(PyObject *self, PyObject *arguments) {
 
 static PyObject *install_calls(PyObject *self, PyObject *arguments) {
     (void)self;
+    PyTypeObject *node_type;
     PyObject *nodes, *unsettled, *meet, *add_flags, *symbolic;
-    if (!PyArg_ParseTuple(arguments, "O!O!OOO!", &PyDict_Type, &nodes, &PyDict_Type, &unsettled, &meet, &add_flags,
+    if (!PyArg_ParseTuple(arguments, "O!O!O!OOO!", &PyType_Type, &node_type, &PyDict_Type, &nodes, &PyDict_Type, &unsettled, &meet, &add_flags,
                           &PyTuple_Type, &symbolic))
         return NULL;
     Py_XSETREF(flag_module, Py_NewRef(add_flags));
     operands_install(symbolic);
-    return PyBool_FromLong(calls_install(nodes, unsettled, meet));
+    return PyBool_FromLong(calls_install(node_type, nodes, unsettled, meet));
+}
+
+/* The torch::autograd::Node behind a grad_fn, or NULL. */
+static const void *node_of(PyObject *grad_fn) {
+    const struct node_object {
+        PyObject base;
+        const void *node;
+    } *object = (const void *)grad_fn;
+    return Py_TYPE(grad_fn)->tp_basicsize >= (Py_ssize_t)sizeof *object ? object->node : NULL;
 }
 
 static PyObject *install_markers(PyObject *self, PyObject *arguments) {
     (void)self;
-    struct node_object {
-        PyObject base;
-        const void *node;
-    } * sample;
+    PyObject *sample;
     unsigned long long sequence;
     if (!PyArg_ParseTuple(arguments, "OK", &sample, &sequence)) return NULL;
-    bool holds_node = Py_TYPE(&sample->base)->tp_basicsize >= (Py_ssize_t)sizeof *sample && sample->node;
-    return PyBool_FromLong(holds_node && markers_install(sample->node, sequence));
+    return PyBool_FromLong(node_of(sample) && markers_install(node_of(sample), sequence));
 }
 
 static PyObject *install_saves(PyObject *self, PyObject *sample) {
@@ -169,6 +175,15 @@ static PyObject *calibrate(PyObject *self, PyObject *arguments) {
                           &sample.storage, &sample.address, &sample.storage_size, &sample.first, &sample.count))
         return NULL;
     return PyBool_FromLong(PyObject_TypeCheck(sample.tensor, base) && tensor_calibrate(base, &sample));
+}
+
+static PyObject *calibrate_autograd(PyObject *self, PyObject *arguments) {
+    (void)self;
+    struct tensor_autograd_sample sample;
+    PyObject *grad_fn;
+    if (!PyArg_ParseTuple(arguments, "OOOO", &sample.bare, &sample.leaf, &sample.result, &grad_fn)) return NULL;
+    sample.grad_fn = node_of(grad_fn);
+    return PyBool_FromLong(sample.grad_fn && tensor_calibrate_autograd(&sample));
 }
 
 static PyObject *hook(PyObject *self, PyObject *arguments) {
@@ -221,6 +236,7 @@ PyMethodDef extension_control[] = {
     {"install_calls", install_calls, METH_VARARGS},
     {"add_module_flags", (PyCFunction)(void (*)(void))add_module_flags, METH_FASTCALL},
     {"calibrate", calibrate, METH_VARARGS},
+    {"calibrate_autograd", calibrate_autograd, METH_VARARGS},
     {"hook", hook, METH_VARARGS},
     {"unseen", unseen, METH_O},
     {"cpu_bytes", cpu_bytes, METH_NOARGS},

@@ -59,7 +59,9 @@ static void gather_attributes(struct operands *operands, PyObject *value, int de
 
 static void gather(struct operands *operands, PyObject *value, int depth) {
     if (depth > MOST_DEPTH || operands->seen++ > MOST_SEEN) return;
-    if (PyTuple_Check(value) || PyList_Check(value)) {
+    if (tensor_is_plain(value)) {
+        add_tensor(operands, value, depth);
+    } else if (PyTuple_Check(value) || PyList_Check(value)) {
         for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(value) && operands->seen <= MOST_SEEN; i++)
             gather(operands, PySequence_Fast_GET_ITEM(value, i), depth + 1);
     } else if (PyDict_Check(value)) {
@@ -85,6 +87,7 @@ void operands_gather(struct operands *operands, PyObject *value) {
 static bool find_graph_flags(PyObject *tensor, uint16_t *flags) {
     GUARD_NAME(requires_grad, "requires_grad");
     GUARD_NAME(is_leaf, "is_leaf");
+    if (tensor_peek_graph(tensor, flags)) return true;
     PyObject *answer = PyObject_GetAttr(tensor, requires_grad);
     Py_XDECREF(answer);
     if (answer != Py_True) return answer;

@@ -39,15 +39,13 @@ static bool give_role_to_parts(PyObject *tensor, struct role *role, int depth) {
     return fine;
 }
 
-/* Leaves in `role` the module and label that the bytes have: for a tied weight, those of its first holder. */
-static bool give_role(PyObject *tensor, struct role *role, int depth) {
-    struct tensor_place place;
-    if (!tensor_check(tensor) || depth > MOST_WRAPPING) return true;
-    if (!tensor_locate(tensor, &place)) return give_role_to_parts(tensor, role, depth);
+/* Leaves in `role` the module and label that the bytes have: for a tied weight, those of its first holder. `tensor` is
+ * read only if the role has no label, or the place no element size. */
+static bool give_role_at(PyObject *tensor, struct tensor_place place, struct role *role) {
     struct claim claim = {.module = role->module, .label = role->label};
     if (!role->rest) {
         if (!place.count) return true;
-        uint64_t element_size = tensor_element_size(tensor);
+        uint64_t element_size = place.element_size ? place.element_size : tensor_element_size(tensor);
         if (!element_size) return !PyErr_Occurred();
         claim.offset = place.first * element_size;
         claim.size = place.count * element_size;
@@ -64,6 +62,12 @@ static bool give_role(PyObject *tensor, struct role *role, int depth) {
     return true;
 }
 
+static bool give_role(PyObject *tensor, struct role *role, int depth) {
+    struct tensor_place place;
+    if (!tensor_check(tensor) || depth > MOST_WRAPPING) return true;
+    return tensor_locate(tensor, &place) ? give_role_at(tensor, place, role) : give_role_to_parts(tensor, role, depth);
+}
+
 bool roles_of_tensor(PyObject *tensor, unsigned category, uint32_t module, PyObject *name, bool rest) {
     return give_role(tensor, &(struct role){category, module, .name = name, .rest = rest}, 0);
 }
@@ -72,12 +76,14 @@ static bool give_gradient_role(PyObject *parameter, struct role role) {
     GUARD_NAME(is_leaf_name, "is_leaf");
     GUARD_NAME(grad_name, "grad");
     if (!tensor_check(parameter)) return true;
+    role.category = CATEGORY_GRADIENT;
+    struct tensor_place place;
+    if (role.label && tensor_peek_gradient(parameter, &place)) return give_role_at(NULL, place, &role);
     /* Asking any other tensor for its gradient makes a warning. */
     PyObject *is_leaf = PyObject_GetAttr(parameter, is_leaf_name);
     Py_XDECREF(is_leaf);
     if (is_leaf != Py_True) return is_leaf;
     PyObject *gradient = PyObject_GetAttr(parameter, grad_name);
-    role.category = CATEGORY_GRADIENT;
     bool fine = gradient && give_role(gradient, &role, 0);
     Py_XDECREF(gradient);
     return fine;

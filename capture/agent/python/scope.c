@@ -4,18 +4,6 @@
 
 #include <stddef.h>
 
-static PyObject *pass_result(PyObject *self, PyObject *const *arguments, size_t count, PyObject *keywords) {
-    (void)keywords;
-    struct scope *scope = (struct scope *)self;
-    PyObject *result = PyVectorcall_NARGS(count) ? arguments[0] : Py_None;
-    return !scope->actions || scope->actions->returned(scope, result) ? Py_NewRef(result) : NULL;
-}
-
-static PyObject *enter(PyObject *self, PyObject *unused) {
-    (void)unused;
-    return Py_NewRef(self);
-}
-
 /* The frame may live on in a traceback, and we must not keep the program's objects alive through it. */
 static void empty(struct scope *scope) {
     scope->actions = NULL;
@@ -24,11 +12,24 @@ static void empty(struct scope *scope) {
     Py_CLEAR(scope->result);
 }
 
-static PyObject *leave(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
-    struct scope *scope = (struct scope *)self;
-    bool fine = !scope->actions || scope->actions->left(scope, count > 1 ? arguments[1] : Py_None);
+static PyObject *leave(struct scope *scope, PyObject *error) {
+    bool fine = !scope->actions || scope->actions->left(scope, error);
     empty(scope);
     return fine ? Py_NewRef(Py_False) : NULL;
+}
+
+/* A scope is its own __enter__() and __exit__(type, error, traceback), as `with` would allocate two bound methods. */
+static PyObject *call(PyObject *self, PyObject *const *arguments, size_t count, PyObject *keywords) {
+    (void)keywords;
+    struct scope *scope = (struct scope *)self;
+    if (!PyVectorcall_NARGS(count)) return Py_NewRef(self);
+    if (PyVectorcall_NARGS(count) > 1) return leave(scope, arguments[1]);
+    return !scope->actions || scope->actions->returned(scope, arguments[0]) ? Py_NewRef(arguments[0]) : NULL;
+}
+
+static PyObject *itself(PyObject *self, void *unused) {
+    (void)unused;
+    return Py_NewRef(self);
 }
 
 static void destroy(PyObject *self) {
@@ -38,11 +39,7 @@ static void destroy(PyObject *self) {
     PyObject_Free(self);
 }
 
-static PyMethodDef methods[] = {
-    {"__enter__", enter, METH_NOARGS},
-    {"__exit__", (PyCFunction)(void (*)(void))leave, METH_FASTCALL},
-    {0},
-};
+static PyGetSetDef attributes[] = {{"__enter__", itself}, {"__exit__", itself}, {0}};
 
 PyTypeObject scope_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
@@ -52,12 +49,12 @@ PyTypeObject scope_type = {
     .tp_vectorcall_offset = offsetof(struct scope, call),
     .tp_call = PyVectorcall_Call,
     .tp_dealloc = destroy,
-    .tp_methods = methods,
+    .tp_getset = attributes,
 };
 
 struct scope *scope_create(const struct scope_actions *actions) {
     struct scope *scope = PyObject_New(struct scope, &scope_type);
-    if (scope) *scope = (struct scope){scope->base, pass_result, actions};
+    if (scope) *scope = (struct scope){scope->base, call, actions};
     return scope;
 }
 

@@ -5,7 +5,9 @@
 #include "formats/event/facts.h"
 
 enum { TORCH_CPU = 0, TORCH_CUDA = 1, TORCH_META = 9 };
-enum { HEADER_WORDS = 5, IMPLEMENTATION_WORDS = 22 }; /* how far it is safe, and needed, to look */
+enum { TORCH_UINT8 = 0, TORCH_FLOAT64 = 7, TORCH_TYPES = 256 };
+/* How far it is safe, and needed, to look. */
+enum { HEADER_WORDS = 5, IMPLEMENTATION_WORDS = 22, AUTOGRAD_WORDS = 10 };
 
 /* c10::DataPtr and the size that follows it in c10::StorageImpl. */
 struct torch_data {
@@ -18,9 +20,32 @@ static struct {
     PyTypeObject *base;
     size_t implementation, storage, first, data, deleter; /* indices of words */
     uint64_t cpu_deleter;
+    bool has_type; /* where type_of() looks */
 } layout;
 
+/* Of torch::autograd::AutogradMeta. All is 0 unless it was found as expected. */
+static struct {
+    PyTypeObject *tensor_type, *parameter_type;
+    size_t gradient, grad_fn; /* indices of words */
+    uint64_t no_gradient;
+} autograd;
+
+/* As Python has told them. */
+static uint8_t element_sizes[TORCH_TYPES];
+
 static const uint64_t *words_at(uint64_t address) { return (const uint64_t *)(uintptr_t)address; }
+
+uint64_t tensor_implementation(PyObject *tensor) { return ((const uint64_t *)tensor)[layout.implementation]; }
+static const uint64_t *implementation_of(PyObject *tensor) { return words_at(tensor_implementation(tensor)); }
+
+/* In c10::TensorImpl, the dtype follows the count of elements, and autograd's part follows the storage. */
+static unsigned type_of(const uint64_t *implementation) {
+    uint16_t type;
+    memcpy(&type, &implementation[layout.first + 2], sizeof type);
+    return type;
+}
+
+static const uint64_t *autograd_of(PyObject *tensor) { return words_at(implementation_of(tensor)[layout.storage + 1]); }
 
 static bool find_word(const uint64_t *words, size_t count, uint64_t wanted, size_t *index) {
     for (*index = 0; *index < count; ++*index)
@@ -41,11 +66,32 @@ bool tensor_calibrate(PyTypeObject *base, const struct tensor_sample *sample) {
     if (data->device_type != TORCH_CPU || data->size != sample->storage_size) return false;
     layout.deleter = data->owner[0] == data->address;
     layout.cpu_deleter = data->owner[layout.deleter];
+    layout.has_type = type_of(implementation) == TORCH_UINT8;
     layout.base = base;
     return true;
 }
 
-bool tensor_check(PyObject *object) { return layout.base && PyObject_TypeCheck(object, layout.base); }
+bool tensor_calibrate_autograd(const struct tensor_autograd_sample *sample) {
+    if (!tensor_check(sample->bare) || !tensor_check(sample->leaf) || !tensor_check(sample->result)) return false;
+    const uint64_t *bare = implementation_of(sample->bare);
+    const uint64_t *leaf = autograd_of(sample->leaf), *result = autograd_of(sample->result);
+    if (!layout.has_type || type_of(bare) != TORCH_FLOAT64 || autograd_of(sample->bare) || !leaf || !result ||
+        !find_word(leaf, AUTOGRAD_WORDS, (uintptr_t)bare, &autograd.gradient) ||
+        !find_word(result, AUTOGRAD_WORDS, (uintptr_t)sample->grad_fn, &autograd.grad_fn) || leaf[autograd.grad_fn])
+        return false;
+    autograd.no_gradient = result[autograd.gradient];
+    autograd.tensor_type = Py_TYPE(sample->bare);
+    autograd.parameter_type = Py_TYPE(sample->leaf);
+    return true;
+}
+
+bool tensor_is_plain(PyObject *object) {
+    return Py_IS_TYPE(object, autograd.tensor_type) || Py_IS_TYPE(object, autograd.parameter_type);
+}
+
+bool tensor_check(PyObject *object) {
+    return tensor_is_plain(object) || (layout.base && PyObject_TypeCheck(object, layout.base));
+}
 
 static bool find_device(const struct torch_data *data, uint8_t *device) {
     *device = DEVICE_CPU;
@@ -64,12 +110,7 @@ static bool find_device(const struct torch_data *data, uint8_t *device) {
     return true;
 }
 
-uint64_t tensor_implementation(PyObject *tensor) { return ((const uint64_t *)tensor)[layout.implementation]; }
 const uint64_t *tensor_offset_word(uint64_t tensor) { return words_at(tensor) + layout.first; }
-
-bool tensor_locate(PyObject *tensor, struct tensor_place *place) {
-    return tensor_locate_implementation(tensor_implementation(tensor), place);
-}
 
 bool tensor_locate_implementation(uint64_t tensor, struct tensor_place *place) {
     const uint64_t *implementation = words_at(tensor);
@@ -82,7 +123,30 @@ bool tensor_locate_implementation(uint64_t tensor, struct tensor_place *place) {
                                    .first = implementation[layout.first],
                                    .count = implementation[layout.first + 1],
                                    .is_from_cpu_allocator = data->owner[layout.deleter] == layout.cpu_deleter};
+    if (type_of(implementation) < TORCH_TYPES) place->element_size = element_sizes[type_of(implementation)];
     return data->address && find_device(data, &place->device);
+}
+
+bool tensor_locate(PyObject *tensor, struct tensor_place *place) {
+    return tensor_locate_implementation(tensor_implementation(tensor), place);
+}
+
+static bool can_peek(PyObject *tensor) { return tensor_is_plain(tensor) && implementation_of(tensor); }
+
+/* With no grad_fn of its own, a view may still have its base's. */
+bool tensor_peek_graph(PyObject *tensor, uint16_t *flags) {
+    if (!can_peek(tensor)) return false;
+    const uint64_t *state = autograd_of(tensor);
+    if (state && state[autograd.grad_fn]) *flags |= TENSOR_REQUIRES_GRAD | TENSOR_HAS_GRAPH;
+    return !state || state[autograd.grad_fn];
+}
+
+bool tensor_peek_gradient(PyObject *tensor, struct tensor_place *place) {
+    if (!can_peek(tensor)) return false;
+    const uint64_t *state = autograd_of(tensor);
+    *place = (struct tensor_place){0};
+    if (!state || state[autograd.grad_fn] || state[autograd.gradient] == autograd.no_gradient) return true;
+    return tensor_locate_implementation(state[autograd.gradient], place) && place->element_size;
 }
 
 uint64_t tensor_element_size(PyObject *tensor) {
@@ -90,7 +154,10 @@ uint64_t tensor_element_size(PyObject *tensor) {
     PyObject *answer = PyObject_CallMethodNoArgs(tensor, element_size);
     long size = answer ? PyLong_AsLong(answer) : 0;
     Py_XDECREF(answer);
-    return size > 0 ? (uint64_t)size : 0;
+    if (size <= 0) return 0;
+    unsigned type = can_peek(tensor) ? type_of(implementation_of(tensor)) : TORCH_TYPES;
+    if (type < TORCH_TYPES && size <= UINT8_MAX) element_sizes[type] = (uint8_t)size;
+    return (uint64_t)size;
 }
 
 static void append(char *text, size_t room, const char *more) { strncat(text, more, room - strlen(text) - 1); }
