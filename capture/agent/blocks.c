@@ -31,7 +31,7 @@ struct birth *blocks_end_births(size_t *count) {
     return items;
 }
 
-static void forget_birth(const struct event *event) {
+__attribute__((noinline)) static void forget_birth(const struct event *event) {
     for (size_t i = births.count; i--;) {
         if (births.items[i].address != event->address || births.items[i].device != event->device) continue;
         memmove(&births.items[i], &births.items[i + 1], (--births.count - i) * sizeof *births.items);
@@ -41,7 +41,7 @@ static void forget_birth(const struct event *event) {
 
 void blocks_list_garbage(void) { lists_garbage = true; }
 
-static void put_garbage(const struct event *event) {
+__attribute__((cold, noinline)) static void put_garbage(const struct event *event) {
     static atomic_uint count;
     struct record_field fields[] = {{"device", RECORD_INTEGER, .integer = event->device},
                                     {"address", RECORD_INTEGER, .integer = (int64_t)event->address}};
@@ -73,8 +73,8 @@ void blocks_freed(struct event *event) {
         put_garbage(event);
         return;
     }
-    forget_birth(event);
     if (holders_are_watched()) holders_drop(event->device, event->address);
+    if (births.count) forget_birth(event);
     add_loosely(&freed, 1);
     event->kind = EVENT_FREE;
     claims_drop(event->device, event->address);

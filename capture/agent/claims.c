@@ -6,7 +6,7 @@
 
 #include <pthread.h>
 
-enum { MOST_BLOCKS = 1 << 19 };
+enum { MOST_BLOCKS = 1 << 19, SIEVE_BITS = 1 << 15, MOST_SPARES = 1 << 12 };
 
 /* In order of offset and size, as one flat block can hold thousands of parameters. */
 struct claim_list {
@@ -18,12 +18,33 @@ struct claim_list {
 static struct claimed {
     pthread_mutex_t lock;
     struct map blocks; /* to lists */
+    size_t spare_count;
 } claimed = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+/* Lists with room for one claim. Each step makes and drops one for every gradient. */
+static struct claim_list *spares[MOST_SPARES];
+
+/* Few freed blocks have a role, and this tells so of the others with no lock. A bit is set while its count is not 0. */
+static _Atomic uint64_t sieve[SIEVE_BITS / 64];
+static uint32_t sieve_counts[SIEVE_BITS];
 
 static _Atomic uint64_t added, lasting_dropped;
 
 static uint64_t block_key(unsigned device, uint64_t address) { return address ^ (uint64_t)device << 57; }
 static struct claim_list *list_of(uint64_t value) { return (struct claim_list *)(uintptr_t)value; }
+
+static size_t sieve_bit(uint64_t key) { return map_mix(key) % SIEVE_BITS; }
+
+static bool passes_sieve(uint64_t key) {
+    return atomic_load_explicit(&sieve[sieve_bit(key) / 64], memory_order_relaxed) >> sieve_bit(key) % 64 & 1;
+}
+
+static void count_in_sieve(uint64_t key, int change) {
+    size_t bit = sieve_bit(key);
+    uint64_t mask = (uint64_t)1 << bit % 64, word = atomic_load_explicit(&sieve[bit / 64], memory_order_relaxed);
+    sieve_counts[bit] += (uint32_t)change;
+    atomic_store_explicit(&sieve[bit / 64], sieve_counts[bit] ? word | mask : word & ~mask, memory_order_relaxed);
+}
 
 static size_t first_not_before(const struct claim_list *list, const struct claim *claim) {
     size_t begin = 0;
@@ -37,6 +58,7 @@ static size_t first_not_before(const struct claim_list *list, const struct claim
 }
 
 bool claims_find(unsigned device, uint64_t address, struct claim *claim) {
+    if (!passes_sieve(block_key(device, address))) return false;
     pthread_mutex_lock(&claimed.lock);
     const struct claim_list *list = list_of(map_get(&claimed.blocks, block_key(device, address)));
     size_t index = list ? first_not_before(list, claim) : 0;
@@ -53,14 +75,19 @@ static struct claim_list *list_with_room(uint64_t key) {
     if (list && list->count < list->capacity) return list;
     size_t count = list ? list->count : 0, capacity = count ? count * 2 : 1;
     if (count >= LIMIT_BLOCK_ROLES) return NULL;
-    struct claim_list *larger = realloc(list, sizeof *larger + capacity * sizeof *larger->items);
+    struct claim_list *larger = !list && claimed.spare_count
+                                    ? spares[--claimed.spare_count]
+                                    : realloc(list, sizeof *larger + capacity * sizeof *larger->items);
     if (!larger) return NULL;
     if (!count) larger->is_lasting = false;
     larger->count = count;
     larger->capacity = capacity;
-    if (table_put(&claimed.blocks, key, (uintptr_t)larger, MOST_BLOCKS)) return larger;
-    free(larger);
-    return NULL;
+    if (!table_put(&claimed.blocks, key, (uintptr_t)larger, MOST_BLOCKS)) {
+        free(larger);
+        return NULL;
+    }
+    if (!count) count_in_sieve(key, 1);
+    return larger;
 }
 
 void claims_add(unsigned device, uint64_t address, struct claim claim, unsigned category) {
@@ -86,13 +113,22 @@ void claims_repeat(unsigned device, uint64_t address, struct claim claim, unsign
                                  .role = {category, claim.offset, claim.label}});
 }
 
-void claims_drop(unsigned device, uint64_t address) {
+__attribute__((noinline)) static void drop_list(uint64_t key) {
     pthread_mutex_lock(&claimed.lock);
-    struct claim_list *list = list_of(map_remove(&claimed.blocks, block_key(device, address)));
+    struct claim_list *list = list_of(map_remove(&claimed.blocks, key));
+    if (list) {
+        count_in_sieve(key, -1);
+        if (list->is_lasting) lasting_dropped++;
+        if (list->capacity == 1 && claimed.spare_count < MOST_SPARES)
+            spares[claimed.spare_count++] = list;
+        else
+            free(list);
+    }
     pthread_mutex_unlock(&claimed.lock);
-    if (!list) return;
-    if (list->is_lasting) lasting_dropped++;
-    free(list);
+}
+
+void claims_drop(unsigned device, uint64_t address) {
+    if (passes_sieve(block_key(device, address))) drop_list(block_key(device, address));
 }
 
 uint64_t claims_added(void) { return added; }
@@ -102,6 +138,8 @@ void claims_forget(void) {
     pthread_mutex_lock(&claimed.lock);
     for (size_t i = 0; i < claimed.blocks.capacity; i++) free(list_of(claimed.blocks.entries[i].value));
     map_clear(&claimed.blocks);
+    for (size_t i = 0; i < COUNT_OF(sieve); i++) sieve[i] = 0;
+    memset(sieve_counts, 0, sizeof sieve_counts);
     pthread_mutex_unlock(&claimed.lock);
 }
 

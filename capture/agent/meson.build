@@ -37,8 +37,8 @@ python.extension_module(
   '_agent',
   agent_sources,
   dependencies: [ring_producer, dynamic_loading, python.dependency(include_type: 'system')],
-  # PyTorch's C++ exceptions pass through the hooks.
-  c_args: ['-funwind-tables'],
+  # PyTorch's C++ exceptions pass through the hooks. They run too seldom to stay in the cache, so each jump counts.
+  c_args: ['-funwind-tables', '-fno-plt'],
   # Each event passes through half a dozen small files.
   override_options: ['b_lto=' + (compiler.get_id() == 'gcc').to_string()],
   subdir: 'memcap',

@@ -79,14 +79,14 @@ void ring_disconnect(void) {
     ring_link_close(&connection->link);
 }
 
-static void wake(struct connection *connection) {
+__attribute__((cold, noinline)) static void wake(struct connection *connection) {
     int saved = errno;
     if (!ring_link_wake(&connection->link)) atomic_store(&connection->is_dead, true);
     errno = saved;
 }
 
 /* Waits for memcap to move past `tail`. One that did not is not waited for again until it has moved. */
-__attribute__((cold)) static bool wait_for_room(struct connection *connection, uint64_t tail) {
+__attribute__((cold, noinline)) static bool wait_for_room(struct connection *connection, uint64_t tail) {
     if (atomic_load(&connection->given_up_at) == tail + 1) return false;
     int saved = errno;
     wake(connection);
@@ -136,7 +136,7 @@ static inline bool put_event(struct connection *connection, const struct event *
     return true;
 }
 
-__attribute__((cold)) static void tell_losses(struct connection *connection, uint64_t time, uint64_t room) {
+__attribute__((cold, noinline)) static void tell_losses(struct connection *connection, uint64_t time, uint64_t room) {
     struct ring *ring = connection->link.ring;
     struct event event = {.kind = EVENT_LOST, .time = time, .size = atomic_exchange(&ring->lost, 0)};
     if (event.size && !put_event(connection, &event, room)) atomic_fetch_add(&ring->lost, event.size);

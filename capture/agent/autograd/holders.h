@@ -18,9 +18,9 @@ extern atomic_uint holders_watched;
 void holders_install(size_t object_word);
 void holders_watch(unsigned device, uint64_t address, struct saved_tensor saved);
 /* Records EVENT_LET_GO for each watched block that only autograd now holds. */
-void holders_check(void);
+__attribute__((noinline)) void holders_check(void);
 /* The block is freed, or backward has begun to use it. */
-void holders_drop(unsigned device, uint64_t address);
+__attribute__((noinline)) void holders_drop(unsigned device, uint64_t address);
 void holders_forget(void);
 void holders_after_fork(void);
 

@@ -47,8 +47,7 @@ static int hook_record_with_flags(void *event, void *stream, unsigned flags) {
     return note_recorded(event, real_record_with_flags(event, stream, flags));
 }
 
-bool held_take(unsigned device, uint64_t address) {
-    if (!own.count) return false;
+__attribute__((noinline)) static bool wait_for_events(unsigned device, uint64_t address) {
     uint64_t block = address | (uint64_t)device << DEVICE_SHIFT, count = 0;
     pthread_mutex_lock(&waiting.lock);
     while (own.count) count += table_put(&waiting.blocks, (uintptr_t)own.events[--own.count], block, MOST_WAITING);
@@ -56,6 +55,8 @@ bool held_take(unsigned device, uint64_t address) {
     pthread_mutex_unlock(&waiting.lock);
     return held;
 }
+
+bool held_take(unsigned device, uint64_t address) { return own.count && wait_for_events(device, address); }
 
 static int note_passed(void *event, int status) {
     if (status || !own.locks) return status;

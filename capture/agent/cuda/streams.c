@@ -19,7 +19,7 @@ static struct streams {
     struct map ids;
 } streams = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-uint32_t cuda_stream_id(uint64_t stream) {
+__attribute__((noinline)) uint32_t cuda_stream_id(uint64_t stream) {
     if (!stream) return 0;
     pthread_mutex_lock(&streams.lock);
     uint64_t id = map_get(&streams.ids, stream);
