@@ -33,12 +33,22 @@ agent_sources = files(
 )
 dynamic_loading = compiler.find_library('dl', required: false)
 
+# PyTorch's C++ exceptions pass through the hooks. They run too seldom to stay in the cache, so each jump counts.
+agent_arguments = ['-funwind-tables', '-fno-plt']
+# On x86-64, a thread's variable otherwise costs a call to the loader. This takes them all from the 1,664 bytes that
+# glibc 2.32 and later keep for libraries that come by dlopen, so a test holds them to a small share of that.
+if host_machine.cpu_family() == 'x86_64' and compiler.compiles(
+  '#include <features.h>\n#if !__GLIBC_PREREQ(2, 32)\n#error\n#endif',
+  name: 'glibc 2.32',
+)
+  agent_arguments += '-ftls-model=initial-exec'
+endif
+
 python.extension_module(
   '_agent',
   agent_sources,
   dependencies: [ring_producer, dynamic_loading, python.dependency(include_type: 'system')],
-  # PyTorch's C++ exceptions pass through the hooks. They run too seldom to stay in the cache, so each jump counts.
-  c_args: ['-funwind-tables', '-fno-plt'],
+  c_args: agent_arguments,
   # Each event passes through half a dozen small files.
   override_options: ['b_lto=' + (compiler.get_id() == 'gcc').to_string()],
   subdir: 'memcap',

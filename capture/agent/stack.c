@@ -4,12 +4,15 @@
 #include "capture/agent/table.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 enum {
     MOST_DEPTH = 512,
     MOST_WALKED = 4 * MOST_DEPTH, /* the interpreter puts frames of its own between the program's */
     MOST_SITES = 1 << 16,
+    RECENT_STACKS = 1 << 11,
+    ID_BITS = 20,
 };
 
 /* A site is an instruction reached by way of one caller. Finding its file and line is slow, so it is done once. */
@@ -21,10 +24,14 @@ static struct known {
     uint64_t drops;
 } known = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
+/* In front of `stacks`, and read with no lock. Each has a fingerprint's high bits above an id; its low bits choose. */
+static _Atomic uint64_t recent[RECENT_STACKS];
+
 static char hidden_folder[FRAMES_TEXT_BYTES];
 static _Thread_local struct frames_anchor anchor;
 
 static void drop_known(void) {
+    for (size_t i = 0; i < RECENT_STACKS; i++) atomic_store_explicit(&recent[i], 0, memory_order_relaxed);
     map_empty(&known.sites);
     map_empty(&known.codes);
     map_empty(&known.stacks);
@@ -50,24 +57,32 @@ static uint32_t find_site(uint32_t caller, struct running_frame frame) {
     return id;
 }
 
-__attribute__((cold, noinline)) static uint32_t learn_stack(uint64_t fingerprint) {
+__attribute__((cold, noinline)) static uint32_t name_stack(void) {
     struct running_frame frames[MOST_DEPTH];
-    uint64_t drops = known.drops;
     uint32_t id = 0;
     for (size_t depth = frames_collect(frames, MOST_DEPTH); depth--;) id = find_site(id, frames[depth]);
+    return id;
+}
+
+__attribute__((noinline)) static uint32_t recall_stack(uint64_t fingerprint) {
+    pthread_mutex_lock(&known.lock);
+    uint64_t found = map_get(&known.stacks, fingerprint), drops = known.drops;
+    uint32_t id = found ? (uint32_t)(found - 1) : name_stack();
     /* After a drop, the end of some of this stack's code would go unnoticed. */
-    if (drops == known.drops && !table_put(&known.stacks, fingerprint, (uint64_t)id + 1, MOST_SITES))
-        map_empty(&known.stacks);
+    if (drops == known.drops) {
+        if (!found && !table_put(&known.stacks, fingerprint, (uint64_t)id + 1, MOST_SITES)) map_empty(&known.stacks);
+        if (!(id >> ID_BITS))
+            atomic_store_explicit(&recent[fingerprint % RECENT_STACKS], fingerprint >> ID_BITS << ID_BITS | id,
+                                  memory_order_release);
+    }
+    pthread_mutex_unlock(&known.lock);
     return id;
 }
 
 static uint32_t find_stack(struct frames_anchor top) {
     if (!top.frame) return 0;
-    pthread_mutex_lock(&known.lock);
-    uint64_t found = map_get(&known.stacks, top.fingerprint);
-    uint32_t id = found ? (uint32_t)(found - 1) : learn_stack(top.fingerprint);
-    pthread_mutex_unlock(&known.lock);
-    return id;
+    uint64_t entry = atomic_load_explicit(&recent[top.fingerprint % RECENT_STACKS], memory_order_acquire);
+    return (entry ^ top.fingerprint) >> ID_BITS ? recall_stack(top.fingerprint) : entry % (1 << ID_BITS);
 }
 
 uint32_t stack_current(void) { return find_stack(frames_fingerprint(&anchor, MOST_WALKED)); }
@@ -102,4 +117,7 @@ void stack_forget(void) {
     pthread_mutex_unlock(&known.lock);
 }
 
-void stack_after_fork(void) { known = (struct known){.lock = PTHREAD_MUTEX_INITIALIZER}; }
+void stack_after_fork(void) {
+    known = (struct known){.lock = PTHREAD_MUTEX_INITIALIZER};
+    drop_known();
+}

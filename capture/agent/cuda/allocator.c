@@ -34,8 +34,9 @@ static void note_block(struct event *event, int64_t change) {
     blocks_allocated(event);
 }
 
-/* Flattened, the path of a block takes fewer lines of the cache, and looks for this thread's variables once. */
-__attribute__((flatten)) static void hook_report(void *block, int64_t change, size_t allocated, size_t reserved, struct torch_device device) {
+/* Flattened, the path of a block takes fewer lines of the cache. */
+__attribute__((flatten)) static void hook_report(void *block, int64_t change, size_t allocated, size_t reserved,
+                                                 struct torch_device device) {
     if (is_recorded(device))
         note_block(&(struct event){.device = (uint8_t)(device.index + DEVICE_FIRST_CUDA),
                                    .flags = MEMORY_TOTALS,

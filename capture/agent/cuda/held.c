@@ -2,6 +2,7 @@
  * passed. The same library records events for torch.Event too; the allocator's are those made under a lock. */
 #include "capture/agent/cuda/internal.h"
 #include "capture/agent/table.h"
+#include "formats/base/limits.h"
 
 #include <pthread.h>
 
@@ -13,10 +14,9 @@ static api_event_record_with_flags *real_record_with_flags;
 static api_event_wait *real_query, *real_synchronize;
 static bool counts_locks;
 
-static _Thread_local struct {
-    unsigned locks, count;
-    void *events[MOST_RECORDED]; /* since this thread took the allocator's lock */
-} own;
+static _Thread_local struct { unsigned locks, count; } own;
+/* By thread, since it took the allocator's lock. There is no room for them among its own variables. */
+static void *recorded[LIMIT_THREADS][MOST_RECORDED];
 
 static struct waiting {
     pthread_mutex_t lock;
@@ -37,7 +37,7 @@ static int hook_unlock(pthread_mutex_t *mutex) {
 bool held_allocator_is_locked(void) { return !counts_locks || own.locks; }
 
 static int note_recorded(void *event, int status) {
-    if (!status && own.locks && own.count < MOST_RECORDED) own.events[own.count++] = event;
+    if (!status && own.locks && own.count < MOST_RECORDED) recorded[recorder_thread()][own.count++] = event;
     return status;
 }
 
@@ -49,8 +49,9 @@ static int hook_record_with_flags(void *event, void *stream, unsigned flags) {
 
 __attribute__((noinline)) static bool wait_for_events(unsigned device, uint64_t address) {
     uint64_t block = address | (uint64_t)device << DEVICE_SHIFT, count = 0;
+    void **events = recorded[recorder_thread()];
     pthread_mutex_lock(&waiting.lock);
-    while (own.count) count += table_put(&waiting.blocks, (uintptr_t)own.events[--own.count], block, MOST_WAITING);
+    while (own.count) count += table_put(&waiting.blocks, (uintptr_t)events[--own.count], block, MOST_WAITING);
     bool held = count && table_put(&waiting.counts, block, count, MOST_WAITING);
     pthread_mutex_unlock(&waiting.lock);
     return held;

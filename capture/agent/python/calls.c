@@ -51,7 +51,7 @@ static uint32_t id_of(PyObject *node) { return number_in(node, tree.id_offset); 
 
 /* Fills in the module and its flags, if it has an id. */
 static bool look_up(PyObject *module, struct event *event) {
-    PyObject *key = PyLong_FromVoidPtr(module), *node = key ? PyDict_GetItem(tree.nodes, key) : NULL;
+    PyObject *key = PyLong_FromVoidPtr(module), *node = key ? PyDict_GetItemWithError(tree.nodes, key) : NULL;
     Py_XDECREF(key);
     if (node && (event->module = id_of(node))) event->flags = (uint16_t)number_in(node, tree.flags_offset);
     return !PyErr_Occurred();
@@ -112,7 +112,7 @@ uint64_t calls_outermost_count(void) { return outermost_count; }
 static bool record_entry(struct scope *scope, struct event *event, const struct operands *inputs) {
     GUARD_NAME(training, "training");
     if (grad_is_enabled()) event->flags |= CALL_GRAD_ENABLED;
-    if (PyDict_GetItem(scope->subject, training) == Py_True) event->flags |= CALL_TRAINING;
+    if (PyDict_GetItemWithError(scope->subject, training) == Py_True) event->flags |= CALL_TRAINING;
     if (current_graph_task() != -1) event->flags |= CALL_IN_BACKWARD;
     event->call.sequence = next_sequence();
     markers_note_edge(event->call.sequence);
@@ -165,10 +165,10 @@ static bool scan_module(PyObject *module, uint32_t id, uint64_t *shape) {
     GUARD_NAME(compiled_name, "_compiled_call_impl");
     PyObject *attributes = PyObject_GenericGetDict(module, NULL), *child;
     if (!attributes) return false;
-    PyObject *children = PyDict_GetItem(attributes, children_name);
+    PyObject *children = PyDict_GetItemWithError(attributes, children_name);
     for (Py_ssize_t position = 0; children && PyDict_Check(children) && PyDict_Next(children, &position, NULL, &child);)
         *shape += table_key(id, (uintptr_t)child);
-    if (PyDict_GetItem(attributes, compiled_name)) *shape += map_mix(id);
+    if (PyDict_GetItemWithError(attributes, compiled_name)) *shape += map_mix(id);
     bool fine = roles_of_module(attributes, id, ROLES_AND_GRADIENTS);
     Py_DECREF(attributes);
     return fine;

@@ -117,8 +117,8 @@ static PyObject *install_calls(PyObject *self, PyObject *arguments) {
     (void)self;
     PyTypeObject *node_type;
     PyObject *nodes, *unsettled, *meet, *add_flags, *symbolic;
-    if (!PyArg_ParseTuple(arguments, "O!O!O!OOO!", &PyType_Type, &node_type, &PyDict_Type, &nodes, &PyDict_Type, &unsettled, &meet, &add_flags,
-                          &PyTuple_Type, &symbolic))
+    if (!PyArg_ParseTuple(arguments, "O!O!O!OOO!", &PyType_Type, &node_type, &PyDict_Type, &nodes, &PyDict_Type,
+                          &unsettled, &meet, &add_flags, &PyTuple_Type, &symbolic))
         return NULL;
     Py_XSETREF(flag_module, Py_NewRef(add_flags));
     operands_install(symbolic);

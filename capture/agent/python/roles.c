@@ -121,8 +121,9 @@ bool roles_of_module(PyObject *attributes, uint32_t module, enum roles_depth dep
     GUARD_NAME(parameters, "_parameters");
     GUARD_NAME(buffers, "_buffers");
     struct role parameter = {CATEGORY_PARAMETER, module, .tells_of_ties = depth == ROLES_AND_TIES};
-    return give_roles_by_name(PyDict_GetItem(attributes, parameters), parameter, depth != ROLES_OF_WEIGHTS) &&
-           give_roles_by_name(PyDict_GetItem(attributes, buffers), (struct role){CATEGORY_BUFFER, module}, false);
+    return give_roles_by_name(PyDict_GetItemWithError(attributes, parameters), parameter, depth != ROLES_OF_WEIGHTS) &&
+           give_roles_by_name(PyDict_GetItemWithError(attributes, buffers), (struct role){CATEGORY_BUFFER, module},
+                              false);
 }
 
 /* State is mostly a dict of tensors, but L-BFGS keeps lists of them, and others nest further. */
