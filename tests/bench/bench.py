@@ -85,7 +85,7 @@ class Bench:
         plain, history = resident(1000), resident(100, peer=["--peer", "history"])
         early, late = resident(10000, *recorded(self.folder / "long.zst"))
         peer = f"history: {(history[1] - history[0]) / 90 / MIB:.1f} MiB a step"
-        result = f"{(late - early) / MIB:+.1f} MiB; {(late - plain[1]) / MIB:.0f} MiB added in all"
+        result = f"{(late - early) / MIB:+.2f} MiB; {(late - plain[1]) / MIB:.0f} MiB added in all"
         met = late - early < MIB and late - plain[1] < 64 * MIB
         yield "Growth from 1,000 steps to 10,000", peer, result, "none; under 64 MiB", met
 

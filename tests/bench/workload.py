@@ -3,11 +3,12 @@
 import argparse
 import json
 import os
+import re
 import statistics
 import sys
 import time
+from pathlib import Path
 
-import psutil
 import torch
 from transformers import LlamaConfig, LlamaForCausalLM
 
@@ -61,9 +62,16 @@ def serve(step):
 
 
 def resident():
-    """Ours and memcap's, each with its share of the ring."""
-    processes = [psutil.Process()] + ([psutil.Process().parent()] if "MEMCAP_SESSION" in os.environ else [])
-    return sum(process.memory_full_info().pss for process in processes)
+    """Ours and memcap's: anonymous pages, swapped or not, and the ring once.
+
+    Pages of files are left out. Their PSS moves whenever another process maps the same libraries.
+    """
+    total = 0
+    for pid in [os.getpid()] + ([os.getppid()] if "MEMCAP_SESSION" in os.environ else []):
+        text = Path(f"/proc/{pid}/smaps_rollup").read_text()
+        kibibytes = dict(re.findall(r"^(\w+): +(\d+) kB", text, re.MULTILINE))
+        total += sum(int(kibibytes[name]) for name in ("Anonymous", "Swap", "Pss_Shmem")) * 1024
+    return total
 
 
 def main():
