@@ -44,7 +44,7 @@ if host_machine.cpu_family() == 'x86_64' and compiler.compiles(
   agent_arguments += '-ftls-model=initial-exec'
 endif
 
-python.extension_module(
+agent_extension = python.extension_module(
   '_agent',
   agent_sources,
   dependencies: [ring_producer, dynamic_loading, python.dependency(include_type: 'system')],

@@ -22,3 +22,16 @@ agent_rebind = declare_dependency(
   dependencies: compiler.find_library('dl', required: false),
 )
 unit_tests += [['rebind', [agent_rebind]]]
+
+if python.found()
+  test('thread_storage', python, args: [files('thread_storage_test.py'), agent_extension], suite: 'agent')
+  embedded_python = python.dependency(embed: true, include_type: 'system', required: false)
+  if embedded_python.found()
+    agent_stack = declare_dependency(
+      sources: [agent_core, files('../../../capture/agent/frames.c', '../../../capture/agent/stack.c')],
+      compile_args: '-DPYTHON_PROGRAM="@0@"'.format(python.full_path()),
+      dependencies: embedded_python,
+    )
+    unit_tests += [['stack', [agent_stack]]]
+  endif
+endif

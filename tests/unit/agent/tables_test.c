@@ -93,6 +93,23 @@ static void a_role_is_known_until_its_block_is_freed(void **state) {
     assert_int_equal(claims_lasting_dropped(), dropped + 1);
 }
 
+static void blocks_that_come_and_go_leave_the_roles_of_the_others(void **state) {
+    (void)state;
+    enum { BLOCKS = 100000, SIZE = 512 }; /* so many that most share a bit of the sieve */
+    for (uint32_t round = 1; round <= 2; round++) {
+        for (uint64_t block = 0; block < BLOCKS; block += round)
+            claims_add(1, block * SIZE, (struct claim){0, 8, round}, CATEGORY_GRADIENT);
+        for (uint64_t block = 0; round == 1 && block < BLOCKS; block += 2) claims_drop(1, block * SIZE);
+    }
+    for (uint64_t block = 0; block < BLOCKS; block++) {
+        struct claim claim = {0, 8};
+        assert_true(claims_find(1, block * SIZE, &claim));
+        assert_int_equal(claim.module, block % 2 ? 1 : 2);
+        claims_drop(1, block * SIZE);
+        assert_false(claims_find(1, block * SIZE, &claim));
+    }
+}
+
 static void *take_number(void *number) {
     *(uint32_t *)number = recorder_thread();
     return NULL;
@@ -115,6 +132,7 @@ int main(void) {
         cmocka_unit_test_setup(a_dropped_definition_leaves_its_id_for_the_next, start_afresh),
         cmocka_unit_test_setup(endless_shapes_leave_room_for_the_names_of_files, start_afresh),
         cmocka_unit_test_setup(a_role_is_known_until_its_block_is_freed, start_afresh),
+        cmocka_unit_test_setup(blocks_that_come_and_go_leave_the_roles_of_the_others, start_afresh),
         cmocka_unit_test(threads_that_come_and_go_never_get_a_live_threads_number),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
