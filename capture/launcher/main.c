@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <libgen.h>
+#include <malloc.h>
 #include <unistd.h>
 
 static const struct option_spec option_specs[] = {
@@ -123,7 +124,16 @@ static int run(const struct arguments *arguments, char **own_words) {
     return status;
 }
 
+/* zstd frees and remakes its megabytes of workspace now and then. Once glibc has seen so large a block freed, it
+ * would take the next from the heap, and keep the holes that they leave there. */
+static void keep_large_blocks_off_the_heap(void) {
+#ifdef M_MMAP_THRESHOLD
+    mallopt(M_MMAP_THRESHOLD, 128 << 10);
+#endif
+}
+
 int main(int count, char **words) {
+    keep_large_blocks_off_the_heap();
     fill_closed_streams();
     program_start(program.name, EXIT_OWN_FAILURE);
     struct buffer description = {0};
