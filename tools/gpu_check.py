@@ -82,7 +82,7 @@ def main(folder):
 
         say(device + (". This is the stand-in runtime: it shows nothing about a real GPU." if ON_STAND_IN else ""))
         all_agree = True
-        for script in ["devices.py"] if ON_STAND_IN else ["devices.py", "kernels.py"]:
+        for script in ["devices.py"] if ON_STAND_IN else ["devices.py", "real_gpu.py"]:
             for line, agrees in compare(folder, script):
                 say(line)
                 all_agree &= agrees

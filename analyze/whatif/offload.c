@@ -103,9 +103,9 @@ static void write_recorded(struct rewrite *rewrite, uint32_t index) {
     free(on_host);
 }
 
-void offload_write(struct rewrite *rewrite, uint32_t call) {
-    if (saves_cover(&rewrite->saves, &rewrite->script->calls.items[call]))
-        write_recorded(rewrite, call);
+void offload_write(struct rewrite *rewrite, uint32_t index) {
+    if (saves_cover(&rewrite->saves, &rewrite->script->calls.items[index]))
+        write_recorded(rewrite, index);
     else
-        write_inferred(rewrite, call);
+        write_inferred(rewrite, index);
 }

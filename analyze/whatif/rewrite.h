@@ -51,9 +51,9 @@ void release_blocks(struct rewrite *rewrite);
 /* recompute.c */
 /* A checkpoint lets go of its inputs with the last tensor that it saved. */
 uint32_t recompute_end(const struct rewrite *rewrite, const struct script_call *layer);
-void recompute_write(struct rewrite *rewrite, uint32_t call);
+void recompute_write(struct rewrite *rewrite, uint32_t index);
 
 /* offload.c */
 /* Returns the block's copy on the host, or the copy of that on the block's own device. */
 uint32_t offload_copy(struct rewrite *rewrite, uint32_t before, struct script_block block, bool to_host);
-void offload_write(struct rewrite *rewrite, uint32_t call);
+void offload_write(struct rewrite *rewrite, uint32_t index);
