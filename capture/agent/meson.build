@@ -44,10 +44,15 @@ if host_machine.cpu_family() == 'x86_64' and compiler.compiles(
   agent_arguments += '-ftls-model=initial-exec'
 endif
 
+if host_machine.cpu_family() == 'x86_64'
+  agent_arguments += '-mprfchw' # or a prefetch for writing is compiled as one for reading; older processors ignore it
+endif
+
 agent_extension = python.extension_module(
   '_agent',
-  agent_sources,
-  dependencies: [ring_producer, dynamic_loading, python.dependency(include_type: 'system')],
+  agent_sources + ring_producer_sources,
+  include_directories: root_include,
+  dependencies: [threads, dynamic_loading, python.dependency(include_type: 'system')],
   c_args: agent_arguments,
   # Each event passes through half a dozen small files.
   override_options: ['b_lto=' + (compiler.get_id() == 'gcc').to_string()],

@@ -1,6 +1,7 @@
 #include "capture/ring/producer.h"
 
 #include "capture/ring/link.h"
+#include "capture/ring/quick_clock.h"
 #include "formats/base/limits.h"
 
 #include <errno.h>
@@ -148,7 +149,9 @@ void ring_put_event(struct event *event) {
     struct ring *ring = connection->link.ring;
     bool is_urgent = event->kind == EVENT_OUT_OF_MEMORY;
     uint64_t room = is_urgent ? RING_SLOTS : EVENT_ROOM;
-    event->time = ring_clock() - connection->link.origin;
+    static _Thread_local struct quick_clock clock;
+    uint64_t now = quick_clock_now(&clock);
+    event->time = now - MINIMUM(now, connection->link.origin);
     if (atomic_load_explicit(&ring->lost, memory_order_relaxed)) tell_losses(connection, event->time, room);
     if (!put_event(connection, event, room)) atomic_fetch_add(&ring->lost, 1);
     if (is_urgent) wake(connection);

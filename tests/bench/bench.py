@@ -46,15 +46,15 @@ class Bench:
             cost_of(GENERATE, path, events)
         return path
 
-    def ratios(self, device, peers, rounds, steps):
+    def ratios(self, device, peers, rounds, steps, starts=1):
         prefix = NO_GPU if device == "cuda" else []
         commands = {name: [*prefix, *WORKLOAD, device, "--peer", name] for name in peers}
         commands["plain"] = [*prefix, *WORKLOAD, device]
         commands["memcap"] = [*prefix, *recorded(self.folder / "overhead.zst"), *WORKLOAD, device]
-        return step_ratios(commands, rounds, steps)
+        return step_ratios(commands, rounds, steps, starts)
 
     def overhead(self):
-        ratio = self.ratios("cuda", ["history"], rounds=40, steps=5)
+        ratio = self.ratios("cuda", ["history"], rounds=40, steps=5, starts=4)
         tracker = self.ratios("cuda", ["tracker"], rounds=3, steps=1)["tracker"]
         peer = f"history recorder {ratio['history']:.2f}x, MemTracker {tracker:.0f}x"
         met = ratio["memcap"] <= 1.08 and ratio["memcap"] < ratio["history"]

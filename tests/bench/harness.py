@@ -76,12 +76,19 @@ class Trainer:
         self.child.communicate()
 
 
-def step_ratios(commands, rounds, steps):
-    """Each command's step time over that of "plain" in the same round: the median of the rounds."""
-    trainers = {name: Trainer(*command) for name, command in commands.items()}
-    times = shuffled_rounds({name: lambda one=one: one.step_time(steps) for name, one in trainers.items()}, rounds)
-    for trainer in trainers.values():
-        trainer.close()
+def step_ratios(commands, rounds, steps, starts=1):
+    """Each command's step time over that of "plain" in the same round: the median of the rounds.
+
+    Two starts of one command can differ by a percent or two, with where their memory happens to lie.
+    """
+    times = {name: [] for name in commands}
+    for _ in range(starts):
+        trainers = {name: Trainer(*command) for name, command in commands.items()}
+        turns = {name: lambda one=one: one.step_time(steps) for name, one in trainers.items()}
+        for name, seconds in shuffled_rounds(turns, rounds).items():
+            times[name] += seconds
+        for trainer in trainers.values():
+            trainer.close()
     return {
         name: statistics.median(own / plain for own, plain in zip(times[name], times["plain"], strict=True))
         for name in commands

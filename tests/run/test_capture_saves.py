@@ -68,3 +68,4 @@ def test_saves_made_from_python_are_seen(cases, name, count):
 def test_only_the_first_iterations_pay_for_it_and_they_are_whole(cases):
     assert cases["long_run"].iterations == 8
     assert len(cases["long_run"].events(SAVE)) == len(cases["long_run"].events(UNPACK)) == 5 * 1000
+    assert [event.size for event in cases["after_a_long_run"].events(SAVE)] == [21 * 4]

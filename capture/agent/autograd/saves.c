@@ -33,7 +33,7 @@ static bool (*real_is_nested)(const void *metadata);
 static bool (*is_view)(const uint64_t *tensor);
 static const uint64_t *(*base_of)(const uint64_t *tensor);
 
-static bool is_installed;
+static bool is_installed, are_placed;
 static atomic_bool is_wanted;
 static atomic_uint save_count, iteration_count;
 static _Thread_local enum { NODE_IDLE, NODE_UNPACKED, NODE_RETURNED } node_state;
@@ -43,16 +43,6 @@ static bool is_on(void) { return atomic_load_explicit(&is_wanted, memory_order_r
 static void stop(void) {
     is_wanted = false;
     holders_forget();
-}
-
-void saves_begin(void) {
-    stop();
-    save_count = iteration_count = 0;
-    is_wanted = is_installed;
-}
-
-void saves_count_iteration(void) {
-    if (is_wanted && ++iteration_count >= LEAST_ITERATIONS && save_count >= LEAST_SAVES) stop();
 }
 
 static struct geometry geometry_of(uint64_t tensor) {
@@ -166,31 +156,52 @@ static bool is_layout_known(PyObject *sample) {
     return geometry.type == TYPE_BFLOAT16 && geometry.sizes[1] == 5 && geometry.strides[0] == 7;
 }
 
-/* libtorch_python has the calls that a torch.autograd.Function makes. */
-static bool rebind_both(const char *symbol, void *replacement, void *original) {
-    struct rebinding rebinding = {symbol, replacement, original};
-    return rebind(ENGINE, &rebinding) && rebind("libtorch_python.so", &rebinding);
+static const struct {
+    struct rebinding rebinding;
+    bool in_python; /* libtorch_python has the calls that a torch.autograd.Function makes */
+} hooks[] = {
+    {{"_ZN" SAVED_VARIABLE "C1ERKN2at6TensorEbb", hook_save, &real_save}, true},
+    {{"_ZN" SAVED_VARIABLE "10reset_dataEv", hook_release, &real_release}},
+    {{"_ZNK5torch8autograd13InputMetadata20is_cpp_nested_tensorEv", hook_is_nested, &real_is_nested}},
+    /* Each release has one of these two. */
+    {{"_ZNK" SAVED_VARIABLE "6unpackESt10shared_ptrINS0_4NodeEE", hook_unpack, &real_unpack}, true},
+    {{"_ZNK" SAVED_VARIABLE "6unpackEN3c1013intrusive_ptrINS0_4NodeENS2_6detail"
+      "34intrusive_target_default_null_typeIS4_EEEE",
+      hook_unpack, &real_unpack},
+     true},
+};
+
+/* Returns whether all that are needed are now as asked. */
+static bool set_hooks(bool placed) {
+    size_t done = 0;
+    for (size_t i = 0; i < COUNT_OF(hooks); i++) {
+        struct rebinding rebinding = hooks[i].rebinding;
+        if (!placed) memcpy(&rebinding.replacement, rebinding.original, sizeof rebinding.replacement);
+        done += rebind(ENGINE, &rebinding) && (!hooks[i].in_python || rebind("libtorch_python.so", &rebinding));
+    }
+    return done == COUNT_OF(hooks) - 1;
 }
 
-static bool place_hooks(void) {
-    static const struct rebinding release = {"_ZN" SAVED_VARIABLE "10reset_dataEv", hook_release, &real_release};
-    static const struct rebinding check = {"_ZNK5torch8autograd13InputMetadata20is_cpp_nested_tensorEv", hook_is_nested,
-                                           &real_is_nested};
-    static const char old_unpack[] = "_ZNK" SAVED_VARIABLE "6unpackESt10shared_ptrINS0_4NodeEE";
-    static const char new_unpack[] = "_ZNK" SAVED_VARIABLE "6unpackEN3c1013intrusive_ptrINS0_4NodeENS2_6detail"
-                                     "34intrusive_target_default_null_typeIS4_EEEE";
-    is_view = rebind_lookup(ENGINE, "_ZNK2at10TensorBase7is_viewEv");
-    base_of = rebind_lookup(ENGINE, "_ZNK2at10TensorBase5_baseEv");
-    return is_view && base_of && rebind(ENGINE, &release) && rebind(ENGINE, &check) &&
-           (rebind_both(new_unpack, hook_unpack, &real_unpack) || rebind_both(old_unpack, hook_unpack, &real_unpack)) &&
-           rebind_both("_ZN" SAVED_VARIABLE "C1ERKN2at6TensorEbb", hook_save, &real_save);
+void saves_begin(void) {
+    stop();
+    save_count = iteration_count = 0;
+    is_wanted = are_placed = is_installed && (are_placed || set_hooks(true));
+}
+
+void saves_count_iteration(void) {
+    if (is_wanted && ++iteration_count >= LEAST_ITERATIONS && save_count >= LEAST_SAVES) stop();
+    if (are_placed && !is_wanted) {
+        set_hooks(false);
+        are_placed = false;
+    }
 }
 
 bool saves_install(PyObject *sample) {
 #ifdef __x86_64__
-    const bool can_hook = true;
-#else
-    const bool can_hook = false; /* elsewhere, unpack() returns its tensor through a register that C cannot name */
-#endif
-    return is_installed = can_hook && tensor_check(sample) && is_layout_known(sample) && place_hooks();
+    is_view = rebind_lookup(ENGINE, "_ZNK2at10TensorBase7is_viewEv");
+    base_of = rebind_lookup(ENGINE, "_ZNK2at10TensorBase5_baseEv");
+#endif /* Elsewhere, unpack() returns its tensor through a register that C cannot name. */
+    is_installed = is_view && base_of && tensor_check(sample) && is_layout_known(sample);
+    saves_begin();
+    return is_wanted;
 }

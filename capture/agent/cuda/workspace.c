@@ -6,24 +6,39 @@
 static api_set_workspace *real_set_workspace;
 static api_matmul *real_matmul;
 
-static void note_workspace(void *workspace, const char *library) {
+struct library {
+    const char *name;
+    _Atomic uint64_t label; /* the recording's generation, above the name's id in it */
+};
+
+/* Some releases make a workspace for every product. */
+static uint32_t label_of(struct library *library) {
+    uint64_t generation = recorder_generation, label = library->label;
+    if (label >> 32 != generation)
+        library->label = label = generation << 32 | names_string(library->name, strlen(library->name));
+    return (uint32_t)label;
+}
+
+static void note_workspace(void *workspace, struct library *library) {
     if (!workspace || !recorder_is_on()) return;
     unsigned device = device_current();
     struct claim whole = {0};
     if (!device || claims_find(device, (uintptr_t)workspace, &whole)) return;
-    whole.label = names_string(library, strlen(library));
+    whole.label = label_of(library);
     claims_add(device, (uintptr_t)workspace, whole, CATEGORY_WORKSPACE);
 }
 
 static int hook_set_workspace(void *handle, void *workspace, size_t size) {
-    note_workspace(workspace, "cuBLAS");
+    static struct library blas = {"cuBLAS"};
+    note_workspace(workspace, &blas);
     return real_set_workspace(handle, workspace, size);
 }
 
 static int hook_matmul(void *handle, void *operation, const void *alpha, const void *a, void *a_layout, const void *b,
                        void *b_layout, const void *beta, const void *c, void *c_layout, void *d, void *d_layout,
                        const void *algorithm, void *workspace, size_t workspace_size, void *stream) {
-    note_workspace(workspace, "cuBLASLt");
+    static struct library light = {"cuBLASLt"};
+    note_workspace(workspace, &light);
     return real_matmul(handle, operation, alpha, a, a_layout, b, b_layout, beta, c, c_layout, d, d_layout, algorithm,
                        workspace, workspace_size, stream);
 }

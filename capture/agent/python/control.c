@@ -144,9 +144,7 @@ static PyObject *install_markers(PyObject *self, PyObject *arguments) {
 
 static PyObject *install_saves(PyObject *self, PyObject *sample) {
     (void)self;
-    bool installed = saves_install(sample);
-    saves_begin();
-    return PyBool_FromLong(installed);
+    return PyBool_FromLong(saves_install(sample));
 }
 
 static PyObject *count_iteration(PyObject *self, PyObject *unused) {

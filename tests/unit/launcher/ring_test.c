@@ -2,6 +2,7 @@
 #include "capture/ring/consumer.h"
 #include "capture/ring/link.h"
 #include "capture/ring/producer.h"
+#include "capture/ring/quick_clock.h"
 #include "formats/base/limits.h"
 
 #include <errno.h>
@@ -231,8 +232,20 @@ static void a_ring_full_of_garbage_is_drained_safely(void **state) {
     assert_true(bench.catalog.strings.count < RING_SLOTS && bench.catalog.frames.count < RING_SLOTS);
 }
 
+/* It may be out by what two readings are, which is a few microseconds. */
+static void the_quick_clock_keeps_to_the_kernels_through_work_and_sleep(void **state) {
+    (void)state;
+    struct quick_clock clock = {0};
+    for (unsigned turn = 0; turn < 300000; turn++) {
+        uint64_t before = ring_clock(), now = quick_clock_now(&clock);
+        assert_in_range(now, before - 20, ring_clock() + 20);
+        if (turn % 50000 == 0) nanosleep(&(struct timespec){.tv_nsec = 3000000}, NULL);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_quick_clock_keeps_to_the_kernels_through_work_and_sleep),
         cmocka_unit_test_setup_teardown(many_threads_keep_their_order_and_lose_nothing, set_up, tear_down),
         cmocka_unit_test_setup_teardown(every_kind_of_message_arrives_whole_across_the_end_of_the_ring, set_up,
                                         tear_down),
