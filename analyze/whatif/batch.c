@@ -63,8 +63,6 @@ uint64_t batch_by_comparison(const struct script *script, uint64_t recorded, con
     return batch >= 1 && batch < INT32_MAX ? (uint64_t)llround(batch) : 0;
 }
 
-static uint64_t local_key(uint32_t call, uint64_t size) { return map_mix(size) + call; }
-
 static bool uses_weight_of(const struct script *script, uint32_t call, uint64_t size) {
     const struct weight *end, *weight = weights_of(script, script->calls.items[call].node, &end);
     while (weight != end && weight->bytes != size && weight->bytes != size * 2) weight++;
@@ -72,7 +70,7 @@ static bool uses_weight_of(const struct script *script, uint32_t call, uint64_t 
 }
 
 static uint64_t local_kind(const struct estimator *estimator, const struct script_block *block) {
-    return map_get(&estimator->local_sizes, local_key(block->call, block->size));
+    return map_get(&estimator->local_sizes, script_size_key(block->call, block->size));
 }
 
 static bool is_shared_by_batch(const struct estimator *estimator, const struct script_block *block) {
@@ -135,14 +133,14 @@ static bool grows(const struct estimator *estimator, const struct action *birth)
 }
 
 static void note_size(struct estimator *estimator, uint32_t call, uint32_t block) {
-    uint64_t size = estimator->script->blocks.items[block].size, key = local_key(call, size);
+    uint64_t size = estimator->script->blocks.items[block].size, key = script_size_key(call, size);
     if (estimator->script->blocks.items[block].flags & (SCRIPT_ROLE | SCRIPT_CAST)) return;
     map_put(&estimator->local_sizes, key, MAXIMUM(map_get(&estimator->local_sizes, key), 1U + estimator->grows[block]));
     if (estimator->grows[block]) map_put(&estimator->growing_sizes, size, 1);
 }
 
 static const struct action *first_save(const struct script *script, const struct script_call *call) {
-    for (uint32_t place = call->enter; call->is_leaf && call->exit != NEVER && place < call->exit; place++)
+    for (uint32_t place = call->enter; call->exit != NEVER && place < call->exit; place++)
         if (script->actions.items[place].event.kind == EVENT_SAVE) return &script->actions.items[place];
     return NULL;
 }
@@ -151,14 +149,15 @@ static const struct action *first_save(const struct script *script, const struct
 static bool gives_positions(const struct estimator *estimator, const struct action *input) {
     const struct script *script = estimator->script;
     const struct script_call *call = &script->calls.items[input->call];
+    if (!input->call || !input->block || estimator->batch <= 1 || !estimator->length ||
+        estimator->length >= INT32_MAX || !call->is_leaf ||
+        strcmp(script->tree->nodes.items[call->node].class_name, "Embedding") != 0)
+        return false;
     /* The indices that it saves tell more than their block does, which may be a longer buffer or a repeated one. */
-    const struct action *save = input->call ? first_save(script, call) : NULL;
-    uint64_t size = save ? save->event.size : script->blocks.items[input->block].size,
-             positions = estimator->length * INDEX_BYTES;
-    return input->call && input->block && estimator->batch > 1 && estimator->length && estimator->length < INT32_MAX &&
-           call->is_leaf && !strcmp(script->tree->nodes.items[call->node].class_name, "Embedding") &&
-           (size == positions || size == positions * estimator->length ||
-            (!save && script->blocks.items[input->block].category == CATEGORY_BUFFER));
+    const struct action *save = first_save(script, call);
+    const struct script_block *block = &script->blocks.items[input->block];
+    uint64_t size = save ? save->event.size : block->size, positions = estimator->length * INDEX_BYTES;
+    return size == positions || size == positions * estimator->length || (!save && block->category == CATEGORY_BUFFER);
 }
 
 /* In full precision and in half, unless something that grows is known to have that size too. */
@@ -208,7 +207,7 @@ void batch_estimate(struct batch_fit *fit, const struct script *script, uint64_t
         struct growth *growth = &fit->items[i];
         double size = (double)block->size;
         *growth = estimator.grows[i] ? (struct growth){.linear = size / (double)recorded} : (struct growth){size};
-        growth->is_known = scratch_of_column_sum(script, block, recorded, &growth->sum);
+        scratch_of_column_sum(script, block, recorded, &growth->sum);
     }
     free(estimator.grows);
     free(estimator.cast_doubles);

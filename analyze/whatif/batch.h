@@ -7,7 +7,6 @@
 struct growth {
     double fixed, linear, square;
     struct column_sum sum;
-    bool is_known; /* from its kernel, so that another run has nothing to add */
 };
 
 /* One growth for each block of a script. Release with array_clear(). */

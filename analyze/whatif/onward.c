@@ -1,7 +1,5 @@
 #include "analyze/whatif/onward.h"
 
-static uint64_t site_key(const struct script_block *block) { return map_mix(block->size) + block->stack; }
-
 struct onward onward_find(const struct script *script, unsigned device) {
     struct onward onward = {0};
     script_iteration(script, script->last_iteration, &onward.first, &onward.end);
@@ -12,14 +10,14 @@ struct onward onward_find(const struct script *script, unsigned device) {
         const struct script_block *block = &script->blocks.items[index];
         if (block->birth == place && block->device == device && block->death >= onward.first &&
             block->death < onward.end)
-            older[index] = (uint32_t)map_put(&waiting, site_key(block), index);
+            older[index] = (uint32_t)map_put(&waiting, script_size_key(block->stack, block->size), index);
     }
     for (uint32_t place = onward.end; place-- > onward.first;) {
         uint32_t index = script->actions.items[place].block;
         const struct script_block *block = &script->blocks.items[index];
         if (block->birth != place || block->device != device || block->death < onward.end) continue;
-        uint32_t earlier = (uint32_t)map_remove(&waiting, site_key(block));
-        if (older[earlier]) map_put(&waiting, site_key(block), older[earlier]);
+        uint32_t earlier = (uint32_t)map_remove(&waiting, script_size_key(block->stack, block->size));
+        if (older[earlier]) map_put(&waiting, script_size_key(block->stack, block->size), older[earlier]);
         if (earlier) *array_push(&onward.successions) = (struct succession){earlier, index};
     }
     map_clear(&waiting);

@@ -88,7 +88,7 @@ static void fit_pair(struct pairing *pairing, const struct site_block *own, cons
     double size = (double)own->size, batch = pairing->batch, ratio = pairing->other_batch / batch;
     bool grows = growth->linear > 0;
     if (grows) pairing->paired += size;
-    if (growth->is_known) return;
+    if (growth->sum.columns) return; /* it is known from its kernel */
     if (varies) {
         /* Sizes that follow the data, as an expert's do, would make a line of their noise. */
         if (own->size != other->size) *growth = (struct growth){.linear = size / batch};

@@ -159,10 +159,8 @@ static void run_forward(struct writer *writer, struct flight *flight, uint32_t s
     release_all(writer, &locals);
 }
 
-static uint64_t gradient_key(uint32_t node, uint64_t bytes) { return map_mix(bytes) + node; }
-
 static void count_gradient(struct writer *writer, uint32_t node, uint64_t bytes, int64_t change) {
-    uint64_t key = gradient_key(node, bytes), count = map_remove(&writer->gradient_nodes, key) + (uint64_t)change;
+    uint64_t key = script_size_key(node, bytes), count = map_remove(&writer->gradient_nodes, key) + (uint64_t)change;
     if (count) map_put(&writer->gradient_nodes, key, count);
 }
 
@@ -243,7 +241,7 @@ static void run_backward(struct writer *writer, struct flight *flight, const str
 static void add_missing_gradients(struct writer *writer) {
     array_each (weight, &writer->script->weights) {
         if (!weight->trained || weight->tied) continue;
-        if (map_get(&writer->gradient_nodes, gradient_key(weight->node, weight->bytes)))
+        if (map_get(&writer->gradient_nodes, script_size_key(weight->node, weight->bytes)))
             count_gradient(writer, weight->node, weight->bytes, -1);
         else if (weight->bytes > SMALLEST_KNOWN_REQUEST || weight->device == DEVICE_CPU)
             allocate(writer, (struct script_block){weight->bytes, .node = weight->node, .device = weight->device},

@@ -23,8 +23,6 @@ static uint64_t name_key(const struct script *script, const struct event *role) 
     return map_mix(map_hash(label, strcspn(label, " "))) + role->module;
 }
 
-static uint64_t size_key(uint32_t node, uint64_t size) { return map_mix(size) + node; }
-
 static struct padding padded_rows(const struct resharder *resharder, uint64_t rows) {
     return (struct padding){ceil((double)rows / resharder->recorded) * resharder->recorded,
                             ceil((double)rows / resharder->shards) * resharder->shards};
@@ -62,8 +60,8 @@ static void note_shard(struct resharder *resharder, const struct action *action)
     struct padding padding = padded_rows(resharder, rows);
     uint64_t size = (uint64_t)ceil((double)block->size * padding.changed * resharder->recorded / padding.recorded /
                                    resharder->shards);
-    map_put(&resharder->shard_sizes, size_key(block->node, block->size), size);
-    map_put(&resharder->shard_sizes, size_key(0, block->size), size);
+    map_put(&resharder->shard_sizes, script_size_key(block->node, block->size), size);
+    map_put(&resharder->shard_sizes, script_size_key(0, block->size), size);
 }
 
 /* One that is freed in set-up is the whole parameter, before it was sharded. */
@@ -84,8 +82,8 @@ static uint64_t new_size(const struct resharder *resharder, uint32_t index) {
     if (block->flags & SCRIPT_ROLE && block->category == CATEGORY_GRADIENT)
         return (uint64_t)llround(share * unit_factor);
     if (!is_parameters_shard(script, block) && !shard_belongs_to_optimizer(script, block)) return block->size;
-    uint64_t known = map_get(&resharder->shard_sizes, size_key(block->node, block->size));
-    if (!known) known = map_get(&resharder->shard_sizes, size_key(0, block->size));
+    uint64_t known = map_get(&resharder->shard_sizes, script_size_key(block->node, block->size));
+    if (!known) known = map_get(&resharder->shard_sizes, script_size_key(0, block->size));
     return known ? known : (uint64_t)ceil(share);
 }
 

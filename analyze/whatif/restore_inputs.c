@@ -83,8 +83,8 @@ static uint32_t end_of_node(const struct script *script, uint32_t use) {
     return restorer_release_after(script, place);
 }
 
-/* Where the trace shows the saves, nothing need be inferred: an input that only a checkpoint held goes when Python and
- * the last node to use it are both done with it. */
+/* An input that only a checkpoint held goes with the last node to use it, or else when Python lets go of it. That is
+ * inferred for one that the checkpoint holds from Python, as it does keyword arguments. */
 void release_recorded_inputs(struct restorer *restorer) {
     const struct script *script = restorer->script;
     uint32_t *let_go = memory_zeroed(script->blocks.count, sizeof *let_go),

@@ -117,6 +117,9 @@ uint64_t script_time(const struct script *script, uint32_t first, uint32_t end);
 /* Whether a frame of the stack is in a file whose path ends so, and in that function if one is named. */
 bool script_stack_has(const struct script *script, uint32_t stack, const char *file, const char *function);
 
+/* For a map of sizes by node, call or stack. */
+static inline uint64_t script_size_key(uint32_t owner, uint64_t size) { return map_mix(size) + owner; }
+
 static inline bool call_in_backward(const struct script_call *call, uint32_t place) {
     return place >= call->backward_begin && place < call->backward_end;
 }

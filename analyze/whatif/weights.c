@@ -1,7 +1,5 @@
 #include "analyze/whatif/script.h"
 
-static uint64_t owner_key(uint32_t node, uint64_t bytes) { return map_mix(bytes) + node; }
-
 uint64_t weights_rows_in(const char *label) {
     const char *shape = strrchr(label, '[');
     return shape ? strtoull(shape + 1, NULL, 10) : 0;
@@ -45,9 +43,9 @@ static void gather(struct script *script) {
         uint32_t node = tree_node_of(script->tree, event->module);
         const struct script_block *block = &script->blocks.items[action->block];
         uint64_t bytes = event->size ? event->size : block->size;
-        if (event->role.category == CATEGORY_GRADIENT) map_put(&trained, owner_key(node, bytes), 1);
+        if (event->role.category == CATEGORY_GRADIENT) map_put(&trained, script_size_key(node, bytes), 1);
         if (event->role.category != CATEGORY_PARAMETER) continue;
-        uint64_t key = event->role.label ? owner_key(event->module, event->role.label) : ~(uint64_t)action->block;
+        uint64_t key = event->role.label ? script_size_key(event->module, event->role.label) : ~(uint64_t)action->block;
         if (!map_get(&places, key)) {
             array_resize(&script->weights, script->weights.count + 1);
             map_put(&places, key, script->weights.count);
@@ -67,7 +65,7 @@ static void gather(struct script *script) {
     }
     array_each (weight, &script->weights) {
         uint32_t owner = weight->tied && weight->block ? script->blocks.items[weight->block].node : weight->node;
-        weight->trained = map_get(&trained, owner_key(owner, weight->bytes)) != 0;
+        weight->trained = map_get(&trained, script_size_key(owner, weight->bytes)) != 0;
     }
     map_clear(&places);
     map_clear(&trained);
