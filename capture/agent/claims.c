@@ -97,7 +97,7 @@ void claims_add(unsigned device, uint64_t address, struct claim claim, unsigned 
         size_t index = first_not_before(list, &claim);
         memmove(&list->items[index + 1], &list->items[index], (list->count++ - index) * sizeof claim);
         list->items[index] = claim;
-        list->is_lasting |= category == CATEGORY_PARAMETER || category == CATEGORY_OPTIMIZER;
+        list->is_lasting |= category == CATEGORY_PARAMETER || category == CATEGORY_BUFFER || category == CATEGORY_OPTIMIZER;
     }
     added++;
     pthread_mutex_unlock(&claimed.lock);

@@ -17,7 +17,7 @@ void claims_add(unsigned device, uint64_t address, struct claim claim, unsigned 
 void claims_repeat(unsigned device, uint64_t address, struct claim claim, unsigned category);
 /* The block was freed, or another was made at its address. */
 void claims_drop(unsigned device, uint64_t address);
-/* How many roles have been added, and how many blocks with parameters or optimizer state have been dropped. */
+/* How many roles have been added, and how many blocks with weights or optimizer state have been dropped. */
 uint64_t claims_added(void);
 uint64_t claims_lasting_dropped(void);
 /* For a new recording. */

@@ -48,6 +48,9 @@ def role(
 
 def module_roles(attributes: dict[str, Any], id: int, /) -> None: ...
 def optimizer_roles(groups: list[Any], state: dict[Any, Any], /) -> None: ...
+def gradient_roles(groups: object, /) -> int:
+    """Of an optimizer's parameters, takes the plain ones that a module has. Returns how many have a gradient."""
+
 def scan_modules() -> int:
     """Record the roles of every module that has an id. The number changes when the modules' tree does."""
 
@@ -63,7 +66,7 @@ def note_last_collection(phase: str, details: dict[str, int], /) -> None: ...
 def note_collection(phase: str, details: dict[str, int], /) -> None: ...
 def sample_devices() -> None: ...
 def activity() -> tuple[int, int, int, int]:
-    """Counts of blocks made, blocks freed, roles given, and blocks of parameters or optimizer state freed."""
+    """Counts of blocks made, blocks freed, roles given, and blocks of weights or optimizer state freed."""
 
 def cpu_bytes() -> int:
     """The sum of all CPU allocations so far."""

@@ -49,7 +49,7 @@ def _install() -> None:
         _calibrate()
     with contextlib.suppress(Exception):  # without it, the same facts are only slower to read
         _calibrate_autograd()
-    _agent.install_cpu(training.record_after_refusal)
+    _agent.install_cpu(training.record_after_failure)
     _check_cpu_hook()
     with failures.placing("CUDA tensors"):
         cuda.install()

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.optim import Optimizer
 
-from memcap import _agent, attach, compiling, failures, instrument, tree
+from memcap import _agent, attach, compiling, failures, gradients, instrument, tree
 
 # The devices are sampled at the end of the first iterations, and then at most this often.
 _SAMPLE_SECONDS = 60.0
@@ -54,6 +54,7 @@ def forget() -> None:
     global _iterations
     _iterations = 0
     _known.clear()
+    gradients.forget()
 
 
 def track(optimizer: Optimizer, with_stack: bool = False) -> _Known:
@@ -77,8 +78,8 @@ def record_roles(optimizer: Optimizer) -> None:
     _agent.optimizer_roles(groups if isinstance(groups, list) else [], state if isinstance(state, dict) else {})
 
 
-def record_after_refusal() -> None:
-    """Out of memory: the program may catch the error and drop the model, and this is our last sight of it."""
+def record_after_failure() -> None:
+    """The program may catch the error and drop the model, and this is our last sight of it."""
     _let_distributed_go_first("before_failure_roles")
     tree.refresh()
 
@@ -124,9 +125,10 @@ def _end_backward(began: bool, _: object, error: BaseException | None) -> None:
     try:
         # Reentrant checkpointing runs a backward pass for each layer, inside the one that matters.
         if torch._C._current_graph_task_id() == -1:
-            if error is not None:
-                _let_distributed_go_first("before_failure_roles")
-            tree.refresh()
+            if error is None:
+                gradients.record(known.reference() for known in list(_known.values()))
+            else:
+                record_after_failure()
             _look_at_silent_optimizers()
             _made_by_backward = _agent.activity()[0]
     finally:

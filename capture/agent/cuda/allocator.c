@@ -13,6 +13,16 @@ static void (*real_report_refusal)(int64_t size, size_t allocated, size_t reserv
 static size_t (*real_divisions)(size_t size);
 static void (*wake_process)(void);
 static _Thread_local uint64_t requested;
+static _Thread_local struct {
+    uint64_t address;
+    unsigned device;
+} newest;
+
+unsigned allocator_take_newest(uint64_t address) {
+    if (address != newest.address) return DEVICE_CPU;
+    newest.address = 0;
+    return newest.device;
+}
 
 static bool is_recorded(struct torch_device device) {
     if (recorder_is_on()) return device.index >= 0 && device.index + DEVICE_FIRST_CUDA < DEVICE_COUNT;
@@ -31,6 +41,8 @@ static void note_block(struct event *event, int64_t change) {
     event->stream = streams_current(event->device);
     if (requested <= event->size) event->memory.requested = requested;
     requested = 0;
+    newest.address = event->address;
+    newest.device = event->device;
     blocks_allocated(event);
 }
 

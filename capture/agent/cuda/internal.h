@@ -8,6 +8,10 @@
 
 #define CUDA_HOOK(symbol, hook, real) rebind(CUDA_ALLOCATOR_LIBRARY, &(struct rebinding){symbol, hook, &(real)})
 
+/* allocator.c */
+/* The block's device, if it is the last that this thread allocated, and only at the first asking. Else DEVICE_CPU. */
+unsigned allocator_take_newest(uint64_t address);
+
 /* streams.c */
 void streams_install(void);
 /* The calling thread's current stream on the device. */

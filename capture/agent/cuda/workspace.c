@@ -11,7 +11,6 @@ struct library {
     _Atomic uint64_t label; /* the recording's generation, above the name's id in it */
 };
 
-/* Some releases make a workspace for every product. */
 static uint32_t label_of(struct library *library) {
     uint64_t generation = recorder_generation, label = library->label;
     if (label >> 32 != generation)
@@ -19,9 +18,15 @@ static uint32_t label_of(struct library *library) {
     return (uint32_t)label;
 }
 
+/* Some releases make a workspace for every product, so one is remembered only when it comes a second time. */
 static void note_workspace(void *workspace, struct library *library) {
     if (!workspace || !recorder_is_on()) return;
-    unsigned device = device_current();
+    unsigned device = allocator_take_newest((uintptr_t)workspace);
+    if (device) {
+        claims_repeat(device, (uintptr_t)workspace, (struct claim){.label = label_of(library)}, CATEGORY_WORKSPACE);
+        return;
+    }
+    device = device_current();
     struct claim whole = {0};
     if (!device || claims_find(device, (uintptr_t)workspace, &whole)) return;
     whole.label = label_of(library);

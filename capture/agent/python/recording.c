@@ -130,7 +130,7 @@ static PyObject *role(PyObject *self, PyObject *arguments, PyObject *keywords) {
     return extension_outcome(fine);
 }
 
-/* These three are called only by way of guard_call(), which hides their reads. */
+/* These four are called only by way of guard_call(), which hides their reads. */
 
 static PyObject *module_roles(PyObject *self, PyObject *arguments) {
     RETURN_UNLESS_RECORDING();
@@ -145,6 +145,11 @@ static PyObject *optimizer_roles(PyObject *self, PyObject *arguments) {
     PyObject *groups, *state;
     if (!PyArg_ParseTuple(arguments, "O!O!", &PyList_Type, &groups, &PyDict_Type, &state)) return NULL;
     return extension_outcome(roles_of_optimizer(groups, state));
+}
+
+static PyObject *gradient_roles(PyObject *self, PyObject *groups) {
+    (void)self;
+    return PyLong_FromSize_t(recorder_is_on() ? roles_of_plain_gradients(groups) : 0);
 }
 
 static PyObject *scan_modules(PyObject *self, PyObject *unused) {
@@ -235,6 +240,7 @@ PyMethodDef extension_recording[] = {
     {"role", WITH_KEYWORDS(role)},
     {"module_roles", module_roles, METH_VARARGS},
     {"optimizer_roles", optimizer_roles, METH_VARARGS},
+    {"gradient_roles", gradient_roles, METH_O},
     {"scan_modules", scan_modules, METH_NOARGS},
     {"locate", locate, METH_O},
     {"child_ended", child_ended, METH_VARARGS},

@@ -174,3 +174,23 @@ bool roles_of_optimizer(PyObject *groups, PyObject *state) {
     }
     return fine;
 }
+
+static bool give_plain_gradient_role(PyObject *parameter) {
+    struct tensor_place place, gradient;
+    if (!tensor_peek_gradient(parameter, &gradient) || !gradient.count || !tensor_locate(parameter, &place))
+        return false;
+    struct claim claim = {place.first * place.element_size, place.count * place.element_size};
+    if (!claim.size || !claims_find(place.device, place.address, &claim) || !claim.module || !claim.label) return false;
+    return give_role_at(NULL, gradient, &(struct role){CATEGORY_GRADIENT, claim.module, claim.label});
+}
+
+size_t roles_of_plain_gradients(PyObject *groups) {
+    size_t count = 0;
+    for (Py_ssize_t i = 0; PyList_Check(groups) && i < PyList_GET_SIZE(groups); i++) {
+        PyObject *group = PyList_GET_ITEM(groups, i);
+        PyObject *parameters = PyDict_Check(group) ? PyDict_GetItemString(group, "params") : NULL;
+        for (Py_ssize_t j = 0; parameters && PyList_Check(parameters) && j < PyList_GET_SIZE(parameters); j++)
+            count += give_plain_gradient_role(PyList_GET_ITEM(parameters, j));
+    }
+    return count;
+}

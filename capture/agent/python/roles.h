@@ -16,3 +16,6 @@ bool roles_of_tensor(PyObject *tensor, unsigned category, uint32_t module, PyObj
 bool roles_of_module(PyObject *attributes, uint32_t module, enum roles_depth depth);
 /* Its parameters, their gradients, and its state. Each belongs to the module that the parameter was given to. */
 bool roles_of_optimizer(PyObject *groups, PyObject *state);
+/* Only the gradients, and of those only what can be read with no help from Python, for parameters that a module has.
+ * Returns how many there are, new or not. */
+size_t roles_of_plain_gradients(PyObject *groups);
