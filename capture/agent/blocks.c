@@ -2,6 +2,7 @@
 
 #include "capture/agent/autograd/holders.h"
 #include "capture/agent/claims.h"
+#include "capture/agent/heat.h"
 #include "capture/agent/recorder.h"
 #include "capture/agent/stack.h"
 
@@ -31,7 +32,7 @@ struct birth *blocks_end_births(size_t *count) {
     return items;
 }
 
-__attribute__((noinline)) static void forget_birth(const struct event *event) {
+COLD static void forget_birth(const struct event *event) {
     for (size_t i = births.count; i--;) {
         if (births.items[i].address != event->address || births.items[i].device != event->device) continue;
         memmove(&births.items[i], &births.items[i + 1], (--births.count - i) * sizeof *births.items);
@@ -41,7 +42,7 @@ __attribute__((noinline)) static void forget_birth(const struct event *event) {
 
 void blocks_list_garbage(void) { lists_garbage = true; }
 
-__attribute__((cold, noinline)) static void put_garbage(const struct event *event) {
+COLD static void put_garbage(const struct event *event) {
     static atomic_uint count;
     struct record_field fields[] = {{"device", RECORD_INTEGER, .integer = event->device},
                                     {"address", RECORD_INTEGER, .integer = (int64_t)event->address}};

@@ -1,5 +1,6 @@
 #include "capture/agent/claims.h"
 
+#include "capture/agent/heat.h"
 #include "capture/agent/recorder.h"
 #include "capture/agent/table.h"
 #include "formats/base/limits.h"
@@ -57,7 +58,7 @@ static size_t first_not_before(const struct claim_list *list, const struct claim
     return begin;
 }
 
-bool claims_find(unsigned device, uint64_t address, struct claim *claim) {
+WARM bool claims_find(unsigned device, uint64_t address, struct claim *claim) {
     if (!passes_sieve(block_key(device, address))) return false;
     pthread_mutex_lock(&claimed.lock);
     const struct claim_list *list = list_of(map_get(&claimed.blocks, block_key(device, address)));
@@ -90,14 +91,15 @@ static struct claim_list *list_with_room(uint64_t key) {
     return larger;
 }
 
-void claims_add(unsigned device, uint64_t address, struct claim claim, unsigned category) {
+WARM void claims_add(unsigned device, uint64_t address, struct claim claim, unsigned category) {
     pthread_mutex_lock(&claimed.lock);
     struct claim_list *list = list_with_room(block_key(device, address));
     if (list) {
         size_t index = first_not_before(list, &claim);
         memmove(&list->items[index + 1], &list->items[index], (list->count++ - index) * sizeof claim);
         list->items[index] = claim;
-        list->is_lasting |= category == CATEGORY_PARAMETER || category == CATEGORY_BUFFER || category == CATEGORY_OPTIMIZER;
+        list->is_lasting |=
+            category == CATEGORY_PARAMETER || category == CATEGORY_BUFFER || category == CATEGORY_OPTIMIZER;
     }
     added++;
     pthread_mutex_unlock(&claimed.lock);
@@ -113,7 +115,7 @@ void claims_repeat(unsigned device, uint64_t address, struct claim claim, unsign
                                  .role = {category, claim.offset, claim.label}});
 }
 
-__attribute__((noinline)) static void drop_list(uint64_t key) {
+WARM static void drop_list(uint64_t key) {
     pthread_mutex_lock(&claimed.lock);
     struct claim_list *list = list_of(map_remove(&claimed.blocks, key));
     if (list) {

@@ -1,5 +1,6 @@
 #include "capture/agent/markers.h"
 
+#include "capture/agent/heat.h"
 #include "capture/agent/rebind.h"
 #include "capture/agent/recorder.h"
 #include "formats/base/limits.h"
@@ -64,7 +65,7 @@ static void note_node(uint64_t sequence, uint64_t thread) {
     recorder_put(&(struct event){.kind = EVENT_BACKWARD_MARKER, .call = {sequence, origin}});
 }
 
-static void hook_evaluate(void *engine, void *task, const uint64_t *node, void *inputs, void *queue) {
+HOT static void hook_evaluate(void *engine, void *task, const uint64_t *node, void *inputs, void *queue) {
     if (recorder_is_on() && open_passes) note_node(node[sequence_word], node[sequence_word + THREAD_WORD]);
     real_evaluate(engine, task, node, inputs, queue);
 }

@@ -48,14 +48,19 @@ if host_machine.cpu_family() == 'x86_64'
   agent_arguments += '-mprfchw' # or a prefetch for writing is compiled as one for reading; older processors ignore it
 endif
 
+# The small variables then share a page, and are not strewn among the tables.
+agent_link_arguments = compiler.get_supported_link_arguments('-Wl,--sort-section=alignment') + '-fdata-sections'
+agent_arguments += '-fdata-sections'
+
 agent_extension = python.extension_module(
   '_agent',
   agent_sources + ring_producer_sources,
   include_directories: root_include,
   dependencies: [threads, dynamic_loading, python.dependency(include_type: 'system')],
   c_args: agent_arguments,
-  # Each event passes through half a dozen small files.
-  override_options: ['b_lto=' + (compiler.get_id() == 'gcc').to_string()],
+  link_args: agent_link_arguments,
+  # Each event passes through half a dozen small files. Level 3 would only make more code to fetch.
+  override_options: ['optimization=2', 'b_lto=' + (compiler.get_id() == 'gcc').to_string()],
   subdir: 'memcap',
   install: true,
 )

@@ -2,12 +2,13 @@
  * The tables are bounded, so that a program which keeps inventing names does not make us grow. */
 #pragma once
 
+#include "capture/agent/heat.h"
 #include "formats/event/catalog.h"
 
 /* 0 for "", and once the table is full. */
-uint32_t names_string(const char *text, size_t length);
+COLD uint32_t names_string(const char *text, size_t length);
 /* The same, for text that varies with the data, such as shapes. It runs out earlier, and leaves room for the rest. */
-uint32_t names_detail(const char *text, size_t length);
+COLD uint32_t names_detail(const char *text, size_t length);
 /* `frame.caller` once the table is full. */
 uint32_t names_frame(struct frame frame);
 

@@ -1,5 +1,6 @@
 #include "capture/agent/recorder.h"
 
+#include "capture/agent/heat.h"
 #include "capture/agent/table.h"
 #include "formats/base/limits.h"
 
@@ -22,7 +23,7 @@ static void give_back_number(void *taken) { atomic_store((atomic_bool *)taken, f
 static void create_exit_key(void) { pthread_key_create(&exit_key, give_back_number); }
 
 /* Backward passes name the thread that made each node, so a number should outlive its thread for as long as it can. */
-__attribute__((cold, noinline)) static uint32_t take_number(void) {
+COLD static uint32_t take_number(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, create_exit_key);
     for (int tries = 0; tries < LIMIT_THREADS; tries++) {

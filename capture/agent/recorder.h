@@ -1,6 +1,7 @@
 /* Whether this process records, and the way out for its events. Nothing here needs the GIL. */
 #pragma once
 
+#include "capture/agent/heat.h"
 #include "capture/ring/producer.h"
 
 #include <stdatomic.h>
@@ -24,6 +25,6 @@ uint32_t recorder_thread(void);
 /* Fills in the thread. */
 void recorder_put(struct event *event);
 /* Says `text` on standard error and in the fact `key`, once for each recording. */
-void recorder_warn(const char *key, const char *text);
+COLD void recorder_warn(const char *key, const char *text);
 /* In a forked child, where only the calling thread lives on. */
 void recorder_after_fork(void);

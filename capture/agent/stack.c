@@ -1,5 +1,6 @@
 #include "capture/agent/stack.h"
 
+#include "capture/agent/heat.h"
 #include "capture/agent/names.h"
 #include "capture/agent/table.h"
 
@@ -57,14 +58,14 @@ static uint32_t find_site(uint32_t caller, struct running_frame frame) {
     return id;
 }
 
-__attribute__((cold, noinline)) static uint32_t name_stack(void) {
+COLD static uint32_t name_stack(void) {
     struct running_frame frames[MOST_DEPTH];
     uint32_t id = 0;
     for (size_t depth = frames_collect(frames, MOST_DEPTH); depth--;) id = find_site(id, frames[depth]);
     return id;
 }
 
-__attribute__((noinline)) static uint32_t recall_stack(uint64_t fingerprint) {
+COLD static uint32_t recall_stack(uint64_t fingerprint) {
     pthread_mutex_lock(&known.lock);
     uint64_t found = map_get(&known.stacks, fingerprint), drops = known.drops;
     uint32_t id = found ? (uint32_t)(found - 1) : name_stack();

@@ -2,6 +2,7 @@
  * PyTorch's references to the block's tensors, and holds none itself. Any thread, with no GIL. */
 #pragma once
 
+#include "capture/agent/heat.h"
 #include "formats/event/event.h"
 
 #include <stdatomic.h>
@@ -18,9 +19,9 @@ extern atomic_uint holders_watched;
 void holders_install(size_t object_word);
 void holders_watch(unsigned device, uint64_t address, struct saved_tensor saved);
 /* Records EVENT_LET_GO for each watched block that only autograd now holds. */
-__attribute__((noinline)) void holders_check(void);
+COLD void holders_check(void);
 /* The block is freed, or backward has begun to use it. */
-__attribute__((noinline)) void holders_drop(unsigned device, uint64_t address);
+COLD void holders_drop(unsigned device, uint64_t address);
 void holders_forget(void);
 void holders_after_fork(void);
 

@@ -1,6 +1,7 @@
 /* The caching allocator tells PyTorch's profiler of every block, whether or not that is listening. So do we. */
 #include "capture/agent/blocks.h"
 #include "capture/agent/cuda/internal.h"
+#include "capture/agent/heat.h"
 #include "formats/event/facts.h"
 
 /* c10::Device, which is passed in one register. */
@@ -46,9 +47,8 @@ static void note_block(struct event *event, int64_t change) {
     blocks_allocated(event);
 }
 
-/* Flattened, the path of a block takes fewer lines of the cache. */
-__attribute__((flatten)) static void hook_report(void *block, int64_t change, size_t allocated, size_t reserved,
-                                                 struct torch_device device) {
+HOT static void hook_report(void *block, int64_t change, size_t allocated, size_t reserved,
+                            struct torch_device device) {
     if (is_recorded(device))
         note_block(&(struct event){.device = (uint8_t)(device.index + DEVICE_FIRST_CUDA),
                                    .flags = MEMORY_TOTALS,
@@ -69,7 +69,7 @@ static void hook_report_refusal(int64_t size, size_t allocated, size_t reserved,
 }
 
 /* The allocator asks how to round each request of 512 bytes or more. */
-static size_t hook_divisions(size_t size) {
+HOT static size_t hook_divisions(size_t size) {
     requested = size;
     return real_divisions(size);
 }

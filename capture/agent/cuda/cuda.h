@@ -1,6 +1,7 @@
 /* The hooks on PyTorch's CUDA allocator. None needs the GIL, and none creates a CUDA context. */
 #pragma once
 
+#include "capture/agent/heat.h"
 #include "formats/event/event.h"
 
 enum cuda_backend {
@@ -19,5 +20,5 @@ void cuda_segment_add(struct event *event);
 void cuda_pool_for_thread(uint64_t pool);
 void cuda_pool_for_stream(uint64_t pool, uint64_t stream);
 /* Writes a "device" record for each device in use. It takes milliseconds. */
-void cuda_sample_devices(void);
+COLD void cuda_sample_devices(void);
 void cuda_after_fork(void);

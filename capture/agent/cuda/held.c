@@ -1,6 +1,7 @@
 /* To free a block that other streams used, the allocator records an event on each, and reuses the block when all have
  * passed. The same library records events for torch.Event too; the allocator's are those made under a lock. */
 #include "capture/agent/cuda/internal.h"
+#include "capture/agent/heat.h"
 #include "capture/agent/table.h"
 #include "formats/base/limits.h"
 
@@ -24,12 +25,12 @@ static struct waiting {
     struct map counts; /* of events still to pass, by block */
 } waiting = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static int hook_lock(pthread_mutex_t *mutex) {
+HOT static int hook_lock(pthread_mutex_t *mutex) {
     own.locks++;
     return real_lock(mutex);
 }
 
-static int hook_unlock(pthread_mutex_t *mutex) {
+HOT static int hook_unlock(pthread_mutex_t *mutex) {
     if (own.locks && !--own.locks) own.count = 0;
     return real_unlock(mutex);
 }
@@ -47,7 +48,7 @@ static int hook_record_with_flags(void *event, void *stream, unsigned flags) {
     return note_recorded(event, real_record_with_flags(event, stream, flags));
 }
 
-__attribute__((noinline)) static bool wait_for_events(unsigned device, uint64_t address) {
+COLD static bool wait_for_events(unsigned device, uint64_t address) {
     uint64_t block = address | (uint64_t)device << DEVICE_SHIFT, count = 0;
     void **events = recorded[recorder_thread()];
     pthread_mutex_lock(&waiting.lock);

@@ -1,4 +1,5 @@
 #include "capture/agent/cuda/internal.h"
+#include "capture/agent/heat.h"
 #include "capture/agent/table.h"
 
 #include <pthread.h>
@@ -19,7 +20,7 @@ static struct streams {
     struct map ids;
 } streams = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-__attribute__((noinline)) uint32_t cuda_stream_id(uint64_t stream) {
+WARM uint32_t cuda_stream_id(uint64_t stream) {
     if (!stream) return 0;
     pthread_mutex_lock(&streams.lock);
     uint64_t id = map_get(&streams.ids, stream);

@@ -1,6 +1,7 @@
 /* PyTorch takes cuBLAS's scratch memory from its own allocator. Only handing it over shows what the block is for. */
 #include "capture/agent/claims.h"
 #include "capture/agent/cuda/internal.h"
+#include "capture/agent/heat.h"
 #include "capture/agent/names.h"
 
 static api_set_workspace *real_set_workspace;
@@ -33,15 +34,16 @@ static void note_workspace(void *workspace, struct library *library) {
     claims_add(device, (uintptr_t)workspace, whole, CATEGORY_WORKSPACE);
 }
 
-static int hook_set_workspace(void *handle, void *workspace, size_t size) {
+HOT static int hook_set_workspace(void *handle, void *workspace, size_t size) {
     static struct library blas = {"cuBLAS"};
     note_workspace(workspace, &blas);
     return real_set_workspace(handle, workspace, size);
 }
 
-static int hook_matmul(void *handle, void *operation, const void *alpha, const void *a, void *a_layout, const void *b,
-                       void *b_layout, const void *beta, const void *c, void *c_layout, void *d, void *d_layout,
-                       const void *algorithm, void *workspace, size_t workspace_size, void *stream) {
+HOT static int hook_matmul(void *handle, void *operation, const void *alpha, const void *a, void *a_layout,
+                           const void *b, void *b_layout, const void *beta, const void *c, void *c_layout, void *d,
+                           void *d_layout, const void *algorithm, void *workspace, size_t workspace_size,
+                           void *stream) {
     static struct library light = {"cuBLASLt"};
     note_workspace(workspace, &light);
     return real_matmul(handle, operation, alpha, a, a_layout, b, b_layout, beta, c, c_layout, d, d_layout, algorithm,

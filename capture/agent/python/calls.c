@@ -1,6 +1,7 @@
 #include "capture/agent/python/calls.h"
 
 #include "capture/agent/cuda/cuda.h"
+#include "capture/agent/heat.h"
 #include "capture/agent/markers.h"
 #include "capture/agent/python/graphs.h"
 #include "capture/agent/python/operands.h"
@@ -72,7 +73,7 @@ bool calls_module_id(PyObject *module, uint32_t *id) {
     return fine;
 }
 
-static bool finish_call(struct scope *scope, PyObject *result) {
+HOT static bool finish_call(struct scope *scope, PyObject *result) {
     if (!recorder_is_on()) return true;
     struct operands outputs;
     operands_begin(&outputs);
@@ -86,7 +87,7 @@ static bool finish_call(struct scope *scope, PyObject *result) {
     return fine || guard_absorb();
 }
 
-static bool leave_call(struct scope *scope, PyObject *error) {
+HOT static bool leave_call(struct scope *scope, PyObject *error) {
     open_calls -= open_calls > 0;
     stack_release(&scope->stack);
     uint64_t sequence = next_sequence();
@@ -149,7 +150,7 @@ static PyObject *begin_call(PyObject *module, const struct operands *inputs) {
     return NULL;
 }
 
-PyObject *calls_enter(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+HOT PyObject *calls_enter(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
     (void)self;
     if (recorder_state == RECORDER_OFF || !count || guard_is_busy() || guard_is_being_traced()) return scope_idle();
     struct operands inputs;

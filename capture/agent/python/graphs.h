@@ -2,9 +2,10 @@
  * blocks, so allocations alone cannot tell. */
 #pragma once
 
+#include "capture/agent/heat.h"
 #include "capture/agent/python/guard.h"
 
 /* Leaves in the tensor's grad_fn a token that dies with it. False with an exception set. */
-bool graphs_watch(PyObject *tensor);
+COLD bool graphs_watch(PyObject *tensor);
 /* Writes a "graph" record if more tokens are alive than ever before in this recording. */
-void graphs_note_held(void);
+COLD void graphs_note_held(void);

@@ -2,6 +2,8 @@
  */
 #pragma once
 
+#include "capture/agent/heat.h"
+
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
@@ -24,11 +26,11 @@ bool guard_is_being_traced(void);
 
 /* Calls our own Python, unseen by those, by Dynamo and by debuggers, and with our hooks idle. A failure gives None.
  * NULL is an exception that is the program's own, such as KeyboardInterrupt. */
-PyObject *guard_call(PyObject *function, PyObject *const *arguments, size_t count);
+COLD PyObject *guard_call(PyObject *function, PyObject *const *arguments, size_t count);
 /* Whether this thread is inside guard_call(). */
 bool guard_is_busy(void);
 
 /* Both deal with the exception that is set, and return false if it is the program's own and is still set.
  * The first warns of it. The second is for a failure that is to be expected, and says nothing. */
-bool guard_absorb(void);
-bool guard_ignore(void);
+COLD bool guard_absorb(void);
+COLD bool guard_ignore(void);

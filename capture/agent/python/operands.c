@@ -1,5 +1,6 @@
 #include "capture/agent/python/operands.h"
 
+#include "capture/agent/heat.h"
 #include "capture/agent/names.h"
 #include "capture/agent/python/graphs.h"
 #include "capture/agent/recorder.h"
@@ -27,7 +28,7 @@ static void add_tensor(struct operands *operands, PyObject *tensor, int depth) {
     operands->tensors[operands->count++] = Py_NewRef(tensor);
 }
 
-static void gather(struct operands *operands, PyObject *value, int depth);
+WARM static void gather(struct operands *operands, PyObject *value, int depth);
 
 static void gather_slots(struct operands *operands, PyObject *value, PyObject *fields, int depth) {
     PyObject *name;
@@ -44,7 +45,7 @@ static void gather_slots(struct operands *operands, PyObject *value, PyObject *f
 }
 
 /* Mappings that are no dict, such as a tokenizer's output, keep one as an attribute. */
-static void gather_attributes(struct operands *operands, PyObject *value, int depth) {
+COLD static void gather_attributes(struct operands *operands, PyObject *value, int depth) {
     GUARD_NAME(fields_name, "__dataclass_fields__");
     PyObject *fields = _PyType_Lookup(Py_TYPE(value), fields_name);
     if (!fields && !PyType_HasFeature(Py_TYPE(value), Py_TPFLAGS_MAPPING)) return;
@@ -57,7 +58,7 @@ static void gather_attributes(struct operands *operands, PyObject *value, int de
     Py_XDECREF(attributes);
 }
 
-static void gather(struct operands *operands, PyObject *value, int depth) {
+WARM static void gather(struct operands *operands, PyObject *value, int depth) {
     if (depth > MOST_DEPTH || operands->seen++ > MOST_SEEN) return;
     if (tensor_is_plain(value)) {
         add_tensor(operands, value, depth);
@@ -84,10 +85,9 @@ void operands_gather(struct operands *operands, PyObject *value) {
     operands->values++;
 }
 
-static bool find_graph_flags(PyObject *tensor, uint16_t *flags) {
+WARM static bool ask_for_graph_flags(PyObject *tensor, uint16_t *flags) {
     GUARD_NAME(requires_grad, "requires_grad");
     GUARD_NAME(is_leaf, "is_leaf");
-    if (tensor_peek_graph(tensor, flags)) return true;
     PyObject *answer = PyObject_GetAttr(tensor, requires_grad);
     Py_XDECREF(answer);
     if (answer != Py_True) return answer;
@@ -97,7 +97,13 @@ static bool find_graph_flags(PyObject *tensor, uint16_t *flags) {
     return answer || guard_ignore(); /* it raises for a view that was made under no_grad and then changed in place */
 }
 
-static bool record_storage(PyObject *tensor, struct event event, bool with_shape, int depth) {
+static void put_at(struct event *event, const struct tensor_place *place) {
+    event->device = place->device;
+    event->address = place->address;
+    recorder_put(event);
+}
+
+COLD static bool record_storage(PyObject *tensor, struct event event, bool with_shape, int depth) {
     struct tensor_place place;
     if (!tensor_locate(tensor, &place)) {
         PyObject *parts = depth < MOST_DEPTH ? tensor_inner(tensor) : PyList_New(0);
@@ -108,24 +114,27 @@ static bool record_storage(PyObject *tensor, struct event event, bool with_shape
         Py_XDECREF(parts);
         return fine;
     }
-    event.device = place.device;
-    event.address = place.address;
     if (with_shape) {
         char shape[SHAPE_BYTES] = "";
         event.size = place.count * tensor_element_size(tensor);
         if (PyErr_Occurred() || !tensor_describe(tensor, shape, sizeof shape)) return false;
         event.shape = names_detail(shape, strlen(shape));
     }
-    recorder_put(&event);
+    put_at(&event, &place);
     return true;
 }
 
-bool operands_record(const struct operands *operands, unsigned kind, bool is_outermost) {
+WARM bool operands_record(const struct operands *operands, unsigned kind, bool is_outermost) {
     for (size_t i = 0; i < operands->count; i++) {
         struct event event = {.kind = (uint8_t)kind};
         if (kind == EVENT_CALL_INPUT && !operands->is_positional[i]) event.flags = TENSOR_KEYWORD;
         PyObject *tensor = operands->tensors[i];
-        if (!find_graph_flags(tensor, &event.flags) || !record_storage(tensor, event, is_outermost, 0)) return false;
+        struct tensor_place place;
+        if (!tensor_peek_graph(tensor, &event.flags) && !ask_for_graph_flags(tensor, &event.flags)) return false;
+        if (!is_outermost && tensor_locate(tensor, &place))
+            put_at(&event, &place);
+        else if (!record_storage(tensor, event, is_outermost, 0))
+            return false;
         if (is_outermost && kind == EVENT_CALL_OUTPUT && event.flags & TENSOR_HAS_GRAPH && !graphs_watch(tensor))
             return false;
     }

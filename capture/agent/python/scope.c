@@ -1,5 +1,6 @@
 #include "capture/agent/python/scope.h"
 
+#include "capture/agent/heat.h"
 #include "capture/agent/recorder.h"
 
 #include <stddef.h>
@@ -19,7 +20,7 @@ static PyObject *leave(struct scope *scope, PyObject *error) {
 }
 
 /* A scope is its own __enter__() and __exit__(type, error, traceback), as `with` would allocate two bound methods. */
-static PyObject *call(PyObject *self, PyObject *const *arguments, size_t count, PyObject *keywords) {
+HOT static PyObject *call(PyObject *self, PyObject *const *arguments, size_t count, PyObject *keywords) {
     (void)keywords;
     struct scope *scope = (struct scope *)self;
     if (!PyVectorcall_NARGS(count)) return Py_NewRef(self);
@@ -27,12 +28,12 @@ static PyObject *call(PyObject *self, PyObject *const *arguments, size_t count, 
     return !scope->actions || scope->actions->returned(scope, arguments[0]) ? Py_NewRef(arguments[0]) : NULL;
 }
 
-static PyObject *itself(PyObject *self, void *unused) {
+HOT static PyObject *itself(PyObject *self, void *unused) {
     (void)unused;
     return Py_NewRef(self);
 }
 
-static void destroy(PyObject *self) {
+HOT static void destroy(PyObject *self) {
     struct scope *scope = (struct scope *)self;
     if (scope->actions && scope->actions->dropped) scope->actions->dropped(scope);
     empty(scope);
@@ -58,7 +59,7 @@ struct scope *scope_create(const struct scope_actions *actions) {
     return scope;
 }
 
-PyObject *scope_idle(void) { return (PyObject *)scope_create(NULL); }
+COLD PyObject *scope_idle(void) { return (PyObject *)scope_create(NULL); }
 
 static bool keep_result(struct scope *scope, PyObject *result) {
     Py_XSETREF(scope->result, Py_NewRef(result));

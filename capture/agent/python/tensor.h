@@ -2,6 +2,7 @@
  * data_ptr() is slow, copies a copy-on-write tensor, and raises for sparse, fake and wrapped ones. */
 #pragma once
 
+#include "capture/agent/heat.h"
 #include "capture/agent/python/guard.h"
 
 #include <stdint.h>
@@ -50,8 +51,8 @@ bool tensor_peek_gradient(PyObject *tensor, struct tensor_place *place);
 /* The rest read attributes, so call them under guard_hide_reads(). They fail with an exception set. */
 
 /* 0 on failure. */
-uint64_t tensor_element_size(PyObject *tensor);
+COLD uint64_t tensor_element_size(PyObject *tensor);
 /* Appends "float32[4,2048]" to the text in `text`. */
-bool tensor_describe(PyObject *tensor, char *text, size_t room);
+COLD bool tensor_describe(PyObject *tensor, char *text, size_t room);
 /* A new list of the tensors that a wrapper, such as DTensor, or a sparse tensor keeps its bytes in. */
-PyObject *tensor_inner(PyObject *tensor);
+COLD PyObject *tensor_inner(PyObject *tensor);
