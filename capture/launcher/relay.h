@@ -25,6 +25,6 @@ void relay_dismiss_witness(struct relay *relay);
 /* Deals with every pending signal, and brings `command` up to date. It need not have been started. */
 struct relay_news relay_handle(struct relay *relay, struct command *command);
 /* Returns when the job is continued. */
-void relay_stop(struct relay *relay);
+void relay_stop(struct relay *relay, struct command *command);
 /* Does all that until the command ends. */
 void relay_wait(struct relay *relay, struct command *command);

@@ -86,7 +86,7 @@ static void allow_many_descriptors(void) {
 static void stop_with_job(struct session *session) {
     for (uint64_t start = ring_clock(); recorder_unwritten(session->recorder) && ring_clock() - start < SECOND;)
         poll(NULL, 0, DISK_POLL_MILLISECONDS);
-    relay_stop(&session->relay);
+    relay_stop(&session->relay, &session->command);
 }
 
 /* Returns whether the job was told to end. */

@@ -7,6 +7,7 @@ import shlex
 import signal
 import socket
 import subprocess
+import time
 
 import pytest
 
@@ -239,6 +240,30 @@ def test_ctrl_z_stops_the_job_with_its_trace_sealed_and_ctrl_c_ends_it(shell, tm
     assert "SIGINT" in shell.type("\x03", then="ready>")
     assert "status 130" in shell.type("echo status $?\n", then="ready>")
     assert only(audit(tmp_path / "trace.zst"))["ended"] == "signal 2"
+
+
+def test_of_a_stop_and_a_continue_in_quick_succession_the_last_holds(shell):
+    shell.type("memcap sh -c 'echo $$; exec sleep 999'\n", then="\n")
+    child = int(shell.expect("\n"))
+    memcap = os.getpgid(child)
+
+    def send(first, last, microseconds):
+        os.killpg(memcap, first)
+        until = time.perf_counter() + microseconds / 1e6
+        while time.perf_counter() < until:
+            pass
+        os.killpg(memcap, last)
+        time.sleep(0.06)  # the witness takes 50 ms to say that it did not get a signal
+        wait_until(lambda: {state_of(pid) == "T" for pid in (child, memcap)} == {last == signal.SIGTSTP})
+
+    try:
+        for microseconds in range(0, 200, 10):
+            send(0, signal.SIGTSTP, 0)
+            send(signal.SIGCONT, signal.SIGTSTP, microseconds)
+            send(0, signal.SIGCONT, 0)
+            send(signal.SIGTSTP, signal.SIGCONT, microseconds)
+    finally:
+        os.killpg(memcap, signal.SIGKILL)
 
 
 def test_pdb_has_the_terminal_even_after_a_start_in_the_background(shell):
