@@ -30,6 +30,23 @@ static void render(const struct report *report, struct request *request, FILE *s
     document_clear(&document);
 }
 
+/* With no options, a prediction rewrites nothing. */
+static void choose_change(size_t choice, struct arguments *arguments) {
+    static const struct argument changes[][3] = {
+        {{"checkpoint", "uniform"}},
+        {{"checkpoint", "none"}},
+        {{"checkpoint", "uniform"}, {"offload-to-cpu", ""}},
+        {{"checkpoint", "uniform"}, {"offload-to-cpu", ""}, {"no-recompute", ""}},
+        {{"recorded-batch", "2"}, {"batch", "3"}},
+        {{"shard", "2"}},
+        {{"stages", "2"}, {"microbatches", "2"}},
+    };
+    const struct argument *change = changes[choice % COUNT_OF(changes)];
+    for (size_t i = 0; i < COUNT_OF(*changes) && change[i].name; i++)
+        arguments_add(arguments, change[i].name, change[i].value);
+    if (!arguments_value(arguments, "batch")) arguments_add(arguments, "layers", "*");
+}
+
 void harness_report(size_t choice) {
     static FILE *sink;
     if (!sink && !(sink = fopen("/dev/null", "we"))) abort();
@@ -44,11 +61,15 @@ void harness_report(size_t choice) {
     while (reports[count]) count++;
     const struct report *report = reports[choice % count];
     request.render.format = (enum format)(choice / count % (FORMAT_RST + 1));
+    struct arguments arguments = {0};
+    request.arguments = &arguments;
+    if (!strcmp(report->name, "whatif")) choose_change(choice / count, &arguments);
     /* `stats` writes files where the trace says, and the exporters want options. */
     if (!strcmp(report->name, "export") && request.run->processes.count)
         export_snapshot(request.run->processes.items[0], ANY, WHOLE_RUN, sink);
     else if (strcmp(report->name, "stats") != 0)
         render(report, &request, sink);
     render(report_find("summary"), &request, sink);
+    arguments_clear(&arguments);
     run_close(request.run);
 }

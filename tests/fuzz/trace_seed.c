@@ -21,6 +21,9 @@ static const struct event iteration[] = {
     {EVENT_SAVE, 1, SAVED_PADDED, .stack = 2, .address = SEGMENT + 2 * BLOCK, .size = BLOCK, .saved.row = 24},
     {EVENT_CALL_OUTPUT, 1, .address = SEGMENT + 2 * BLOCK},
     {EVENT_CALL_EXIT, .module = 2, .call.sequence = 1},
+    {EVENT_CALL_ENTER, 0, CALL_GRAD_ENABLED, .stack = 2, .module = 3, .call.sequence = 1},
+    {EVENT_CALL_INPUT, 1, TENSOR_REQUIRES_GRAD | TENSOR_HAS_GRAPH, .address = SEGMENT + 2 * BLOCK},
+    {EVENT_CALL_EXIT, .module = 3, .call.sequence = 2},
     {EVENT_LET_GO, 1, .address = SEGMENT + 2 * BLOCK},
     {EVENT_CALL_EXIT, .module = 1, .call.sequence = 2},
     {EVENT_MICROBATCH_END, .label.name = 2},
@@ -56,8 +59,9 @@ static void tell(struct trace_stream *stream) {
     uint32_t file = catalog_intern_string(catalog, "train.py"), name = catalog_intern_string(catalog, "forward");
     catalog_intern_frame(
         catalog, (struct frame){catalog_intern_frame(catalog, (struct frame){0, file, name, 1}), file, name, 2});
-    catalog_add_module(catalog, (struct module_definition){
-                                    catalog_add_module(catalog, (struct module_definition){0, 0, name}), name, name});
+    uint32_t root = catalog_add_module(catalog, (struct module_definition){0, 0, name});
+    catalog_add_module(catalog, (struct module_definition){root, catalog_intern_string(catalog, "0"), name});
+    catalog_add_module(catalog, (struct module_definition){root, catalog_intern_string(catalog, "1"), name});
     catalog_set_fact(catalog, FACT_RANK, "0");
     catalog_set_fact(catalog, FACT_ENDED, "signal 9");
     catalog_set_fact(catalog, "cuda:0" FACT_DEVICE_CAPACITY, "4194304");
