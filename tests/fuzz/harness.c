@@ -44,7 +44,7 @@ static void choose_change(size_t choice, struct arguments *arguments) {
     const struct argument *change = changes[choice % COUNT_OF(changes)];
     for (size_t i = 0; i < COUNT_OF(*changes) && change[i].name; i++)
         arguments_add(arguments, change[i].name, change[i].value);
-    if (!arguments_value(arguments, "batch")) arguments_add(arguments, "layers", "*");
+    if (!arguments_value(arguments, "batch")) arguments_add(arguments, "layers", "*.*"); /* not the root */
 }
 
 void harness_report(size_t choice) {

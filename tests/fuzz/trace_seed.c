@@ -7,21 +7,22 @@
 #include <fcntl.h>
 
 enum { ITERATIONS = 3, KEYFRAME_EVENTS = 64, SEGMENT = 1 << 21, BLOCK = 4096 };
+enum { TRAINING = CALL_GRAD_ENABLED | CALL_TRAINING | CALL_HAS_PARAMETERS };
 
 static const struct event iteration[] = {
     {EVENT_SPAN_BEGIN, .label.name = 1},
     {EVENT_MICROBATCH_BEGIN, .label.name = 2},
     {EVENT_ALLOCATE, 1, .stack = 1, .address = SEGMENT + BLOCK, .size = BLOCK},
-    {EVENT_CALL_ENTER, 0, CALL_ROOT | CALL_GRAD_ENABLED | CALL_TRAINING | CALL_HAS_PARAMETERS, .stack = 1, .module = 1},
+    {EVENT_CALL_ENTER, 0, CALL_ROOT | TRAINING, .stack = 1, .module = 1},
     {EVENT_CALL_INPUT, 1, .address = SEGMENT + BLOCK, .size = BLOCK},
-    {EVENT_CALL_ENTER, 0, CALL_GRAD_ENABLED, .stack = 2, .module = 2},
+    {EVENT_CALL_ENTER, 0, TRAINING, .stack = 2, .module = 2},
     {EVENT_STATE, .module = 2, .label.name = 1},
     {EVENT_COLLECTIVE, 1, .module = 2, .size = BLOCK, .label.name = 1},
     {EVENT_ALLOCATE, 1, .stack = 2, .address = SEGMENT + 2 * BLOCK, .size = BLOCK},
     {EVENT_SAVE, 1, SAVED_PADDED, .stack = 2, .address = SEGMENT + 2 * BLOCK, .size = BLOCK, .saved.row = 24},
     {EVENT_CALL_OUTPUT, 1, .address = SEGMENT + 2 * BLOCK},
     {EVENT_CALL_EXIT, .module = 2, .call.sequence = 1},
-    {EVENT_CALL_ENTER, 0, CALL_GRAD_ENABLED, .stack = 2, .module = 3, .call.sequence = 1},
+    {EVENT_CALL_ENTER, 0, TRAINING, .stack = 2, .module = 3, .call.sequence = 1},
     {EVENT_CALL_INPUT, 1, TENSOR_REQUIRES_GRAD | TENSOR_HAS_GRAPH, .address = SEGMENT + 2 * BLOCK},
     {EVENT_CALL_EXIT, .module = 3, .call.sequence = 2},
     {EVENT_LET_GO, 1, .address = SEGMENT + 2 * BLOCK},
