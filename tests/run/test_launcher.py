@@ -193,13 +193,13 @@ def test_a_command_that_is_stopped_and_continued_by_itself_is_still_drained(tmp_
 
 
 class Shell:
-    """An interactive bash on a terminal of its own."""
+    """An interactive bash on a terminal of its own. It ignores no signal, though tests run in the background do."""
 
     def __init__(self, folder):
         self.terminal, other_end = pty.openpty()
         self.unread = ""
         self.process = subprocess.Popen(
-            ["setsid", "--ctty", "bash", "--norc", "--noediting", "-i"],
+            ["env", "--default-signal", "setsid", "--ctty", "bash", "--norc", "--noediting", "-i"],
             cwd=folder,
             env=environment(PS1="ready>", HISTFILE="", LC_ALL="C"),
             **dict.fromkeys(["stdin", "stdout", "stderr"], other_end),
