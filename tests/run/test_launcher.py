@@ -193,7 +193,7 @@ def test_a_command_that_is_stopped_and_continued_by_itself_is_still_drained(tmp_
 
 
 class Shell:
-    """An interactive bash on a terminal of its own. It ignores no signal, though tests run in the background do."""
+    """An interactive bash on a terminal of its own. Signals are reset: a background test run ignores SIGINT."""
 
     def __init__(self, folder):
         self.terminal, other_end = pty.openpty()
