@@ -8,10 +8,7 @@ from support import Recorder
 
 @pytest.fixture(scope="session")
 def record(tmp_path_factory):
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base) / "recordings"
-    folder.mkdir(exist_ok=True)
-    return Recorder(folder)
+    return Recorder(tmp_path_factory)
 
 
 @pytest.fixture(scope="session")

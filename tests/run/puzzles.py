@@ -3,7 +3,7 @@
 import dataclasses
 from pathlib import Path
 
-from support import PYTHON, SCRIPTS, Recording, report, run
+from support import Recorder, report, run
 
 
 @dataclasses.dataclass
@@ -22,6 +22,5 @@ class Scenes:
 
 
 def play(tmp_path_factory, script, device, *names):
-    folder = tmp_path_factory.mktemp("scenes")
-    done = run(PYTHON, SCRIPTS / "explain" / script, device, *names, no_gpu=device == "cuda", cwd=folder)
-    return Scenes(folder, Recording(folder, done.returncode, done.stdout, done.stderr).truth)
+    played = Recorder(tmp_path_factory).play(f"explain/{script}", device, *names, no_gpu=device == "cuda")
+    return Scenes(played.trace.parent, played.truth)

@@ -19,8 +19,8 @@ ASKED = [(ROOMY, 950), (ROOMY, 640), (ROOMY, 400), (DIED_SECOND, 1050)]
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("plans")
+def folder(record):
+    folder = record.folder_for("whatif/runs.py")
     cases.record(folder, [ROOMY, LEAN, DIED_FIRST, DIED_SECOND, COMPILED])
     cases.record(folder, [one for asked in ASKED for one in cases.promises(folder, *asked)])
     return folder

@@ -77,8 +77,8 @@ EXACT = {
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("reruns")
+def folder(record):
+    folder = record.folder_for("whatif/runs.py")
     every = [case for case, _ in [*PEAKS.values(), *RESERVED.values()]] + list(EXACT.values())
     cases.record(folder, [one for case in every for one in case.runs])
     return folder
