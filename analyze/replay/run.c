@@ -36,6 +36,11 @@ bool process_knows_phases(const struct process *process) {
     return process->trace->flags & WORK_FLAGS || !catalog_fact(process->catalog, FACT_ORIGIN);
 }
 
+const char *process_unseen(const struct process *process) {
+    const char *device = catalog_fact(process->catalog, FACT_UNSEEN_DEVICE);
+    return device ? device : catalog_fact(process->catalog, FACT_UNSEEN_HISTORY);
+}
+
 const char *process_device_fact(const struct process *process, unsigned device, const char *suffix) {
     char key[64];
     snprintf(key, sizeof key, "%s%s", device_name(device), suffix);

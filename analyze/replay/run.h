@@ -3,6 +3,7 @@
 
 #include "analyze/replay/tree.h"
 #include "formats/base/progress.h"
+#include "formats/import/unseen.h"
 #include "formats/trace/reader.h"
 
 #include <pthread.h>
@@ -46,6 +47,8 @@ unsigned process_main_device(const struct process *process);
 uint64_t process_main_peak(const struct process *process);
 /* False for a dump from which no pass or step could be inferred. */
 bool process_knows_phases(const struct process *process);
+/* The sentence that says why a dump could not have shown a fault, which every report prints; or NULL. */
+const char *process_unseen(const struct process *process);
 /* A fact such as FACT_DEVICE_CAPACITY, or NULL. */
 const char *process_device_fact(const struct process *process, unsigned device, const char *suffix);
 /* 0 if unknown. */

@@ -54,7 +54,8 @@ void report_warn(const struct process *process, bool surveyed, struct document *
     warn_of_damage(process, document);
     array_each (fact, &process->catalog->facts) {
         if (!*fact->value) continue;
-        if (text_starts_with(fact->key, FACT_WARNING_PREFIX) || text_starts_with(fact->key, FACT_INEXACT_PREFIX))
+        if (text_starts_with(fact->key, FACT_WARNING_PREFIX) || text_starts_with(fact->key, FACT_INEXACT_PREFIX) ||
+            text_starts_with(fact->key, FACT_UNSEEN_PREFIX))
             document_say(document, NULL, SENTENCE_WARNING, "%s", fact->value);
         else if (!strcmp(fact->key, FACT_INFERRED))
             document_say(document, NULL, SENTENCE_NOTE, "%s", fact->value);

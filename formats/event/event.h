@@ -192,6 +192,8 @@ static inline bool event_is_of_saving(const struct event *event) {
 
 const char *category_name(enum category category);
 const char *phase_name(enum phase phase);
+/* Whether PyTorch's CUDA or HIP caching allocator serves it, so that its settings and our model of it apply. */
+static inline bool device_is_cuda(unsigned device) { return device >= DEVICE_FIRST_CUDA && device < DEVICE_COUNT; }
 /* "cpu" or "cuda:N". */
 const char *device_name(unsigned device);
 /* Takes those, "cuda" and a bare N. */
