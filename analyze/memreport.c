@@ -44,7 +44,7 @@ static struct command_spec create_program(void) {
             "TRACE is a trace from memcap, a snapshot from torch.cuda.memory._dump_snapshot, or a Chrome trace "
             "from torch.profiler; - is standard input. Several are the hosts of one run.\n\n"
             "In json, yaml and csv, sizes are whole bytes, and what the input cannot tell is null. The exit "
-            "status is 0 when done, 1 when `check` fails, and 2 for bad usage or input.",
+            "status is 0 when done, 1 when `check` fails or cannot tell, and 2 for bad usage or input.",
         .options = request_options,
         .option_count = request_option_count,
         .subcommands = commands,
@@ -96,9 +96,7 @@ static bool print(const struct document *document, struct request *request, stru
 
 static bool open_output(const struct report *report, const struct request *request, struct output *output,
                         struct error *error) {
-    if (!output_open(output, report->writes_output ? NULL : request->output, request->paths, request->path_count,
-                     error))
-        return false;
+    if (!output_open(output, report->writes_output ? NULL : request->output, error)) return false;
     /* A file that goes to standard output leaves the words about it to standard error. */
     if (report->writes_output && (request->output ? !strcmp(request->output, "-") : !report->output_optional))
         output->stream = stderr;

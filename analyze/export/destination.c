@@ -41,7 +41,7 @@ bool destination_open(struct destination *destination, const struct request *req
     if (!path && isatty(STDOUT_FILENO)) return error_set(error, "name the file to write, with -o FILE");
     if (path && text_ends_with(path, ".zip"))
         return error_set(error, "%s: zip is not written; end the name in .gz", path);
-    if (!output_open(&destination->output, path, request->paths, request->path_count, error)) return false;
+    if (!output_open(&destination->output, path, error)) return false;
     bool ready = true;
     if (destination->is_gzipped) {
         destination->deflater = memory_zeroed(1, sizeof(z_stream));

@@ -29,24 +29,30 @@ static void make_folders(const char *folder) {
     free(path);
 }
 
-/* Takes over `name`, which holds a function's name from the trace, and so is kept inside the folder. */
+/* Takes over `name`. A function's name in it comes from the trace, and so is kept from being a path. */
 static bool begin_file(struct writer *writer, char *name) {
     char *safe = display_safe(name);
     for (char *next = safe; (next = strpbrk(next, "/\\"));) *next = '_';
     const char *separator = text_ends_with(writer->folder, "/") ? "" : "/";
     char *path =
         strcmp(writer->folder, ".") != 0 ? text_format("%s%s%s", writer->folder, separator, safe) : memory_string(safe);
-    *array_push(&writer->written->paths) = path;
+    make_folders(writer->folder);
+    bool opened = output_open_new(&writer->output, path, writer->error);
+    free(path);
     free(safe);
     free(name);
-    make_folders(writer->folder);
-    return output_open(&writer->output, path, writer->request->paths, writer->request->path_count, writer->error);
+    return opened;
 }
 
 static bool end_file(struct writer *writer, bool filled) {
-    if (filled) return output_commit(&writer->output, writer->error);
-    output_discard(&writer->output);
-    return false;
+    if (!filled) {
+        output_discard(&writer->output);
+        return false;
+    }
+    bool takes_name = arguments_value(writer->request->arguments, "newest");
+    char *path = output_commit_beside(&writer->output, takes_name, writer->error);
+    if (path) *array_push(&writer->written->paths) = path;
+    return path;
 }
 
 static bool write_entries(struct writer *writer, enum config_key wanted, const char *ending,

@@ -7,7 +7,7 @@ struct written_files {
     ARRAY(char *) paths; /* the caller frees them */
 };
 
-/* Makes `folder` if there is a file to put in it. Each file appears whole or not at all. */
+/* Makes `folder` if there is a file to put in it. Each file appears whole or not at all, and replaces nothing. */
 bool files_write(const struct request *request, const struct profile *profile, const char *folder,
                  struct written_files *written, struct error *error);
 

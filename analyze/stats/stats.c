@@ -5,11 +5,13 @@
 
 #include <inttypes.h>
 #include <libgen.h>
+#include <sys/stat.h>
 
 enum { MOST_CALLS_SHOWN = 20, MOST_FILES_NAMED = 3 };
 
 static const struct option_spec options[] = {
-    {"save-dir", 0, "DIR", "Write the files here (default: the configuration's save_dir, or the trace's folder)"},
+    {"save-dir", 0, "DIR", "Write the files here (default: the trace's folder)"},
+    {"newest", 0, NULL, "Where another file has a name, move that one to a numbered name, and not the new one"},
     {"no-files", 0, NULL, "Only show the tables"},
     {"brief", 0, NULL, "Only say which files were written, and any warnings"},
     {"quiet", 'q', NULL, "Only give the warnings"},
@@ -58,17 +60,20 @@ static void add_calls(const struct statistics *statistics, const struct profile 
                      MOST_CALLS_SHOWN);
 }
 
+/* The save_dir in a trace is never used: the trace may be anyone's. memcap passes its own as --save-dir. */
 static char *base_folder(const struct request *request, const struct process *process) {
     const char *folder = arguments_value(request->arguments, "save-dir");
-    if (!folder || !*folder) folder = configured(process, CONFIG_SAVE_DIR);
-    if (*folder) return memory_string(folder);
-    char *path = memory_string(process->path), *beside = memory_string(dirname(path));
+    if (folder && *folder) return memory_string(folder);
+    char *path = memory_string(process->path);
+    folder = dirname(path);
+    bool is_stream = !strcmp(folder, "/dev") || !strcmp(folder, "/dev/fd") || text_starts_with(folder, "/proc/");
+    char *beside = memory_string(is_stream ? "." : folder);
     free(path);
     return beside;
 }
 
 /* A rank that ran several times, as after a restart, would write over its own files. The last run keeps the names. */
-static char *folder_for(const struct statistics *statistics, const struct profile *profile) {
+static char *folder_for(const struct statistics *statistics, const struct profile *profile, struct error *error) {
     size_t earlier = 0, later = 0;
     array_each (other, &statistics->profiles) {
         if (other->process->rank != profile->process->rank || !other->calls.count) continue;
@@ -76,7 +81,14 @@ static char *folder_for(const struct statistics *statistics, const struct profil
         later += other > profile;
     }
     char *base = base_folder(statistics->request, profile->process);
-    char *folder = later ? text_format("%s/earlier_%zu", base, earlier + 1) : memory_string(base);
+    if (!later) return base;
+    char *folder = text_format("%s/earlier_%zu", base, earlier + 1);
+    struct stat status;
+    if (!lstat(folder, &status) && !S_ISDIR(status.st_mode)) { /* a link that came with the trace leads anywhere */
+        error_set(error, "cannot write into %s: it is a link or a file", folder);
+        free(folder);
+        folder = NULL;
+    }
     free(base);
     return folder;
 }
@@ -84,8 +96,8 @@ static char *folder_for(const struct statistics *statistics, const struct profil
 static bool write_files(struct statistics *statistics, struct error *error) {
     array_each (profile, &statistics->profiles) {
         size_t first = statistics->written.paths.count;
-        char *folder = folder_for(statistics, profile);
-        bool done = files_write(statistics->request, profile, folder, &statistics->written, error);
+        char *folder = folder_for(statistics, profile, error);
+        bool done = folder && files_write(statistics->request, profile, folder, &statistics->written, error);
         free(folder);
         if (!done) return error_set(error, "%s; --save-dir names another folder", error->message);
         struct origin origin = process_origin(profile->process, ANY);
@@ -213,7 +225,8 @@ const struct report stats_report = {
     .name = "stats",
     .about = "The profiled functions' statistics, and the files that the configuration asks for",
     .description = "memcap runs this at the end of a recording that has a configuration. It makes "
-                   "rank_R_memory_stats.yaml and the rest from the trace alone, so it works after a crash too.",
+                   "rank_R_memory_stats.yaml and the rest from the trace alone, so it works after a crash too. "
+                   "No file is replaced: where another has the name, the new one gets a number.",
     .options = options,
     .option_count = COUNT_OF(options),
     .tables = tables,

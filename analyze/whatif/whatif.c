@@ -204,18 +204,10 @@ static void say_more(const struct answer *answer, struct document *document) {
 static bool predict_to_output(struct answer *answer, struct error *error) {
     const struct request *request = answer->request;
     if (!request->output) return predict_all(answer, error);
-    ARRAY(const char *) inputs = {0};
-    array_each (file, &request->run->files) *array_push(&inputs) = file->path;
-    for (size_t i = 0; answer->other && i < answer->other->files.count; i++)
-        *array_push(&inputs) = answer->other->files.items[i].path;
-    if (arguments_value(request->arguments, "config"))
-        *array_push(&inputs) = arguments_value(request->arguments, "config");
     struct output output;
-    bool made = output_open(&output, request->output, inputs.items, inputs.count, error);
-    array_clear(&inputs);
-    if (!made) return false;
+    if (!output_open(&output, request->output, error)) return false;
     answer->writer = trace_writer_create(fileno(output.stream), NULL);
-    made = predict_all(answer, error);
+    bool made = predict_all(answer, error);
     made = trace_writer_close(answer->writer, made ? error : NULL) && made;
     if (made) return output_commit(&output, error);
     output_discard(&output);

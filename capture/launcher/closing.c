@@ -6,6 +6,8 @@
 
 #include <unistd.h>
 
+enum { MOST_REPORT_WORDS = 8 };
+
 static const char *base_name(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
@@ -52,10 +54,11 @@ static char *why_nothing(char *const *words) {
                          "replaced, or on another host");
 }
 
-static void run_report(struct session *session, const char *report, const char *option) {
+static void run_report(struct session *session, const char *report, char *const *options) {
     const char *path = session->file.path;
     char *program = installation_program("memreport"), *trace = text_format("%s%s", *path == '-' ? "./" : "", path);
-    char *words[] = {program, (char *)report, trace, (char *)option, NULL};
+    char *words[MOST_REPORT_WORDS] = {program, (char *)report, trace};
+    for (char **word = words + 3; options && *options;) *word++ = *options++;
     struct command command;
     struct error error;
     if (command_start(&command, words, &session->relay.inheritance, STDERR_FILENO, &error))
@@ -86,6 +89,8 @@ void closing_tell(struct session *session) {
     }
     if (!session->file.is_regular) return;
     if (!options->quiet) run_report(session, "brief", NULL);
-    if (options->configuration) run_report(session, "stats", options->quiet ? "--quiet" : "--brief");
+    char *stats_options[] = {options->quiet ? "--quiet" : "--brief", "--newest",
+                             options->save_folder ? "--save-dir" : NULL, options->save_folder, NULL};
+    if (options->configuration) run_report(session, "stats", stats_options);
     if (!options->quiet && died_for_memory(session)) run_report(session, "oom", NULL);
 }

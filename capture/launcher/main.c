@@ -1,5 +1,6 @@
 #include "capture/launcher/installation.h"
 #include "capture/launcher/session.h"
+#include "formats/base/file.h"
 #include "formats/base/text.h"
 #include "formats/cli/program.h"
 #include "formats/config/config.h"
@@ -43,6 +44,15 @@ static void fill_closed_streams(void) {
     if (descriptor >= 0) close(descriptor);
 }
 
+/* What the command reads is not known, so any file that it names counts, as in `train.py` or `--config=job.yaml`. */
+static void note_inputs(char *const *words) {
+    file_note_input(STDIN_FILENO);
+    for (; *words; words++) {
+        file_note_input_path(*words);
+        if (strchr(*words, '=')) file_note_input_path(strchr(*words, '=') + 1);
+    }
+}
+
 static bool read_target(const struct arguments *arguments, struct session_options *options, struct error *error) {
     const char *served = arguments_value(arguments, "serve");
     int64_t pid = 0;
@@ -55,6 +65,7 @@ static bool read_target(const struct arguments *arguments, struct session_option
     char **words = memory_zeroed(arguments->operands.count + 1, sizeof *words);
     memcpy((void *)words, (const void *)arguments->operands.items, arguments->operands.count * sizeof *words);
     options->words = words;
+    note_inputs(words);
     return true;
 }
 
@@ -95,6 +106,7 @@ static int run_configured(struct session_options *options, const struct config *
     if (config->given && options->words && !check_hooks(config, options->words, &error)) return program_fail(&error);
     char *configuration = config->given ? config_json(config) : NULL;
     options->configuration = configuration;
+    options->save_folder = config->values[CONFIG_SAVE_DIR].text;
     options->sampling.interval = config->values[CONFIG_PING_INTERVAL].number;
     options->sampling.only_once = config->values[CONFIG_ONLY_LOG_ONCE].boolean;
     int status = session_run(options);

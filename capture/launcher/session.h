@@ -13,6 +13,7 @@ struct session_options {
     char **own_words;   /* main()'s */
     struct sampler_options sampling;
     const char *configuration; /* the text for the agent, or NULL */
+    char *save_folder;         /* its save_dir, or NULL */
 };
 
 struct session {

@@ -1,6 +1,7 @@
 #include "capture/launcher/trace_file.h"
 
 #include "formats/base/buffer.h"
+#include "formats/base/file.h"
 #include "formats/base/memory.h"
 #include "formats/base/text.h"
 
@@ -77,11 +78,9 @@ static int create(const char *path) {
 
 /* Creates the first free one of trace.1.zst, trace.2.zst and so on. */
 static int create_numbered(const char *path, char **numbered) {
-    const char *slash = strrchr(path, '/'), *base = slash ? slash + 1 : path, *dot = strrchr(base, '.');
-    if (!dot || dot == base) dot = base + strlen(base);
     for (unsigned number = 1;; number++) {
         free(*numbered);
-        *numbered = text_format("%.*s.%u%s", (int)(dot - path), path, number, dot);
+        *numbered = file_numbered_name(path, number);
         int descriptor = create(*numbered);
         if (descriptor >= 0 || errno != EEXIST) return descriptor;
     }
@@ -139,6 +138,7 @@ bool trace_file_open(struct trace_file *file, const char *path, bool force, stru
     *file = (struct trace_file){.descriptor = -1};
     if (!*path || !strcmp(path, "-"))
         return error_set(error, "-o needs the name of a file; standard output belongs to the command");
+    if (!file_may_replace(path, error)) return false;
     struct stat status;
     file->is_regular = stat(path, &status) || S_ISREG(status.st_mode);
     file->path = file->is_regular ? follow_links(path) : memory_string(path);

@@ -1,10 +1,12 @@
 #include "formats/base/file.h"
 
+#include "formats/base/array.h"
 #include "formats/base/memory.h"
 #include "formats/base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -42,45 +44,140 @@ int file_scratch(struct error *error) {
     return descriptor;
 }
 
-static bool is_among(const struct stat *file, const char *const *paths, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        struct stat other;
-        if (strcmp(paths[i], "-") != 0 ? stat(paths[i], &other) : fstat(STDIN_FILENO, &other)) continue;
-        if (other.st_dev == file->st_dev && other.st_ino == file->st_ino) return true;
-    }
-    return false;
+struct identity {
+    dev_t device;
+    ino_t inode;
+};
+
+static ARRAY(struct identity) inputs;
+static pthread_mutex_t inputs_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void note_input(const struct stat *status) {
+    if (!S_ISREG(status->st_mode) || !status->st_nlink) return;
+    pthread_mutex_lock(&inputs_lock);
+    *array_push(&inputs) = (struct identity){status->st_dev, status->st_ino};
+    pthread_mutex_unlock(&inputs_lock);
 }
 
-bool output_open(struct output *output, const char *path, const char *const *inputs, size_t input_count,
-                 struct error *error) {
+void file_note_input(int descriptor) {
+    struct stat status;
+    if (!fstat(descriptor, &status)) note_input(&status);
+}
+
+void file_note_input_path(const char *path) {
+    struct stat status;
+    if (!stat(path, &status)) note_input(&status);
+}
+
+bool file_may_replace(const char *path, struct error *error) {
+    struct stat status;
+    bool is_input = false;
+    if (stat(path, &status)) return true;
+    pthread_mutex_lock(&inputs_lock);
+    array_each (input, &inputs) is_input |= input->device == status.st_dev && input->inode == status.st_ino;
+    pthread_mutex_unlock(&inputs_lock);
+    return !is_input || error_set(error, "%s is an input, and is never written over; give -o another name", path);
+}
+
+char *file_numbered_name(const char *path, unsigned number) {
+    const char *slash = strrchr(path, '/'), *base = slash ? slash + 1 : path, *dot = strrchr(base, '.');
+    if (!dot || dot == base) dot = base + strlen(base);
+    return text_format("%.*s.%u%s", (int)(dot - path), path, number, dot);
+}
+
+static bool cannot_write(const char *path, struct error *error) {
+    return error_set(error, "cannot write %s: %s", path ? path : "the output", strerror(errno));
+}
+
+bool output_open_new(struct output *output, const char *path, struct error *error) {
+    char *temporary = text_format("%s.%ld.part", path, (long)getpid());
+    *output = (struct output){fopen(temporary, "w+xe")};
+    if (!output->stream) {
+        cannot_write(path, error);
+        free(temporary);
+        return false;
+    }
+    output->path = memory_string(path);
+    output->temporary = temporary;
+    return true;
+}
+
+bool output_open(struct output *output, const char *path, struct error *error) {
     *output = (struct output){.stream = stdout};
     if (!path || !strcmp(path, "-")) return true;
     struct stat existing;
-    bool exists = !stat(path, &existing);
-    if (exists && S_ISREG(existing.st_mode) && is_among(&existing, inputs, input_count))
-        return error_set(error, "%s is an input, and is never written over; give -o another name", path);
-    output->path = exists ? realpath(path, NULL) : NULL; /* write through a symbolic link, not over it */
-    if (!output->path) output->path = memory_string(path);
-    if (exists && !S_ISREG(existing.st_mode)) {
-        output->stream = fopen(path, "we");
-    } else {
-        output->temporary = text_format("%s.%ld.part", output->path, (long)getpid());
-        output->stream = fopen(output->temporary, "w+xe");
+    if (!stat(path, &existing) && !S_ISREG(existing.st_mode)) {
+        if (!(output->stream = fopen(path, "we"))) return cannot_write(path, error);
+        output->path = memory_string(path);
+        return true;
     }
-    if (output->stream) return true;
-    error_set(error, "cannot write %s: %s", path, strerror(errno));
-    free(output->temporary);
-    free(output->path);
-    *output = (struct output){0};
+    char *target = realpath(path, NULL);
+    bool opened = file_may_replace(path, error) && output_open_new(output, target ? target : path, error);
+    free(target);
+    return opened;
+}
+
+static bool flush(const struct output *output) {
+    return !fflush(output->stream) && !ferror(output->stream) && (!output->temporary || !fsync(fileno(output->stream)));
+}
+
+/* Inputs are asked about again here, since most are opened after the output is. */
+bool output_commit(struct output *output, struct error *error) {
+    bool done = !output->temporary || file_may_replace(output->path, error);
+    if (done && (!flush(output) || (output->temporary && rename(output->temporary, output->path))))
+        done = cannot_write(output->path, error);
+    output_discard(output);
+    return done;
+}
+
+static bool has_same_bytes(int ours, const char *path) {
+    struct stat own, other;
+    if (fstat(ours, &own) || lstat(path, &other) || !S_ISREG(other.st_mode) || own.st_size != other.st_size)
+        return false;
+    int theirs = open(path, O_RDONLY | O_CLOEXEC);
+    bool same = theirs >= 0;
+    char pieces[2][BUFSIZ];
+    for (uint64_t offset = 0; same && offset < (uint64_t)own.st_size; offset += BUFSIZ) {
+        size_t size = MINIMUM((uint64_t)own.st_size - offset, BUFSIZ);
+        same = file_read_at(ours, pieces[0], size, offset) && file_read_at(theirs, pieces[1], size, offset) &&
+               !memcmp(pieces[0], pieces[1], size);
+    }
+    if (theirs >= 0) close(theirs);
+    return same;
+}
+
+/* An empty file holds the name, since not every file system can rename without replacing. */
+static bool move_if_free(const char *from, const char *to) {
+    int holder = open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (holder < 0) return false;
+    close(holder);
+    if (!rename(from, to)) return true;
+    int cause = errno;
+    unlink(to);
+    errno = cause;
     return false;
 }
 
-bool output_commit(struct output *output, struct error *error) {
-    bool done = !fflush(output->stream) && !ferror(output->stream);
-    if (done && output->temporary) done = !fsync(fileno(output->stream)) && !rename(output->temporary, output->path);
-    if (!done) error_set(error, "cannot write %s: %s", output->path ? output->path : "the output", strerror(errno));
+static bool place(const struct output *output, const char *name) {
+    return has_same_bytes(fileno(output->stream), name) || move_if_free(output->temporary, name);
+}
+
+char *output_commit_beside(struct output *output, bool takes_name, struct error *error) {
+    char *name = memory_string(output->path);
+    takes_name = takes_name && file_may_replace(name, NULL);
+    bool done = flush(output) && place(output, name);
+    for (unsigned number = 1; !done && errno == EEXIST; number++) {
+        char *numbered = file_numbered_name(output->path, number);
+        done = takes_name ? move_if_free(name, numbered) && place(output, name) : place(output, numbered);
+        free(takes_name ? numbered : name);
+        if (!takes_name) name = numbered;
+    }
+    if (!done) {
+        cannot_write(name, error);
+        free(name);
+    }
     output_discard(output);
-    return done;
+    return done ? name : NULL;
 }
 
 void output_discard(struct output *output) {

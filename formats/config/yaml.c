@@ -1,6 +1,7 @@
 #include "formats/config/yaml.h"
 
 #include "formats/base/buffer.h"
+#include "formats/base/file.h"
 #include "formats/base/limits.h"
 #include "formats/base/map.h"
 #include "formats/base/text.h"
@@ -261,6 +262,7 @@ bool yaml_tree_parse(struct yaml_tree *tree, const char *source, bool numbered, 
 bool yaml_tree_load(struct yaml_tree *tree, const char *path, struct error *error) {
     FILE *file = fopen(path, "re");
     if (!file) return error_set(error, "cannot read %s: %s", path, strerror(errno));
+    file_note_input(fileno(file));
     struct buffer text = {0};
     while (text.size <= YAML_MOST_BYTES && !feof(file) && !ferror(file))
         text.size += fread(buffer_room(&text, BUFSIZ), 1, BUFSIZ, file);

@@ -60,6 +60,7 @@ static int as_trace(int descriptor, struct progress *progress, struct error *err
 }
 
 struct trace_reader *input_open_descriptor(int descriptor, struct progress *progress, struct error *error) {
+    file_note_input(descriptor);
     error_set(error, "too many files are open");
     int trace = as_trace(descriptor, progress, error);
     return trace < 0 ? NULL : trace_reader_open(trace, error);

@@ -33,7 +33,6 @@ static void ask_for_file(struct app *app) {
 }
 
 static void save(struct app *app, const char *path) {
-    const struct request *request = &app->scene.request;
     const struct sheet *sheet = &app_pane(app)->sheet;
     struct output output;
     struct error error;
@@ -42,7 +41,7 @@ static void save(struct app *app, const char *path) {
     } else if (app->asking == ASKING_FILE && !access(path, F_OK)) {
         app->asking = ASKING_REPLACE;
         prompt_open(&app->prompt, "It exists; Enter again replaces it: ", "", path);
-    } else if (!output_open(&output, path, request->paths, request->path_count, &error)) {
+    } else if (!output_open(&output, path, &error)) {
         scene_say(&app->scene, "%s", error.message);
     } else {
         sheet->table ? sheet_write_csv(sheet, output.stream) : app_view(app)->write_csv(&app->scene, output.stream);

@@ -57,12 +57,15 @@ static void output_appears_whole_or_not_at_all(void **state) {
     assert_non_null(mkdtemp(folder));
     char *path = text_format("%s/out", folder);
     struct output output;
-    assert_true(output_open(&output, path, NULL, 0, NULL));
+    assert_true(output_open(&output, path, NULL));
     fputs("half", output.stream);
     output_discard(&output);
     assert_int_not_equal(access(path, F_OK), 0);
-    assert_true(output_open(&output, path, NULL, 0, NULL) && output_commit(&output, NULL));
-    assert_false(output_open(&output, path, (const char *[]){path}, 1, NULL));
+    assert_true(output_open(&output, path, NULL) && output_commit(&output, NULL));
+    assert_true(output_open(&output, path, NULL));
+    file_note_input_path(path);
+    assert_false(output_commit(&output, NULL));
+    assert_false(output_open(&output, path, NULL));
     assert_int_equal(unlink(path), 0);
     assert_int_equal(rmdir(folder), 0);
     free(path);
