@@ -9,11 +9,13 @@ enum alias_kind { ALIAS_FILE, ALIAS_FUNCTION, ALIAS_CLASS, ALIAS_ATTRIBUTE, ALIA
 struct aliases {
     struct catalog texts;
     struct map given[ALIAS_KIND_COUNT]; /* from a name to its alias, both strings of `texts` */
+    struct map numbers;                 /* 1 + each number that names a module or a tensor */
+    uint64_t index_count;               /* the lowest that does not */
 };
 
 void aliases_clear(struct aliases *aliases);
-/* "file1.py", "function2" and so on, or the name itself where it is Python's or PyTorch's own. It lasts until the
- * aliases are cleared. */
+/* Call it for every process first. A number is a place in a list, and so no name, only if the run has all below it. */
+void aliases_learn_indexes(struct aliases *aliases, const struct catalog *catalog);
+/* "file1", "function2" and so on, or the name itself where it is Python's or PyTorch's own. It lasts until the aliases
+ * are cleared. */
 const char *aliases_of(struct aliases *aliases, enum alias_kind kind, const char *name);
-/* The text with each word that has an alias replaced by it. The caller frees it. */
-char *aliases_apply(struct aliases *aliases, const char *text);

@@ -150,7 +150,7 @@ static bool copy_record(const struct record *record, void *context) {
     struct record copy = *record;
     if (editor) {
         copy.fields = memcpy(records->fields, record->fields, record->field_count * sizeof *record->fields);
-        editor->edit_record(editor->owner, record->topic, records->fields, record->field_count);
+        if (!editor->edit_record(editor->owner, record->topic, records->fields, record->field_count)) return true;
     }
     trace_stream_record(records->copier->stream, &copy);
     return !is_too_large(records->copier);
@@ -176,7 +176,7 @@ static void note_doubts(const struct copier *copier) {
     if (damage.skipped_bytes || damage.bad_chunks)
         catalog_set_fact(catalog, FACT_INEXACT_PREFIX "damaged",
                          "This is a copy of a damaged trace, of which some parts could not be read.");
-    else if ((damage.unfinished || damage.torn_bytes) && !catalog_fact(catalog, FACT_ENDED))
+    else if (damage.unfinished || damage.torn_bytes)
         catalog_set_fact(catalog, FACT_INEXACT_PREFIX "unfinished",
                          "This is a copy of a trace that ended early. The figures cover what it held.");
     const struct ranges *ranges = copier->copy->ranges;

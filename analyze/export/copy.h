@@ -14,8 +14,8 @@ struct ranges {
 struct copy_editor {
     void (*begin)(void *owner, const struct process *process, struct catalog *catalog);
     void (*edit_event)(void *owner, struct event *event);
-    /* Changes the texts of a record's fields, which must last until the next call. */
-    void (*edit_record)(void *owner, const char *topic, struct record_field *fields, size_t count);
+    /* Changes the names and texts of a record's fields, which must last until the next call. False drops it. */
+    bool (*edit_record)(void *owner, const char *topic, struct record_field *fields, size_t count);
     void *owner;
 };
 

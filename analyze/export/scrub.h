@@ -1,11 +1,23 @@
-/* Takes what is private out of a run as it is copied. A string that nothing uses is not copied at all. */
+/* Takes what is private out of a run as it is copied. A string that nothing uses is not copied at all, and
+ * under --anonymize one is copied as it is only where it is known to be memcap's own or public. */
 #pragma once
 
 #include "analyze/export/aliases.h"
 #include "analyze/export/copy.h"
 #include "analyze/export/secrets.h"
 
-enum string_use { USE_FILE, USE_OWN_FUNCTION, USE_CLASS, USE_ATTRIBUTE, USE_SPAN, USE_LABEL, USE_PLAIN, USE_COUNT };
+enum string_use {
+    USE_FILE,
+    USE_OWN_FUNCTION,
+    USE_CLASS,
+    USE_ATTRIBUTE,
+    USE_SPAN,
+    USE_LABEL,
+    USE_SHAPE,
+    USE_OUR_WORD,
+    USE_PUBLIC,
+    USE_COUNT
+};
 
 struct scrub {
     bool anonymizes;
@@ -18,6 +30,7 @@ struct scrub {
     /* For the process that is being copied. */
     const struct process *process;
     struct catalog *catalog;
+    char *library_folders;
     struct map strings; /* from an old id and its use to 1 + the new one */
     enum string_use event_use;
     ARRAY(char *) record_texts;
@@ -26,3 +39,7 @@ struct scrub {
 void scrub_init(struct scrub *scrub, const struct process_list *processes, bool anonymizes);
 void scrub_clear(struct scrub *scrub);
 struct copy_editor scrub_editor(struct scrub *scrub);
+
+/* Two parts of that editor. */
+void scrub_facts(struct scrub *scrub);
+bool scrub_record(void *owner, const char *topic, struct record_field *fields, size_t count);

@@ -83,23 +83,35 @@ static const struct secret *secret_at(const struct secrets *secrets, const char 
     return NULL;
 }
 
+/* "data/acme/train.csv" is a path, and "and/or" and "1/2.5" are none. */
+static bool is_relative_path(const char *at, size_t length) {
+    size_t slashes = 0;
+    for (size_t i = 0; i + 1 < length && !isspace((unsigned char)at[i]); i++) {
+        slashes += at[i] == '/';
+        if (slashes > 1 || (slashes && at[i] == '.' && isalpha((unsigned char)at[i + 1]))) return true;
+    }
+    return false;
+}
+
 /* The length of a path or a URL that starts here. One in quotes may hold spaces. */
-static size_t path_at(const char *start, const char *at) {
+static size_t path_at(const char *start, const char *at, bool in_sentence) {
     char before = at == start ? ' ' : at[-1];
     if (isalnum((unsigned char)before) || strchr("_-)]", before)) return 0;
     size_t length = strcspn(at, before == '\'' ? "'\n" : before == '"' ? "\"\n" : " \t\n,;'\"()");
     size_t scheme = strspn(at, "abcdefghijklmnopqrstuvwxyz0123456789");
     bool is_rooted = *at == '/' || text_starts_with(at, "~/") || text_starts_with(at, "./") ||
-                     text_starts_with(at, "../") || (isalpha((unsigned char)*at) && text_starts_with(at + 1, ":\\")) ||
+                     text_starts_with(at, "../") || text_starts_with(at, "\\\\") ||
+                     (isalpha((unsigned char)*at) && text_starts_with(at + 1, ":\\")) ||
                      (scheme && text_starts_with(at + scheme, "://"));
-    return is_rooted && length > 1 ? length : 0;
+    bool is_relative = in_sentence && isalnum((unsigned char)*at) && is_relative_path(at, length);
+    return (is_rooted || is_relative) && length > 1 ? length : 0;
 }
 
 static char *clean(const struct secrets *secrets, const char *text, enum secret_kind last_kind) {
     static const char *const stand_ins[] = {"(who)", "(where)", "(argument)"};
     struct buffer result = {0};
     for (const char *at = text; *at;) {
-        size_t path = path_at(text, at);
+        size_t path = path_at(text, at, last_kind == SECRET_ARGUMENT);
         const struct secret *secret = path ? NULL : secret_at(secrets, text, at, last_kind);
         if (path || secret)
             buffer_print(&result, "%s", path ? "(path)" : stand_ins[secret->kind]);

@@ -11,6 +11,11 @@ static int64_t figure(const struct record *record, const char *name) {
     return value < 0 || value > INT64_MAX >> 8 ? -1 : value;
 }
 
+/* An anonymized copy has the second name. */
+static int64_t figure_by_either(const struct record *record, const char *name, const char *other) {
+    return figure(record, record_find(record, name) ? name : other);
+}
+
 static double percent(const struct record *record, const char *name) {
     double value = record_number(record, name, -1);
     return isfinite(value) && value >= 0 ? value : -1;
@@ -38,7 +43,7 @@ static struct host_sample sample_of(const struct record *record) {
         .peak_rss = figure(record, "mem_rss_peak"),
         .vms = figure(record, "mem_vms"),
         .shared = figure(record, "mem_shared"),
-        .private_bytes = figure(record, "mem_private"),
+        .private_bytes = figure_by_either(record, "mem_private", "mem_uss"),
         .rss_total = figure(record, "mem_rss_total"),
         .vms_total = figure(record, "mem_vms_total"),
         .pss_total = figure(record, "mem_pss_total"),
@@ -58,8 +63,8 @@ static struct host_worker worker_of(const struct record *record) {
         .shared = figure(record, "shared"),
         .touched = figure(record, "touched"),
         .pss = figure(record, "pss"),
-        .private_bytes = figure(record, "private"),
-        .private_dirty = figure(record, "private_dirty"),
+        .private_bytes = figure_by_either(record, "private", "uss"),
+        .private_dirty = figure_by_either(record, "private_dirty", "uss_dirty"),
     };
     snprintf(worker.name, sizeof worker.name, "%s", record_text(record, "name", ""));
     return worker;

@@ -6,50 +6,15 @@
 
 static const char *const package_folders[] = {"site-packages", "dist-packages"};
 
-static bool contains_any(const char *text, const char *const *parts, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (strstr(text, parts[i])) return true;
-    return false;
-}
-
-static bool is_under_any(const char *path, const char *folders) {
-    for (size_t length; folders && *folders; folders += length + (folders[length] != 0)) {
-        length = strcspn(folders, "\n");
-        if (length > 1 && !strncmp(path, folders, length) && path[length] == '/') return true;
-    }
-    return false;
-}
-
-static enum file_kind classify(const char *name, const char *library_paths) {
-    static const char *const native_ends[] = {".cpp", ".cc", ".c", ".h",  ".hpp", ".cu",
-                                              ".cuh", ".S",  ".o", ".so", "??"};
-    static const char *const torch_parts[] = {
-        "-packages/torch/", "/torch/nn/",   "/torch/_",       "/torch/autograd/",    "/torch/optim/",
-        "/torch/utils/",    "/torch/cuda/", "/torch/amp/",    "/torch/distributed/", "torchinductor_",
-        "<eval_with_key",   "<frozen ",     "/contextlib.py", "-packages/memcap/"};
-    static const char *const library_parts[] = {"site-packages/", "dist-packages/", "/lib/python3", "/Lib/"};
-    for (size_t i = 0; i < COUNT_OF(native_ends); i++)
-        if (!*name || text_ends_with(name, native_ends[i])) return FILE_NATIVE;
-
-    char *path = text_format("/%s", name); /* profiler traces give paths from the package on */
-    for (char *letter = path; (letter = strchr(letter, '\\'));) *letter = '/';
-    enum file_kind kind = FILE_USER;
-    if (contains_any(path, torch_parts, COUNT_OF(torch_parts)))
-        kind = FILE_TORCH;
-    else if (contains_any(path, library_parts, COUNT_OF(library_parts)) || is_under_any(name, library_paths))
-        kind = FILE_LIBRARY;
-    free(path);
-    return kind;
-}
-
 uint8_t *stacks_classify_files(const struct catalog *catalog) {
     uint8_t *kinds = memory_zeroed(catalog->strings.count, 1), *seen = memory_zeroed(catalog->strings.count, 1);
-    const char *library_paths = catalog_fact(catalog, FACT_LIBRARY_PATHS);
+    char *folders = library_folders_of(catalog);
     array_each (frame, &catalog->frames) {
         if (frame->file >= catalog->strings.count || seen[frame->file]) continue;
         seen[frame->file] = 1;
-        kinds[frame->file] = (uint8_t)classify(catalog_string(catalog, frame->file), library_paths);
+        kinds[frame->file] = (uint8_t)file_origin_of(catalog_string(catalog, frame->file), folders).kind;
     }
+    free(folders);
     free(seen);
     return kinds;
 }

@@ -2,9 +2,7 @@
 #pragma once
 
 #include "analyze/replay/run.h"
-
-/* From the least to the most telling. */
-enum file_kind { FILE_NATIVE, FILE_TORCH, FILE_LIBRARY, FILE_USER };
+#include "formats/event/libraries.h"
 
 struct source_line {
     const char *file, *function; /* both NULL where there is no stack */
