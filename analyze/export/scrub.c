@@ -119,6 +119,12 @@ static uint32_t map_string(struct scrub *scrub, uint32_t id, enum string_use use
     return mapped;
 }
 
+/* memcap's wrapper of a profiled function takes that function's name, and a dump's stacks show it. */
+static enum string_use use_of_functions(const struct scrub *scrub, const char *path) {
+    struct file_origin origin = file_origin_of(path, scrub->library_folders);
+    return origin.is_public && !text_starts_with(origin.inside, "memcap") ? USE_PUBLIC : USE_OWN_FUNCTION;
+}
+
 static void copy_frames(struct scrub *scrub) {
     const struct catalog *old = scrub->process->catalog;
     struct map uses = {0}; /* from a file to 1 + the use of its functions' names */
@@ -126,10 +132,7 @@ static void copy_frames(struct scrub *scrub) {
     for (uint32_t id = 1; id < old->frames.count; id++) {
         struct frame frame = old->frames.items[id];
         uint64_t key = (uint64_t)frame.file + 1;
-        if (!map_get(&uses, key)) {
-            bool is_public = file_origin_of(catalog_string(old, frame.file), scrub->library_folders).is_public;
-            map_put(&uses, key, 1 + (is_public ? USE_PUBLIC : USE_OWN_FUNCTION));
-        }
+        if (!map_get(&uses, key)) map_put(&uses, key, 1 + use_of_functions(scrub, catalog_string(old, frame.file)));
         frame.file = map_string(scrub, frame.file, USE_FILE);
         frame.function = map_string(scrub, frame.function, (enum string_use)(map_get(&uses, key) - 1));
         catalog_define_frame(scrub->catalog, id, frame);
