@@ -24,7 +24,7 @@ SETTINGS = (
 @pytest.fixture(scope="module")
 def job(record):
     options = [word for setting in SETTINGS for word in ("--set", setting)]
-    env = {"MASTER_ADDR": "zebra-master", "SLURM_JOB_NODELIST": "zebra[1-2]"}
+    env = {"MASTER_ADDR": "zebra-master", "SLURM_JOB_NODELIST": "zebranode[1-2]"}
     done = record("sharing/zebra_job.py", "--zebra", no_gpu=True, env=env, options=options, check=False)
     assert "ZebraError: zebra" in done.stderr
     return done.trace
@@ -82,7 +82,17 @@ def test_live_names_the_projects_own_lines(job):
 def test_by_default_folders_hosts_and_paths_go_and_names_stay(job, tmp_path):
     run("memreport", "share", job, "-o", tmp_path / "bug.zst")
     left = contents(tmp_path / "bug.zst")
-    for gone in "acme", "Lib/", "/zebra/", "zebra-master", "zebra_results", "zebra_folder", "--zebra", str(job.parent):
+    for gone in (
+        "acme",
+        "Lib/",
+        "/zebra/",
+        "zebra-master",
+        "zebranode",
+        "zebra_results",
+        "zebra_folder",
+        "--zebra",
+        str(job.parent),
+    ):
         assert gone.encode() not in left, gone
     assert b"\0zebra_two.py\0" in left and b"ZebraNet" in left
 
