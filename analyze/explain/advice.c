@@ -1,24 +1,41 @@
-#include "analyze/explain/findings.h"
+#include "analyze/explain/leak_words.h"
 #include "analyze/explain/wording.h"
 #include "formats/event/facts.h"
 
-/* With little waste to remove, what is left is to trade time or precision for memory. */
+/* With little waste to remove, what is left is to trade time or devices for memory. */
 static void say_what_is_left(const struct request *request, const struct scope *scope, struct document *document) {
     struct replay *replay = replay_open_after(scope->process, scope->levels->peak.position);
     const uint64_t *categories = replay_moment(replay)->devices[scope->device].categories;
     uint64_t peak = scope->levels->peak_allocated;
     uint64_t model = categories[CATEGORY_PARAMETER] + categories[CATEGORY_GRADIENT] + categories[CATEGORY_OPTIMIZER];
-    if (categories[CATEGORY_ACTIVATION] > peak / 4 && scope->process->trace->flags & CHUNK_HAS_BACKWARD)
+    bool can_predict = !catalog_fact(scope->process->catalog, FACT_ORIGIN);
+    bool trains = scope->process->trace->flags & CHUNK_HAS_BACKWARD;
+    if (categories[CATEGORY_ACTIVATION] > peak / 4 && trains && can_predict)
         document_say(document, &scope->origin, SENTENCE_NOTE,
                      "Activations are %s of the peak. `memreport whatif %s --checkpoint uniform` predicts what "
                      "checkpointing would save, and `memreport plan` what fits a budget.",
                      wording_percent(categories[CATEGORY_ACTIVATION], peak).text, phrase_traces(request).text);
     else if (model > peak / 2)
-        document_say(document, &scope->origin, SENTENCE_NOTE,
-                     "Parameters, gradients and optimizer state are %s of the peak: only sharding, a lower precision "
-                     "or a lighter optimizer shrinks those. `memreport whatif` predicts by how much.",
-                     wording_percent(model, peak).text);
+        document_say(
+            document, &scope->origin, SENTENCE_NOTE,
+            "Parameters, gradients and optimizer state are %s of the peak, which no change of the batch lowers.%s",
+            wording_percent(model, peak).text,
+            can_predict && trains ? " `memreport whatif --shard N` predicts what sharding them would save." : "");
     replay_close(replay);
+}
+
+static void say_what_was_examined(const struct request *request, const struct scope *scope, struct document *document) {
+    struct growth growth;
+    growth_find(&growth, scope);
+    document_say(document, &scope->origin, SENTENCE_TEXT, "The peak, by category: %s.",
+                 wording_categories(scope->levels->peak_categories, request->render.unit).text);
+    document_say(document, &scope->origin, SENTENCE_TEXT,
+                 "Looked for: %shuge blocks, the optimizer's temporaries, stale gradients and outputs%s. %s%s%s",
+                 growth.cause_inferred ? "" : "passes without a backward, leftovers from set-up, ",
+                 scope->levels->has_reserved ? ", and fragmentation" : "",
+                 growth.judged ? "No leak shows in " : "It cannot tell whether the run leaks. ",
+                 (growth.judged ? leak_examined : leak_doubt)(&growth, scope).text, growth.judged ? "." : "");
+    growth_clear(&growth);
 }
 
 static bool build_scope(const struct request *request, const struct scope *scope, struct document *document,
@@ -26,10 +43,19 @@ static bool build_scope(const struct request *request, const struct scope *scope
     (void)error;
     struct findings findings = {0};
     findings_gather(&findings, scope, request->render.unit, true);
+    enum blind_spot spot = blind_spot_of(scope);
+    if (spot == BLIND_UNSEEN && !findings.count) {
+        document_say(document, &scope->origin, SENTENCE_LEAD, "Cannot tell whether the run wastes memory. %s",
+                     blind_spot_words(scope, spot).text);
+        return true;
+    }
     document_say(document, &scope->origin, SENTENCE_LEAD, "%s peaked at %s (%s). %s", device_name(scope->device),
                  request_size(request, scope->levels->peak_allocated).text,
                  phrase_instant(scope->process, &scope->levels->peak).text,
-                 findings.count ? "What to change:" : "No waste was found in it.");
+                 findings.count ? "What to change:"
+                 : spot         ? "Cannot tell whether any of it is waste."
+                                : "None of the kinds of waste that were looked for was found.");
+    if (!findings.count && !spot) say_what_was_examined(request, scope, document);
     size_t savings = 0;
     uint64_t best = 0;
     for (size_t i = 0; i < findings.count; i++) {
@@ -40,11 +66,13 @@ static bool build_scope(const struct request *request, const struct scope *scope
     if (savings > 1)
         document_say(document, &scope->origin, SENTENCE_NOTE,
                      "Each saving is for that change alone. They do not add up, since the peak moves.");
-    if (best < scope->levels->peak_allocated / 4) say_what_is_left(request, scope, document);
+    if (spot) document_say(document, &scope->origin, SENTENCE_TEXT, "%s", blind_spot_words(scope, spot).text);
+    if (!spot && best < scope->levels->peak_allocated / 4) say_what_is_left(request, scope, document);
     if (catalog_fact(scope->process->catalog, FACT_ORIGIN))
-        document_say(document, &scope->origin, SENTENCE_NOTE,
-                     "This file does not record modules' calls or tensors' roles, so passes without a backward, stale "
-                     "outputs and leftovers from set-up cannot be seen; a run recorded with memcap shows them.");
+        document_say(
+            document, &scope->origin, SENTENCE_NOTE,
+            "This file does not record modules' calls or tensors' roles, so passes without a backward, "
+            "unused gradients and leftovers from set-up cannot be seen; a run recorded with memcap shows them.");
     findings_clear(&findings);
     return true;
 }

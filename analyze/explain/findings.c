@@ -3,6 +3,7 @@
 #include "analyze/distributed/findings.h"
 #include "analyze/explain/rules.h"
 #include "analyze/replay/stacks.h"
+#include "formats/event/facts.h"
 
 enum { LEAST_SAVING = 16 << 10, LEAST_PERCENT = 2 };
 
@@ -29,12 +30,33 @@ const char *finding_kind_name(enum finding_kind kind) {
         [FINDING_HUGE_BLOCKS] = "huge_blocks",
         [FINDING_OPTIMIZER_TEMPORARIES] = "optimizer_temporaries",
         [FINDING_STALE_GRADIENTS] = "stale_gradients",
+        [FINDING_UNUSED_GRADIENTS] = "unused_gradients",
         [FINDING_STALE_OUTPUTS] = "stale_outputs",
         [FINDING_SETUP_BLOCKS] = "setup_blocks",
         [FINDING_FRAGMENTATION] = "fragmentation",
         [FINDING_DISTRIBUTED] = "distributed",
     };
     return names[kind];
+}
+
+struct phrase blind_spot_words(const struct scope *scope, enum blind_spot spot) {
+    struct phrase phrase = {""};
+    const char *origin = catalog_fact(scope->process->catalog, FACT_ORIGIN);
+    /* The warning that every report carries says how to record what a dump lacks. */
+    if (spot == BLIND_UNSEEN)
+        snprintf(phrase.text, sizeof phrase.text, "This dump does not record the device's allocations.");
+    if (spot == BLIND_LOST_EVENTS)
+        snprintf(phrase.text, sizeof phrase.text,
+                 "Events are missing from this trace, and the fault could be among them: record the run again.");
+    if (spot == BLIND_OLDER_PEAK)
+        snprintf(phrase.text, sizeof phrase.text,
+                 "%.16s of the peak was allocated before the recording began, so nothing shows what it is. %s",
+                 wording_percent(blind_bytes_at_peak(scope), scope->levels->peak_allocated).text,
+                 origin && !strcmp(origin, "snapshot")
+                     ? "Start recording before the model is built, with a `max_entries` that holds the whole run, or "
+                       "run it under memcap."
+                     : "Record from the start, with `memcap -- python ...`.");
+    return phrase;
 }
 
 static int best_first(const void *first, const void *second) {
@@ -93,9 +115,9 @@ static void advise_distributed(struct adviser *adviser) {
 
 void findings_gather(struct findings *findings, const struct scope *scope, enum unit unit, bool failures) {
     static void (*const rules[])(struct adviser *) = {
-        advise_leaks,           advise_no_backward,   advise_stale_outputs,
-        advise_huge_blocks,     advise_setup_blocks,  advise_optimizer_temporaries,
-        advise_stale_gradients, advise_fragmentation, advise_distributed};
+        advise_leaks,       advise_no_backward,   advise_stale_outputs,
+        advise_huge_blocks, advise_setup_blocks,  advise_optimizer_temporaries,
+        advise_gradients,   advise_fragmentation, advise_distributed};
     struct adviser adviser = {scope,
                               scope->process,
                               unit,
@@ -138,7 +160,8 @@ static void add_row(const struct scope *scope, const struct finding *finding, st
 static void put_opening(struct buffer *text, const struct request *request, const struct scope *scope,
                         const struct finding *finding, size_t number) {
     uint64_t peak = finding->of_reserved ? scope->levels->peak_reserved : scope->levels->peak_allocated;
-    const char *hedge = finding->kind == FINDING_DISTRIBUTED ? "up to " : finding->estimated ? "about " : "";
+    bool is_bound = finding->kind == FINDING_DISTRIBUTED || finding->kind == FINDING_SETUP_BLOCKS;
+    const char *hedge = is_bound ? "up to " : finding->estimated ? "about " : "";
     buffer_print(text, "%zu. ", number);
     if (finding->saving)
         buffer_print(text, "Save %s%s (%s%s). ", hedge, request_size(request, finding->saving).text,

@@ -2,7 +2,8 @@
  * memview. It works from the survey and a bounded number of events, so it is quick for a run of any length. */
 #pragma once
 
-#include "analyze/report/report.h"
+#include "analyze/explain/blind_spot.h"
+#include "analyze/report/phrases.h"
 
 enum finding_kind {
     FINDING_FAILURE,
@@ -11,8 +12,9 @@ enum finding_kind {
     FINDING_HUGE_BLOCKS,
     FINDING_OPTIMIZER_TEMPORARIES,
     FINDING_STALE_GRADIENTS,
+    FINDING_UNUSED_GRADIENTS,
     FINDING_STALE_OUTPUTS,
-    FINDING_SETUP_BLOCKS,
+    FINDING_SETUP_BLOCKS, /* training may need some, so its saving is an upper bound */
     FINDING_FRAGMENTATION,
     FINDING_DISTRIBUTED, /* its saving is only an upper bound */
 };
@@ -42,6 +44,9 @@ void findings_gather(struct findings *findings, const struct scope *scope, enum 
 void findings_clear(struct findings *findings);
 /* "no_backward" and so on. */
 const char *finding_kind_name(enum finding_kind kind);
+
+/* What the input lacks and how to record it, in whole sentences; empty for BLIND_NONE. */
+struct phrase blind_spot_words(const struct scope *scope, enum blind_spot spot);
 
 /* A report that calls findings_add_top() lists this among its tables. A row's key is its finding's position. */
 extern const struct table_spec advice_table;

@@ -52,13 +52,13 @@ void host_growth_say(const struct request *request, const struct process *proces
     struct origin origin = process_origin(process, ANY);
     if (growth->rate > 0)
         document_say(document, &origin, SENTENCE_TEXT,
-                     "The process's host memory grows by about %s an iteration (%s a second), and tensors do not "
-                     "explain it. %s",
+                     "The process's host memory grows by about %s an iteration (%s a second), outside PyTorch's CPU "
+                     "allocator. %s",
                      request_size(request, (uint64_t)growth->per_iteration).text,
                      request_size(request, (uint64_t)growth->rate).text,
-                     graphs_pile_up ? "The autograd graphs that are kept are a likely cause."
-                                    : "Look for Python objects or NumPy arrays that are kept, or a library's cache; "
-                                      "a heap profiler such as memray names the line.");
+                     graphs_pile_up ? "The autograd graphs that are kept take some of it."
+                                    : "The trace does not show what takes it: Python objects, NumPy arrays, tensors in "
+                                      "pinned or shared memory, autograd's nodes and libraries' caches all lie there.");
     if (growth->growing_workers)
         document_say(document, &origin, SENTENCE_TEXT,
                      "The private memory of %zu worker process%s grows; `memreport host %s` shows each.",

@@ -3,21 +3,22 @@
 #include "analyze/explain/wording.h"
 #include "analyze/replay/stacks.h"
 #include "formats/base/text.h"
-#include "formats/event/facts.h"
 
 #include <inttypes.h>
 
 enum { ROWS_FOR_PEOPLE = 10 };
 
 static const struct column leak_columns[] = {
-    {"bytes_per_iteration", COLUMN_BYTES, "How much more the line holds after each iteration"},
+    {"bytes_per_iteration", COLUMN_BYTES, "How much more the line holds after each iteration, or whatever `per` names"},
     {"held", COLUMN_BYTES, "What it had reached", COLUMN_MINOR},
     LINE_COLUMNS,
     {"module", COLUMN_PATH, "The deepest module that owns it all", COLUMN_HIDE_EMPTY | COLUMN_MINOR},
     {"cause", COLUMN_TEXT, "graph, tensor, growing_buffer or garbage_collector", COLUMN_DATA_ONLY},
     {"why", COLUMN_TEXT, "The cause, in words", COLUMN_PEOPLE_ONLY},
     {"first_iteration", COLUMN_INTEGER, "From which the growth was seen", COLUMN_DATA_ONLY},
-    {"iterations_left", COLUMN_INTEGER, "At most, until all the leaks together fill the device", COLUMN_DATA_ONLY},
+    {"iterations_left", COLUMN_INTEGER, "At most, until the leaks fill the device; counted as `per` says",
+     COLUMN_DATA_ONLY},
+    {"per", COLUMN_TEXT, "What repeats: iteration, evaluation_pass, pass, request, round or trial", COLUMN_DATA_ONLY},
 };
 
 static const struct column host_columns[] = {
@@ -30,9 +31,9 @@ static const struct table_spec leaks_table = {"leaks", NULL, COLUMNS(leak_column
 
 static void add_rows(const struct request *request, const struct scope *scope, const struct growth *growth,
                      struct document *document) {
-    int64_t left = growth_iterations_left(growth, scope);
     for (size_t i = 0; i < growth->leaks.count; i++) {
         const struct leak *leak = &growth->leaks.items[i];
+        int64_t left = growth_turns_left(growth, scope, leak->loop);
         struct row *row = table_add_row(document_table(document, &leaks_table), &scope->origin);
         row->key = leak->position;
         row->data_only = i >= ROWS_FOR_PEOPLE && !request->render.unfold;
@@ -44,26 +45,33 @@ static void add_rows(const struct request *request, const struct scope *scope, c
         row_text(row, leak_cause_words(leak->cause));
         row_integer(row, leak->first_iteration);
         row_maybe(row, left >= 0 && !leak->released, left);
+        row_text(row, leak_turn_words(scope, leak->loop).key);
     }
     if (growth->leaks.count > ROWS_FOR_PEOPLE && !request->render.unfold &&
         format_is_for_people(request->render.format))
         document_say(document, &scope->origin, SENTENCE_NOTE, "--unfold lists all %zu lines.", growth->leaks.count);
 }
 
-static void say_leaks(const struct request *request, const struct scope *scope, const struct growth *growth,
-                      struct document *document) {
-    uint64_t rate = 0;
-    array_each (leak, &growth->leaks) rate += leak->rate;
-    int64_t left = growth_iterations_left(growth, scope);
+static void say_rate(const struct request *request, const struct scope *scope, const struct growth *growth,
+                     const struct loop *loop, struct document *document) {
+    struct turn_words turn = leak_turn_words(scope, loop);
+    int64_t left = growth_turns_left(growth, scope, loop);
     struct buffer outlook = {0};
     const char *what = scope->device == DEVICE_CPU ? "host" : "device";
     if (left > 0)
-        buffer_print(&outlook, " The %s will be full within %" PRId64 " more iteration%s.", what, left,
-                     text_plural((uint64_t)left));
+        buffer_print(&outlook, " The %s will be full within %" PRId64 " more %s.", what, left,
+                     left == 1 ? turn.one : turn.many);
     if (!left) buffer_print(&outlook, " The %s has no room for another.", what);
-    document_say(document, &scope->origin, SENTENCE_LEAD, "%s leaks %s an iteration.%s", device_name(scope->device),
-                 request_size(request, rate).text, buffer_text(&outlook));
+    document_say(document, &scope->origin, SENTENCE_LEAD, "%s leaks %s %s.%s", device_name(scope->device),
+                 request_size(request, growth_rate(growth, loop)).text, turn.each, buffer_text(&outlook));
     buffer_clear(&outlook);
+}
+
+static void say_leaks(const struct request *request, const struct scope *scope, const struct growth *growth,
+                      struct document *document) {
+    array_each (loop, &growth->examined) {
+        if (growth_rate(growth, *loop)) say_rate(request, scope, growth, *loop, document);
+    }
     struct findings findings = {0};
     leak_findings(&findings, growth, scope, request->render.unit);
     array_each (finding, &findings)
@@ -74,23 +82,23 @@ static void say_leaks(const struct request *request, const struct scope *scope, 
 
 static void say_no_leak(const struct request *request, const struct scope *scope, const struct growth *growth,
                         struct document *document) {
-    const struct iteration *rows = scope->survey->iterations.items;
-    const struct iteration_levels *levels = scope->levels->iterations.items;
-    if (growth->judged)
-        document_say(document, &scope->origin, SENTENCE_LEAD,
-                     "No leak of tensors on %s: %s was live after iteration %u, and %s after iteration %u.",
-                     device_name(scope->device), request_size(request, levels[growth->first_row].end_allocated).text,
-                     rows[growth->first_row].last_number,
-                     request_size(request, levels[growth->last_row].end_allocated).text,
-                     rows[growth->last_row].last_number);
-    else
-        document_say(document, &scope->origin, SENTENCE_LEAD,
-                     "Cannot tell whether %s leaks: that takes %d complete iterations, and this has %u.%s",
-                     device_name(scope->device), GROWTH_FEWEST_ITERATIONS, growth->iterations,
-                     growth->iterations ? ""
-                     : catalog_fact(scope->process->catalog, FACT_ORIGIN)
-                         ? " The file shows no optimizer steps to count them by; record the run with memcap."
-                         : " Where there is no optimizer or model to count them by, call memcap.step().");
+    if (!growth->judged) {
+        document_say(document, &scope->origin, SENTENCE_LEAD, "Cannot tell whether %s leaks. %s",
+                     growth->blind_spot == BLIND_UNSEEN ? "the run" : device_name(scope->device),
+                     leak_doubt(growth, scope).text);
+        return;
+    }
+    const struct loop *loop = growth->examined.items[0];
+    const struct loop_turn *first = &loop->turns.items[growth_first_turn(loop)], *last = array_last(&loop->turns);
+    struct buffer levels = {0};
+    size_t side = scope->device != DEVICE_CPU;
+    if (loop->kind == LOOP_ITERATION)
+        buffer_print(&levels, ": %s was live after iteration %u, and %s after iteration %u",
+                     request_size(request, first->levels[side]).text, first->iteration,
+                     request_size(request, last->levels[side]).text, last->iteration);
+    document_say(document, &scope->origin, SENTENCE_LEAD, "No leak of tensors on %s in %s%s.",
+                 device_name(scope->device), leak_examined(growth, scope).text, buffer_text(&levels));
+    buffer_clear(&levels);
 }
 
 static void say_optimizer_state(const struct request *request, const struct scope *scope, struct document *document) {
@@ -107,18 +115,20 @@ static void say_harmless(const struct request *request, const struct scope *scop
                          struct document *document) {
     if (!growth->harmless.count) return;
     const struct leak *leak = &growth->harmless.items[0];
-    document_say(document, &scope->origin, SENTENCE_NOTE, "Not counted as a leak: %s keeps %s an iteration, %s.",
+    document_say(document, &scope->origin, SENTENCE_NOTE, "Not counted as a leak: %s keeps %s %s, up to %s, %s.",
                  phrase_line(scope->process, leak->stack).text, request_size(request, leak->rate).text,
-                 leak->released ? "and lets it go again" : "as a logged number does");
+                 leak_turn_words(scope, leak->loop).each, request_size(request, leak->held).text,
+                 leak->released ? "and lets it go again"
+                 : leak->joined ? "which the run then joins or passes to a model"
+                                : "as a logged number does");
 }
 
 static void add_host(const struct request *request, const struct scope *scope, const struct growth *growth,
                      struct document *document) {
     struct host_growth host = host_growth_of(scope->process);
-    size_t graph_lines, garbage_lines;
-    growth_of_cause(growth, LEAK_GRAPH, &graph_lines);
-    growth_of_cause(growth, LEAK_GARBAGE, &garbage_lines);
-    if (growth->graphs_pile_up && !graph_lines && !garbage_lines)
+    bool is_said = false;
+    array_each (leak, &growth->leaks) is_said |= leak->cause == LEAK_GRAPH || leak->cause == LEAK_GARBAGE;
+    if (growth->graphs_pile_up && !is_said)
         document_say(document, &scope->origin, SENTENCE_TEXT,
                      "Autograd graphs are kept from every iteration, as `total += loss` does. They hold no more "
                      "tensors, but their nodes take host memory: add `loss.item()` or `loss.detach()` instead.");
@@ -157,7 +167,7 @@ static bool build_scope(const struct request *request, const struct scope *scope
         add_rows(request, scope, &growth, document);
     } else {
         say_no_leak(request, scope, &growth, document);
-        say_optimizer_state(request, scope, document);
+        if (!growth.blind_spot) say_optimizer_state(request, scope, document);
     }
     if (scope->device == process_main_device(scope->process)) {
         add_host(request, scope, &growth, document);
@@ -172,9 +182,10 @@ static const struct table_spec *const tables[] = {&leaks_table, &host_table};
 
 const struct report leaks_report = {
     .name = "leaks",
-    .about = "Memory that grows from iteration to iteration, and why",
-    .description = "Compares what each line of your code holds at the ends of iterations. Warm-up, optimizer state, "
-                   "gradient accumulation and varying sequence lengths are not leaks.",
+    .about = "Memory that grows with each iteration, pass, request or trial, and why",
+    .description =
+        "Compares what each line of your code holds at the ends of whatever repeats. Warm-up, optimizer state, "
+        "gradient accumulation and varying sequence lengths are not leaks.",
     .tables = tables,
     .table_count = COUNT_OF(tables),
     .build_scope = build_scope,

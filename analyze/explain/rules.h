@@ -38,7 +38,7 @@ void advise_stale_outputs(struct adviser *adviser);
 void advise_huge_blocks(struct adviser *adviser);
 void advise_setup_blocks(struct adviser *adviser);
 void advise_optimizer_temporaries(struct adviser *adviser);
-void advise_stale_gradients(struct adviser *adviser);
+void advise_gradients(struct adviser *adviser); /* stale ones, and those that no optimizer uses */
 void advise_fragmentation(struct adviser *adviser);
 void advise_leaks(struct adviser *adviser);
 void advise_failures(struct adviser *adviser);

@@ -2,6 +2,7 @@ analyze_sources += files(
   'groups.c',
   'holding.c',
   'lookahead.c',
+  'loops.c',
   'positions.c',
   'replay.c',
   'run.c',

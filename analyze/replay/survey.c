@@ -69,6 +69,7 @@ static void append(struct survey *whole, const struct survey *later, size_t node
     array_each (failure, &later->failures) survey_add_failure(whole, *failure);
     whole->outside.count = 0;
     array_each (role, &later->outside) *array_push(&whole->outside) = *role;
+    loops_append(&whole->loops, &later->loops);
     whole->failure_count += later->failure_count;
     whole->end = later->end;
     whole->completed_iterations = later->completed_iterations;
@@ -117,6 +118,7 @@ void survey_destroy(struct survey *survey) {
     array_clear(&survey->iterations);
     array_clear(&survey->failures);
     array_clear(&survey->outside);
+    loops_clear(&survey->loops);
     free(survey);
 }
 

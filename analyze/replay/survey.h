@@ -2,7 +2,7 @@
  * moments, open a replay there. */
 #pragma once
 
-#include "analyze/replay/replay.h"
+#include "analyze/replay/loops.h"
 
 /* Positions, both included. */
 struct range {
@@ -58,6 +58,7 @@ struct survey {
     ARRAY(struct iteration) iterations; /* in order; set-up, which is number 0, and the tail too */
     ARRAY(struct failure) failures;     /* out of memory: the first SURVEY_MOST_FAILURES - 1, and the last */
     ARRAY(struct event) outside;        /* the roles of storage that bypassed the allocator */
+    struct loops loops;
     struct instant end;
     uint64_t failure_count, lost_events;
     uint32_t completed_iterations;

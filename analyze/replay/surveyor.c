@@ -249,6 +249,7 @@ struct survey *surveyor_run(const struct process *process, struct range range, s
             continue;
         }
         note_step(&surveyor, step, restarted);
+        loops_follow(&survey->loops, process, step, surveyor.now);
         restarted = false;
         if (position - reported < PROGRESS_EVENTS) continue;
         survey->stopped = !progress_advance(progress, position - reported);

@@ -166,7 +166,7 @@ static void a_long_runs_leak_has_its_rate_and_the_iterations_left(void **state) 
     assert_int_equal(growth.leaks.count, 1);
     assert_int_equal(growth.leaks.items[0].rate, LEAKED);
     assert_int_equal(catalog_frame(reading.scope.process->catalog, growth.leaks.items[0].stack)->line, 9);
-    assert_int_equal(growth_iterations_left(&growth, &reading.scope), 5000 - ITERATIONS);
+    assert_int_equal(growth_turns_left(&growth, &reading.scope, growth.leaks.items[0].loop), 5000 - ITERATIONS);
     struct walker walker = {reading.scope.process};
     assert_int_equal(walker_after(&walker, 2 * CHURN)->devices[story.device].allocated, LEAKED);
     assert_int_equal(walker_after(&walker, POSITION_END)->devices[story.device].allocated, ITERATIONS * LEAKED);
