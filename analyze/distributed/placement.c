@@ -14,7 +14,7 @@ unsigned placement_own_device(const struct process *process) {
     for (unsigned device = DEVICE_FIRST_CUDA; device < DEVICE_COUNT; device++)
         if (process_uses(process, device) && work_on(process, device) > work_on(process, busiest)) busiest = device;
     int64_t local = catalog_fact_integer(process->catalog, FACT_LOCAL_RANK, process->rank);
-    if (!work_on(process, busiest) && local >= 0 && local < DEVICE_COUNT &&
+    if (!work_on(process, busiest) && local >= 0 && device_is_cuda(busiest) && local < device_type_count(busiest) &&
         process_uses(process, (unsigned)local + DEVICE_FIRST_CUDA))
         return (unsigned)local + DEVICE_FIRST_CUDA;
     return busiest;
@@ -25,7 +25,8 @@ static bool share_a_host(const struct process *a, const struct process *b) {
 }
 
 const struct process *placement_host_of(const struct process *process, unsigned device) {
-    if (device == DEVICE_CPU || !process_stated_peak(process, device) || device == placement_own_device(process))
+    if (!device_is_accelerator(device) || !process_stated_peak(process, device) ||
+        device == placement_own_device(process))
         return NULL;
     array_each (next, &process->run->processes) {
         const struct process *other = *next;

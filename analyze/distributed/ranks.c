@@ -126,7 +126,19 @@ static void say_answer(const struct ranks *ranks, struct document *document) {
     struct size_text peak = request_size(request, worst->peak), usual = request_size(request, typical->peak);
     struct phrase when = phrase_instant(worst->process, &worst->scope->levels->peak);
     int rank = worst->process->rank;
-    if (ranks->peers == 1)
+    const struct entry *blind = NULL;
+    array_each (entry, &ranks->entries) {
+        if (!blind && process_unseen(entry->process)) blind = entry;
+    }
+    if (catalog_fact(worst->process->catalog, FACT_UNSEEN_DEVICE))
+        document_say(document, NULL, SENTENCE_LEAD,
+                     "The GPU's memory is not in this dump, so no rank's peak is known.");
+    else if (blind && !worst->outlier)
+        document_say(document, NULL, SENTENCE_LEAD,
+                     "Rank %d's dump does not show its peak, so no outlier can be ruled out. The most that is seen is "
+                     "%s, on rank %d.",
+                     blind->process->rank, peak.text, rank);
+    else if (ranks->peers == 1)
         document_say(document, NULL, SENTENCE_LEAD, "Rank %d, with no other to compare, peaked at %s in %s.", rank,
                      peak.text, when.text);
     else if (worst->outlier)
@@ -155,7 +167,7 @@ static void add_row(const struct entry *entry, const char *alike, struct documen
     row_text(row, alike);
     row_integer(row, (int64_t)entry->peak);
     row_maybe(row, scope && scope->levels->has_reserved, scope ? (int64_t)scope->levels->peak_reserved : 0);
-    row_integer(row, survey_of(entry->process)->completed_iterations);
+    row_maybe(row, process_knows_phases(entry->process), survey_of(entry->process)->completed_iterations);
     row_text(row, process_ended(entry->process));
     row_categories(row, scope ? scope->levels->peak_categories : (uint64_t[CATEGORY_COUNT]){0});
     row_integer(row, entry->outlier);

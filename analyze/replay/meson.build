@@ -1,4 +1,5 @@
 analyze_sources += files(
+  'dump_ranks.c',
   'groups.c',
   'holding.c',
   'lookahead.c',

@@ -1,5 +1,6 @@
 #include "analyze/replay/run.h"
 
+#include "analyze/replay/dump_ranks.h"
 #include "analyze/replay/stacks.h"
 #include "analyze/replay/survey.h"
 #include "formats/base/parallel.h"
@@ -22,7 +23,7 @@ uint64_t process_stated_peak(const struct process *process, unsigned device) {
 unsigned process_main_device(const struct process *process) {
     unsigned best = DEVICE_CPU;
     for (unsigned device = DEVICE_FIRST_CUDA; device < DEVICE_COUNT; device++)
-        if (process_uses(process, device) &&
+        if (process_uses(process, device) && device_is_accelerator(device) &&
             (best == DEVICE_CPU || process_stated_peak(process, device) > process_stated_peak(process, best)))
             best = device;
     return best;
@@ -34,6 +35,10 @@ uint64_t process_main_peak(const struct process *process) {
 
 bool process_knows_phases(const struct process *process) {
     return process->trace->flags & WORK_FLAGS || !catalog_fact(process->catalog, FACT_ORIGIN);
+}
+
+enum device_kind process_device_kind(const struct process *process, unsigned device) {
+    return device_is_cuda(device) && catalog_fact(process->catalog, FACT_HIP) ? DEVICE_KIND_HIP : device_kind(device);
 }
 
 const char *process_unseen(const struct process *process) {
@@ -118,14 +123,14 @@ static int by_rank(const void *first, const void *second) {
 }
 
 static void gather_processes(struct run *run) {
-    enum standing best = STANDING_IDLE;
     array_each (file, &run->files) {
         for (size_t i = 0; i < trace_reader_process_count(file->reader); i++) {
-            struct process *process = create_process(run, file, trace_reader_process(file->reader, i));
-            *array_push(&run->helpers) = process;
-            best = MAXIMUM(best, standing_of(process));
+            *array_push(&run->helpers) = create_process(run, file, trace_reader_process(file->reader, i));
         }
     }
+    dump_ranks_infer(run->helpers.items, run->helpers.count);
+    enum standing best = STANDING_IDLE;
+    array_each (process, &run->helpers) best = MAXIMUM(best, standing_of(*process));
     for (int round = 0; round < 2; round++) {
         size_t left = 0;
         array_each (process, &run->helpers) {

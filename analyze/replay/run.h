@@ -47,6 +47,7 @@ unsigned process_main_device(const struct process *process);
 uint64_t process_main_peak(const struct process *process);
 /* False for a dump from which no pass or step could be inferred. */
 bool process_knows_phases(const struct process *process);
+enum device_kind process_device_kind(const struct process *process, unsigned device);
 /* The sentence that says why a dump could not have shown a fault, which every report prints; or NULL. */
 const char *process_unseen(const struct process *process);
 /* A fact such as FACT_DEVICE_CAPACITY, or NULL. */

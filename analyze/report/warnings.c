@@ -52,12 +52,14 @@ static void warn_of_survey(const struct process *process, struct document *docum
 void report_warn(const struct process *process, bool surveyed, struct document *document) {
     if (surveyed) warn_of_survey(process, document);
     warn_of_damage(process, document);
+    if (process_device_kind(process, process_main_device(process)) == DEVICE_KIND_HIP)
+        document_say(document, NULL, SENTENCE_NOTE, "This ran on ROCm, whose GPUs PyTorch calls cuda:N too.");
     array_each (fact, &process->catalog->facts) {
         if (!*fact->value) continue;
         if (text_starts_with(fact->key, FACT_WARNING_PREFIX) || text_starts_with(fact->key, FACT_INEXACT_PREFIX) ||
             text_starts_with(fact->key, FACT_UNSEEN_PREFIX))
             document_say(document, NULL, SENTENCE_WARNING, "%s", fact->value);
-        else if (!strcmp(fact->key, FACT_INFERRED))
+        else if (!strcmp(fact->key, FACT_INFERRED) || text_starts_with(fact->key, FACT_INFERRED_PREFIX))
             document_say(document, NULL, SENTENCE_NOTE, "%s", fact->value);
         else if (!strcmp(fact->key, FACT_PREDICTED))
             document_say(document, NULL, SENTENCE_WARNING, "Predicted, not recorded: %s.", fact->value);

@@ -17,12 +17,16 @@ static const struct column columns[] = {
 
 static const struct table_spec table = {"iterations", NULL, COLUMNS(columns), TABLE_OF_DEVICES};
 
-static const char *kind_of(const struct iteration *iteration) {
+static const char *kind_of(const struct process *process, const struct iteration *iteration) {
+    if (!process_knows_phases(process)) return NULL;
     if (!iteration->number) return "setup";
-    if (iteration->holds & (ITERATION_BACKWARD | ITERATION_STEP))
+    /* memcap.step() and the profiler's step end an iteration of inference too. */
+    bool optimizes = iteration->holds & ITERATION_STEP && process->trace->flags & CHUNK_HAS_STEP;
+    if (iteration->holds & ITERATION_BACKWARD || optimizes)
         return iteration->holds & ITERATION_EVALUATION ? "training+evaluation" : "training";
     if (iteration->holds & ITERATION_FORWARD) return "forward";
-    return iteration->holds ? "evaluation" : "tail";
+    if (iteration->holds & ITERATION_EVALUATION) return "evaluation";
+    return iteration->holds ? NULL : "tail";
 }
 
 static struct row *add_row(const struct scope *scope, size_t index, struct document *document) {
@@ -35,21 +39,36 @@ static struct row *add_row(const struct scope *scope, size_t index, struct docum
     row_integer(row, (int64_t)levels->start_allocated);
     row_integer(row, (int64_t)levels->peak_allocated);
     row_integer(row, (int64_t)levels->end_allocated);
-    row_maybe(row, scope->levels->has_reserved, (int64_t)levels->peak_reserved);
+    /* A profile states the reserved total only from its first event on. */
+    row_maybe(row, scope->levels->has_reserved && (levels->peak_reserved || !levels->peak_allocated),
+              (int64_t)levels->peak_reserved);
     has_times ? row_number(row, (double)(iteration->end_time - iteration->start_time) / 1e6) : row_null(row);
-    row_text(row, kind_of(iteration));
+    row_text(row, kind_of(scope->process, iteration));
     row_maybe(row, iteration->last_number != iteration->number, iteration->last_number);
     return row;
+}
+
+static void say_count(const struct request *request, const struct scope *scope, struct document *document) {
+    const struct process *process = scope->process;
+    uint32_t completed = survey_of(process)->completed_iterations;
+    if (!process_knows_phases(process))
+        document_say(document, &scope->origin, SENTENCE_LEAD,
+                     "This dump shows no pass and no step, so its iterations cannot be counted.");
+    else if (catalog_fact(process->catalog, FACT_UNSEEN_DEVICE))
+        document_say(document, &scope->origin, SENTENCE_LEAD,
+                     "%u iteration%s completed; the GPU's memory is not in this dump.", completed,
+                     text_plural(completed));
+    else
+        document_say(document, &scope->origin, SENTENCE_LEAD, "%u iteration%s completed; %s peaked at %s in %s.",
+                     completed, text_plural(completed), device_name(scope->device),
+                     request_size(request, scope->levels->peak_allocated).text,
+                     phrase_instant(process, &scope->levels->peak).text);
 }
 
 static bool build(const struct request *request, const struct scope *scope, struct document *document,
                   struct error *error) {
     (void)error;
-    uint32_t completed = survey_of(scope->process)->completed_iterations;
-    document_say(document, &scope->origin, SENTENCE_LEAD, "%u iteration%s completed; %s peaked at %s in %s.", completed,
-                 text_plural(completed), device_name(scope->device),
-                 request_size(request, scope->levels->peak_allocated).text,
-                 phrase_instant(scope->process, &scope->levels->peak).text);
+    say_count(request, scope, document);
     size_t count = scope->survey->iterations.count, hidden = 0;
     bool shorten = count > MOST_SHOWN && !request->render.unfold && request->first_iteration == ANY;
     for (size_t i = 0; i < count; i++) {

@@ -5,10 +5,10 @@
  * trace format: add new ones, and never change one. */
 #pragma once
 
+#include "formats/event/device.h"
+
 #include <stdbool.h>
 #include <stdint.h>
-
-enum { DEVICE_CPU = 0, DEVICE_FIRST_CUDA = 1 /* cuda:N is N + 1 */, DEVICE_COUNT = 65 };
 
 enum category {
     CATEGORY_PARAMETER,
@@ -192,12 +192,6 @@ static inline bool event_is_of_saving(const struct event *event) {
 
 const char *category_name(enum category category);
 const char *phase_name(enum phase phase);
-/* Whether PyTorch's CUDA or HIP caching allocator serves it, so that its settings and our model of it apply. */
-static inline bool device_is_cuda(unsigned device) { return device >= DEVICE_FIRST_CUDA && device < DEVICE_COUNT; }
-/* "cpu" or "cuda:N". */
-const char *device_name(unsigned device);
-/* Takes those, "cuda" and a bare N. */
-bool device_parse(const char *text, unsigned *device);
 
 /* Calls `visit` with each of the event's string ids, and stores what it returns. */
 void event_map_strings(struct event *event, uint32_t (*visit)(uint32_t string, void *context), void *context);

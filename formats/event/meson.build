@@ -1,5 +1,6 @@
 formats_sources += files(
   'catalog.c',
+  'device.c',
   'event.c',
   'libraries.c',
   'record.c',

@@ -3,10 +3,16 @@
  * a model's call is its input. */
 #pragma once
 
+#include "formats/import/places.h"
 #include "formats/trace/writer.h"
 
 struct newborn {
     uint64_t key, birth;
+};
+
+struct newborns {
+    struct newborn *items;
+    size_t count, capacity;
 };
 
 /* Start it zeroed, but for `stream`. The importer keeps `time` and `thread` up to date. */
@@ -15,9 +21,11 @@ struct inference {
     uint64_t time;
     uint32_t thread;
     bool in_backward, in_step;
-    bool failed; /* the latest request for memory was refused */
+    bool step_had_backward;
+    bool step_is_due; /* GradScaler has looked at the gradients, and no step has followed yet */
+    bool failed;      /* the latest request for memory was refused */
     uint32_t backward_thread, optimizer;
-    ARRAY(struct newborn) newborns;
+    struct newborns newborns, states; /* `states` were born in the running step's own work, and not in its closure */
     uint64_t root_calls;
     struct map candidates[2],
         input_sites;       /* for inputs: the births before the latest calls, and what proved to be one */
@@ -29,8 +37,8 @@ void inference_clear(struct inference *inference);
 void inference_emit(struct inference *inference, struct event event);
 /* NULL unless a block is live there. */
 const struct block *inference_block(const struct inference *inference, unsigned device, uint64_t address);
-/* `category` is CATEGORY_COUNT if it is not known yet. */
-void inference_allocate(struct inference *inference, struct event event, enum category category, uint32_t module);
+/* The place's `category`, unless it is CATEGORY_COUNT, becomes the block's role in `module`. */
+void inference_allocate(struct inference *inference, struct event event, struct place place, uint32_t module);
 /* `block` is what inference_block() gave. */
 void inference_free(struct inference *inference, const struct block *block, struct event event);
 /* Does nothing to a block that has one. */

@@ -1,14 +1,13 @@
 #include "formats/import/places.h"
 
-#include "formats/base/buffer.h"
 #include "formats/base/limits.h"
 #include "formats/base/text.h"
-#include "formats/event/facts.h"
 #include "formats/import/words.h"
 
 #include <stdio.h>
 
-enum { MOST_MODULE_DEPTH = 64, MOST_LIBRARIES = 16, PATH_TAIL = 256 };
+enum { MOST_MODULE_DEPTH = 64, MOST_CLOSURES = 64, PATH_TAIL = 256 };
+#define SEVERAL_LINES UINT64_MAX
 
 static bool has_cxx_scope(const char *function) {
     const char *scope = strstr(function, "::");
@@ -27,8 +26,15 @@ static bool is_native(const char *file, const char *function) {
             word_is_among(ending, " .c .cc .cpp .cxx .cu .cuh .h .hh .hpp .hip .inl .tcc .S .s .o .so .dll .pyd "));
 }
 
+static uint8_t first_device_of(const char *file, const char *function) {
+    if (text_starts_with(function, "c10::xpu::")) return DEVICE_FIRST_XPU;
+    if (text_starts_with(function, "c10_npu::") || strstr(file, "/torch_npu/")) return DEVICE_FIRST_PRIVATE;
+    return strstr(function, "mtia::") ? DEVICE_FIRST_MTIA : 0;
+}
+
 void stack_builder_add(struct stack_builder *builder, const char *file, const char *function, uint32_t line) {
     struct catalog *catalog = builder->catalog;
+    if (!builder->first_device) builder->first_device = first_device_of(file, function);
     if (!is_native(file, function)) {
         uint32_t file_id = catalog_intern_string(catalog, file);
         builder->stack = catalog_intern_frame(
@@ -81,7 +87,20 @@ static bool is_named(const struct site *site, const char *names) { return word_i
 static bool is_pytorch(const struct site *site) {
     return is_in(site, "-packages/torch/") || text_starts_with(site->path, "/torch/") || is_in(site, "/torch/nn/") ||
            is_in(site, "/torch/_") || is_in(site, "/torch/autograd/") || is_in(site, "/torch/utils/") ||
-           is_in(site, "/torch/distributed/");
+           is_in(site, "/torch/distributed/") || is_in(site, "/torch/optim/") || is_in(site, "/torch/amp/");
+}
+
+static bool calls_module(const struct site *site) {
+    return is_in(site, "/torch/nn/modules/module.py") && is_named(site, " _call_impl ");
+}
+
+static bool may_have_parameters(const struct site *forward) {
+    return !is_in(forward, "/torch/nn/modules/loss.py") && !is_in(forward, "/torch/nn/modules/activation.py") &&
+           !is_in(forward, "/transforms/") && !is_in(forward, "/torchmetrics/");
+}
+
+static uint64_t function_key(const struct site *site) {
+    return map_mix(site->file) + map_hash(site->function, strlen(site->function));
 }
 
 static bool shows_backward(const struct site *site, bool is_outermost) {
@@ -96,9 +115,16 @@ static bool shows_step(const struct site *site) {
     return is_in(site, "/torch/optim/") && is_named(site, " wrapper step _use_grad _init_group ");
 }
 
+/* In the file of one of PyTorch's algorithms, as against those that wrap any optimizer's step. */
+static bool is_in_algorithm(const struct site *site) {
+    return is_in(site, "/torch/optim/") && !is_in(site, "/optimizer.py") && !is_in(site, "/lr_scheduler.py");
+}
+
 static bool shows_parameter(const struct site *site) {
     if (is_in(site, "/torch/nn/")) return is_named(site, " _apply __init__ materialize ");
-    return is_named(site, " from_pretrained from_config _from_config set_module_tensor_to_device load_model "
+    return (is_in(site, "/transformers/") || is_in(site, "/diffusers/") || is_in(site, "/accelerate/") ||
+            is_in(site, "/peft/") || is_in(site, "/vllm/") || is_in(site, "/sglang/")) &&
+           is_named(site, " from_pretrained from_config _from_config set_module_tensor_to_device load_model "
                           "_materialize_copy ");
 }
 
@@ -108,7 +134,9 @@ struct walk {
     uint32_t call_site; /* the latest frame that is no wrapper */
     uint32_t line;      /* in the innermost module's `forward` */
     uint32_t depth;
+    uint32_t caller; /* the latest frame but those of grad mode's decorators */
     bool calling, compiled;
+    bool from_algorithm, from_dynamo; /* where `caller` is */
 };
 
 static uint32_t add_module(struct places *places, const struct walk *walk, const struct site *site, uint32_t line) {
@@ -120,9 +148,7 @@ static uint32_t add_module(struct places *places, const struct walk *walk, const
     if (module >= places->modules.count) array_resize(&places->modules, module + 1);
     places->modules.items[module] =
         (struct inferred_module){.stack = walk->call_site,
-                                 .has_parameters = !is_in(site, "/torch/nn/modules/loss.py") &&
-                                                   !is_in(site, "/torch/nn/modules/activation.py") &&
-                                                   !is_in(site, "/transforms/") && !is_in(site, "/torchmetrics/"),
+                                 .has_parameters = may_have_parameters(site),
                                  .is_container = is_in(site, "/torch/nn/modules/container.py")};
     return module;
 }
@@ -162,6 +188,15 @@ static void mark_compiled(struct places *places, struct walk *walk) {
     catalog_define_module(places->catalog, walk->place.module, definition);
 }
 
+/* Any function may be called `forward`. One that no module's call leads to must behave like a model's. */
+static bool is_forward(const struct places *places, const struct walk *walk, const struct site *site) {
+    if (!is_named(site, " forward ")) return false;
+    if (walk->calling) return true;
+    if (walk->depth) return false;
+    if (is_pytorch(site)) return is_in(site, "/torch/nn/modules/");
+    return !walk->caller || walk->from_dynamo || map_get(&places->models, function_key(site)) == SEVERAL_LINES;
+}
+
 static void follow_modules(struct places *places, struct walk *walk, const struct site *site) {
     bool is_own = is_pytorch(site);
     if (walk->compiled || walk->depth >= MOST_MODULE_DEPTH) return;
@@ -169,16 +204,23 @@ static void follow_modules(struct places *places, struct walk *walk, const struc
         is_in(site, "/torch/_functorch/aot_autograd")) {
         if (!walk->place.module && walk->place.phase != PLACE_BACKWARD) enter_module(places, walk, site);
         mark_compiled(places, walk);
-    } else if (is_in(site, "/torch/nn/modules/module.py") && is_named(site, " _call_impl ")) {
+    } else if (calls_module(site)) {
         walk->calling = true;
     } else if (is_in(site, "/torch/autograd/function.py")) {
         if (!walk->place.module && !walk->calling) walk->compiled = walk->place.phase != PLACE_BACKWARD;
-    } else if (is_named(site, " forward ") && (walk->calling || (!walk->depth && !is_own))) {
+    } else if (is_forward(places, walk, site)) {
         enter_module(places, walk, site);
         walk->call_site = site->id;
     } else if (!is_own && !walk->calling && !is_named(site, " __call__ ")) {
         walk->call_site = site->id;
     }
+}
+
+/* PyTorch's algorithms call no outside code but the closure, and the handlers of a tensor's subclass. */
+static bool is_closure(const struct places *places, const struct walk *walk, const struct site *site) {
+    if (walk->place.phase != PLACE_OPTIMIZER || is_pytorch(site)) return false;
+    return (walk->from_algorithm && !text_starts_with(site->function, "__torch_")) ||
+           map_get(&places->closures, function_key(site));
 }
 
 static void follow(struct places *places, struct walk *walk, const struct site *site, bool is_outermost) {
@@ -188,19 +230,23 @@ static void follow(struct places *places, struct walk *walk, const struct site *
         place->calls_backward = !is_outermost && is_in(site, "/torch/autograd/__init__.py");
     } else if (shows_step(site) && place->phase != PLACE_BACKWARD) {
         place->phase = PLACE_OPTIMIZER;
-        place->in_closure = false;
+        place->closure_call = 0;
         if (is_named(site, " _init_group ")) place->category = CATEGORY_OPTIMIZER;
-    } else if (is_named(site, " closure training_step ")) {
-        if (place->phase == PLACE_OPTIMIZER) place->phase = PLACE_OUTSIDE;
-        place->in_closure = true;
-    } else if (is_named(site, " zero_grad ")) {
+    } else if (is_closure(places, walk, site)) {
+        place->phase = PLACE_OUTSIDE;
+        place->closure_call = walk->caller;
+    } else if (is_in(site, "/amp/grad_scaler.py") && is_named(site, " unscale_ ")) {
+        place->unscales = true;
+    } else if (is_named(site, " zero_grad ") && is_pytorch(site)) {
         place->clears_gradients = true;
     } else if (place->phase == PLACE_OUTSIDE && shows_parameter(site)) {
         place->category = CATEGORY_PARAMETER;
-    } else if (!place->module && is_named(site, " decorate_context ")) {
-        place->without_gradients = true;
     }
     if (places->infers_modules) follow_modules(places, walk, site);
+    if (is_in(site, "/torch/utils/_contextlib.py") || is_in(site, "/torch/autograd/grad_mode.py")) return;
+    walk->caller = site->id;
+    walk->from_algorithm = is_in_algorithm(site);
+    walk->from_dynamo = is_in(site, "/torch/_dynamo/");
 }
 
 static struct place describe(struct places *places, uint32_t stack) {
@@ -221,19 +267,57 @@ static struct place describe(struct places *places, uint32_t stack) {
     return walk.place;
 }
 
+static bool read_caller(const struct catalog *catalog, struct site *site) {
+    uint32_t caller = catalog_frame(catalog, site->id)->caller;
+    if (caller) site_read(catalog, caller, site);
+    return caller;
+}
+
+/* Under the step of an optimizer that is not PyTorch's, the function that leads to a module's call is its closure. */
+static void learn_closure(struct places *places, struct site site) {
+    uint64_t outermost = 0, next = 0;
+    for (size_t depth = 0; depth < LIMIT_STACK_DEPTH && read_caller(places->catalog, &site); depth++) {
+        if (calls_module(&site)) return;
+        if (shows_step(&site)) {
+            /* Stacks that were described before this was known are described again. */
+            if (next && !is_in_algorithm(&site) && !map_put(&places->closures, next, 1) &&
+                places->closures.count < MOST_CLOSURES)
+                array_each (known, &places->known) known->phase = PLACE_UNKNOWN;
+            return;
+        }
+        if (is_pytorch(&site)) continue;
+        next = outermost;
+        outermost = function_key(&site);
+    }
+}
+
+/* A function that calls modules from several lines works as a model does. */
+static void learn_model(struct places *places, struct site site) {
+    if (!may_have_parameters(&site) || !read_caller(places->catalog, &site) || !calls_module(&site)) return;
+    for (size_t depth = 0; is_pytorch(&site) && !is_named(&site, " forward "); depth++)
+        if (depth == MOST_MODULE_DEPTH || !read_caller(places->catalog, &site)) return;
+    uint64_t line = (uint64_t)site.line + 1, known = map_get(&places->models, function_key(&site));
+    map_put(&places->models, function_key(&site), !known || known == line ? line : SEVERAL_LINES);
+}
+
 /* Catches up with the catalog. A file that has a `forward` defines modules, so its constructors make parameters. */
 static void learn_frames(struct places *places) {
     const struct catalog *catalog = places->catalog;
     for (size_t id = places->known.count; id < catalog->frames.count; id++) {
-        const struct frame *frame = &catalog->frames.items[id];
-        if (!strcmp(catalog_string(catalog, frame->function), "forward"))
-            map_put(&places->module_files, frame->file, 1);
+        const char *function = catalog_string(catalog, catalog->frames.items[id].function);
+        if (!word_is_among(function, " forward _call_impl ")) continue;
+        struct site site;
+        site_read(catalog, (uint32_t)id, &site);
+        if (calls_module(&site)) learn_closure(places, site);
+        if (!is_named(&site, " forward ")) continue;
+        map_put(&places->module_files, site.file, 1);
+        learn_model(places, site);
     }
     array_resize(&places->known, catalog->frames.count);
 }
 
 struct place places_find(struct places *places, uint32_t stack) {
-    if (!stack || stack >= places->catalog->frames.count) return (struct place){.category = CATEGORY_COUNT};
+    if (!stack || stack >= places->catalog->frames.count) return PLACE_NOWHERE;
     if (stack >= places->known.count) learn_frames(places);
     if (!places->known.items[stack].phase) places->known.items[stack] = describe(places, stack);
     return places->known.items[stack];
@@ -245,37 +329,6 @@ void places_clear(struct places *places) {
     map_clear(&places->modules_by_call);
     map_clear(&places->modules_by_line);
     map_clear(&places->module_files);
-}
-
-/* The length of the folder of libraries that the path starts with, or 0. */
-static size_t library_length(const char *path) {
-    const char *found = strstr(path, "/lib/python3.");
-    if (found && (found = strchr(found + 5, '/'))) return (size_t)(found - path);
-    if ((found = strstr(path, "\\Lib\\")) || (found = strstr(path, "\\lib\\site-packages\\"))) return found + 4 - path;
-    if ((found = strstr(path, "/torch/nn/modules/")) || (found = strstr(path, "/torch/autograd/")))
-        return (size_t)(found - path) + strlen("/torch");
-    /* The profiler leaves out site-packages, so its libraries can only be known by name. */
-    char package[32];
-    size_t length = strcspn(path, "/\\");
-    snprintf(package, sizeof package, "%.*s", (int)MINIMUM(length, sizeof package), path);
-    return path[length] &&
-                   word_is_among(package,
-                                 " torch torchvision torchaudio transformers diffusers accelerate peft trl timm "
-                                 "lightning pytorch_lightning deepspeed megatron vllm flash_attn triton einops numpy ")
-               ? length
-               : 0;
-}
-
-void places_note_libraries(struct catalog *catalog) {
-    struct buffer paths = {0};
-    struct map seen = {0};
-    for (size_t id = 1; id < catalog->strings.count && seen.count < MOST_LIBRARIES; id++) {
-        const char *path = catalog_string(catalog, id);
-        size_t length = library_length(path);
-        if (length && !map_put(&seen, map_hash(path, length), 1))
-            buffer_print(&paths, "%s%.*s", paths.size ? "\n" : "", (int)length, path);
-    }
-    catalog_set_fact(catalog, FACT_LIBRARY_PATHS, buffer_text(&paths));
-    buffer_clear(&paths);
-    map_clear(&seen);
+    map_clear(&places->closures);
+    map_clear(&places->models);
 }

@@ -14,7 +14,8 @@ struct stack_builder {
     struct catalog *catalog;
     uint32_t stack;
     uint8_t hints;
-    const char *node; /* the name of an autograd node's frame */
+    uint8_t first_device; /* of the accelerator whose own code a frame is in, unless that is CUDA; or 0 */
+    const char *node;     /* the name of an autograd node's frame */
 };
 
 /* Outermost first. The texts must last until stack_builder_finish(). */
@@ -27,11 +28,14 @@ enum place_phase { PLACE_UNKNOWN, PLACE_OUTSIDE, PLACE_FORWARD, PLACE_BACKWARD, 
 struct place {
     uint32_t module, root; /* the innermost and the outermost whose `forward` is on the stack */
     uint32_t root_line;    /* how far the root's `forward` has come */
+    uint32_t closure_call; /* the frame from which an optimizer's step called the closure that this is in; or 0 */
     uint8_t phase;
     uint8_t category; /* CATEGORY_COUNT where the stack alone cannot tell */
-    bool without_gradients, in_closure, clears_gradients;
+    bool clears_gradients, unscales;
     bool calls_backward; /* it is the thread that asked for the backward pass, before any node runs */
 };
+
+#define PLACE_NOWHERE ((struct place){.category = CATEGORY_COUNT})
 
 struct inferred_module {
     uint32_t stack; /* where it is called */
@@ -45,10 +49,9 @@ struct places {
     ARRAY(struct place) known;             /* by stack */
     ARRAY(struct inferred_module) modules; /* by id */
     struct map modules_by_call, modules_by_line, module_files;
+    struct map closures, models; /* of functions: see learn_frames() */
 };
 
 void places_clear(struct places *places);
 /* Adds to the catalog any module that it meets. Ask about forward passes before their recomputations. */
 struct place places_find(struct places *places, uint32_t stack);
-/* Sets FACT_LIBRARY_PATHS, by where the stacks show PyTorch and the standard library to be. */
-void places_note_libraries(struct catalog *catalog);

@@ -4,6 +4,9 @@
 #include "formats/import/dumps.h"
 #include "formats/import/limits.h"
 #include "formats/import/profiler_import.h"
+#include "formats/import/unseen.h"
+
+#include <inttypes.h>
 
 enum { MOST_PROCESSES = 4096, MOST_OPTIMIZERS = 64 };
 
@@ -20,10 +23,28 @@ static void destroy(struct profiler_import *import) {
     places_clear(&import->places);
     array_clear(&import->optimizers);
     map_clear(&import->makers);
+    map_clear(&import->calls_without_graph);
     free(import);
 }
 
+/* An operator has a sequence number only where gradients are on. */
+static void survey_grad_mode(struct profiler_import *import, const struct profiler_row *row) {
+    if (!import->has_modules || row->time > import->outer_call.end) {
+        if (row->kind != PROFILER_MODULE) return;
+        import->outer_call.order = row->order;
+        import->outer_call.end = row->end;
+        import->outer_call.numbered = false;
+    } else if (row->kind == PROFILER_OPERATOR && row->flags & PROFILER_SEQUENCED) {
+        import->outer_call.numbered = true;
+        map_remove(&import->calls_without_graph, import->outer_call.order);
+    } else if (row->kind == PROFILER_MEMORY && !import->outer_call.numbered &&
+               import->calls_without_graph.count < PROFILER_MOST_SEQUENCES) {
+        map_put(&import->calls_without_graph, import->outer_call.order, 1);
+    }
+}
+
 static void survey_row(struct profiler_import *import, const struct profiler_row *row) {
+    survey_grad_mode(import, row);
     if (row->kind < PROFILER_FUNCTION) profiler_survey_memory(import, *row);
     import->has_modules |= row->kind == PROFILER_MODULE;
     import->has_backward |= row->kind == PROFILER_NODE;
@@ -67,10 +88,6 @@ static void note_doubts(const struct profiler_import *import) {
     if (import->rows->cut_short)
         catalog_set_fact(catalog, FACT_INEXACT_PREFIX "cut",
                          "The profiler trace is damaged or cut short; only the events before that point were read.");
-    if (import->rows->foreign_events)
-        catalog_set_fact(
-            catalog, FACT_WARNING_PREFIX "devices",
-            "This profiler trace is of an accelerator that is neither CUDA nor ROCm, shown here as cuda:N.");
     if (!import->unmatched_bytes) return;
     char *sentence = text_format("The profiler missed some frees, so figures may be up to %s too high.",
                                  size_text(import->unmatched_bytes, UNIT_AUTO).text);
@@ -78,11 +95,27 @@ static void note_doubts(const struct profiler_import *import) {
     free(sentence);
 }
 
+static void note_unseen(const struct profiler_import *import) {
+    uint64_t kernels = import->rows->kernels;
+    if (!kernels || import->rows->accelerator) return;
+    char *sentence = text_format(
+        "This profiler trace has %" PRIu64 " GPU kernel%s and no GPU memory events, so it says nothing of the GPU's "
+        "memory: its figures are the CPU's alone. Profile with profile_memory=True and PyTorch's default allocator, "
+        "or record with memcap.",
+        kernels, text_plural(kernels));
+    catalog_set_fact(import->catalog, FACT_UNSEEN_DEVICE, sentence);
+    free(sentence);
+}
+
 static void note_facts(const struct profiler_import *import, bool is_alone) {
     struct catalog *catalog = import->catalog;
     array_each (fact, &import->rows->words.facts) {
-        if (is_alone || strcmp(fact->key, FACT_RANK) != 0) catalog_set_fact(catalog, fact->key, fact->value);
+        unsigned first = import->rows->accelerator ? import->rows->accelerator : DEVICE_FIRST_CUDA;
+        char *key = text_format("%s%s", *fact->key == ':' ? device_type_name(first) : "", fact->key);
+        if (is_alone || strcmp(key, FACT_RANK) != 0) catalog_set_fact(catalog, key, fact->value);
+        free(key);
     }
+    if (import->rows->is_hip) catalog_set_fact(catalog, FACT_HIP, "1");
     catalog_set_fact(catalog, FACT_ORIGIN, "profiler");
     catalog_set_fact(catalog, FACT_PID, catalog_string(&import->rows->words, import->process));
     catalog_set_fact(catalog, FACT_INFERRED,
@@ -91,7 +124,7 @@ static void note_facts(const struct profiler_import *import, bool is_alone) {
                            "class and the order in which it first ran, and a line may be only its function's first."
                          : "Categories and phases are inferred from the profiler's events, which name no modules. "
                            "Profile with with_stack=True, or record with memcap, to see them.");
-    places_note_libraries(catalog);
+    note_unseen(import);
     note_doubts(import);
 }
 

@@ -45,8 +45,14 @@ struct profiler_import {
     int64_t first_time;
     uint64_t memory_events;
     bool has_modules, has_steps, has_backward, lacks_addresses;
-    struct map makers;          /* from autograd's number to 1 + the `order` of the last operator that has it */
-    ARRAY(uint32_t) optimizers; /* their annotations */
+    struct map makers;              /* from autograd's number to 1 + the `order` of the last operator that has it */
+    ARRAY(uint32_t) optimizers;     /* their annotations */
+    struct map calls_without_graph; /* outermost ones, by their `order` */
+    struct {
+        uint64_t order;
+        int64_t end;
+        bool numbered;
+    } outer_call; /* the latest */
 
     struct profiler_device devices[DEVICE_COUNT];
     struct profiler_addresses addresses;

@@ -7,6 +7,7 @@
 #include "formats/import/profiler_rows.h"
 
 #include <stdio.h>
+#include <strings.h>
 #include <yajl/yajl_parse.h>
 
 enum key {
@@ -67,7 +68,18 @@ static const char *const key_names[KEY_COUNT] = {
 };
 
 /* The numbers of c10::DeviceType. */
-enum { TYPE_CPU = 0, TYPE_CUDA = 1, TYPE_HIP = 6 };
+enum {
+    TYPE_CPU = 0,
+    TYPE_CUDA = 1,
+    TYPE_MKLDNN = 2,
+    TYPE_IDEEP = 5,
+    TYPE_HIP = 6,
+    TYPE_XPU = 12,
+    TYPE_MPS = 13,
+    TYPE_HPU = 15,
+    TYPE_MTIA = 19,
+    TYPE_PRIVATE = 20
+};
 
 struct parser {
     struct profiler_rows *rows;
@@ -119,6 +131,22 @@ static uint32_t word_of(struct parser *parser, enum key key) {
     return word;
 }
 
+static unsigned first_device_of(int64_t type) {
+    switch (type) {
+    case TYPE_CPU:
+    case TYPE_MKLDNN:
+    case TYPE_IDEEP: return DEVICE_CPU;
+    case TYPE_CUDA:
+    case TYPE_HIP: return DEVICE_FIRST_CUDA;
+    case TYPE_XPU: return DEVICE_FIRST_XPU;
+    case TYPE_MPS: return DEVICE_MPS;
+    case TYPE_HPU: return DEVICE_FIRST_HPU;
+    case TYPE_MTIA: return DEVICE_FIRST_MTIA;
+    case TYPE_PRIVATE: return DEVICE_FIRST_PRIVATE;
+    default: return DEVICE_FIRST_OTHER;
+    }
+}
+
 static bool describe_memory(struct parser *parser, struct profiler_row *row) {
     int64_t type = integer_of(parser, KEY_DEVICE_TYPE), device = integer_of(parser, KEY_DEVICE);
     row->bytes = integer_of(parser, KEY_BYTES);
@@ -128,9 +156,13 @@ static bool describe_memory(struct parser *parser, struct profiler_row *row) {
     if (row->address) row->flags |= PROFILER_ADDRESSED;
     if (has(parser, KEY_ALLOCATED) && !((row->allocated | row->reserved) >> 56)) row->flags |= PROFILER_TOTALS;
     if (!row->bytes || row->bytes < -((int64_t)1 << 56) || row->bytes > (int64_t)1 << 62) return false;
-    if (type != TYPE_CPU && (device < -1 || device >= DEVICE_COUNT - DEVICE_FIRST_CUDA)) return false;
-    row->device = type == TYPE_CPU ? DEVICE_CPU : DEVICE_FIRST_CUDA + MAXIMUM(device, 0);
-    parser->rows->foreign_events += type != TYPE_CPU && type != TYPE_CUDA && type != TYPE_HIP;
+    unsigned first = first_device_of(type);
+    if (first != DEVICE_CPU) {
+        if (device < -1 || device >= device_type_count(first)) return false;
+        row->device = (uint8_t)(first + MAXIMUM(device, 0));
+        parser->rows->accelerator = (uint8_t)first;
+        parser->rows->is_hip |= type == TYPE_HIP;
+    }
     parser->rows->memory_events++;
     return true;
 }
@@ -170,6 +202,7 @@ static void end_event(struct parser *parser) {
     const char *name = text_of(parser, KEY_NAME);
     struct profiler_row row = {.time = nanoseconds_of(parser, KEY_TIME)};
     parser->rows->has_events |= has(parser, KEY_PHASE) || has(parser, KEY_TIME);
+    parser->rows->kernels += !strcasecmp(text_of(parser, KEY_CATEGORY), "kernel");
     bool fails = !strcmp(name, "[OutOfMemory]");
     row.kind = fails ? PROFILER_OUT_OF_MEMORY : PROFILER_MEMORY;
     if (fails || !strcmp(name, "[memory]")
@@ -183,11 +216,11 @@ static void end_event(struct parser *parser) {
 
 static void end_device(struct parser *parser) {
     int64_t index = integer_of(parser, KEY_ID);
-    if (index < 0 || index >= DEVICE_COUNT - DEVICE_FIRST_CUDA) return;
+    if (index < 0 || index >= device_type_count(DEVICE_FIRST_CUDA)) return;
     char key[64];
-    snprintf(key, sizeof key, "%s" FACT_DEVICE_NAME, device_name(DEVICE_FIRST_CUDA + index));
+    snprintf(key, sizeof key, ":%d" FACT_DEVICE_NAME, (int)index);
     catalog_set_fact(&parser->rows->words, key, text_of(parser, KEY_NAME));
-    snprintf(key, sizeof key, "%s" FACT_DEVICE_CAPACITY, device_name(DEVICE_FIRST_CUDA + index));
+    snprintf(key, sizeof key, ":%d" FACT_DEVICE_CAPACITY, (int)index);
     catalog_set_fact(&parser->rows->words, key, text_of(parser, KEY_CAPACITY));
 }
 

@@ -54,7 +54,7 @@ static void add_unexplained(struct profiler_import *import, unsigned device, uin
                           .flags = MEMORY_PREEXISTING,
                           .address = lump_address(state->lumps.count),
                           .size = size};
-    inference_allocate(&import->inference, event, CATEGORY_COUNT, 0);
+    inference_allocate(&import->inference, event, PLACE_NOWHERE, 0);
     *array_push(&state->lumps) = size;
 }
 
@@ -91,7 +91,7 @@ void profiler_write_start(struct profiler_import *import) {
             if (device->has_totals && (int64_t)orphan->size > left) continue;
             if (device->has_totals) left -= (int64_t)orphan->size;
             orphan->flags = MEMORY_PREEXISTING;
-            inference_allocate(&import->inference, *orphan, CATEGORY_COUNT, 0);
+            inference_allocate(&import->inference, *orphan, PLACE_NOWHERE, 0);
         }
         if (device->has_totals) meet_level(import, index, device->start);
         array_clear(&device->orphans);
@@ -109,7 +109,7 @@ static void write_free(struct profiler_import *import, const struct profiler_row
 void profiler_write_memory(struct profiler_import *import, struct profiler_row row, uint32_t stack) {
     struct event event = {.device = row.device, .stack = stack, .size = size_of(&row)};
     bool has_totals = row.flags & PROFILER_TOTALS;
-    if (has_totals && row.device != DEVICE_CPU) { /* the CPU's allocator reserves nothing, and says 0 */
+    if (has_totals && device_has_caching_allocator(row.device)) { /* the CPU's reserves nothing, and says 0 */
         event.flags = MEMORY_TOTALS;
         event.memory.allocated = row.allocated;
         event.memory.reserved = row.reserved;
@@ -130,10 +130,10 @@ void profiler_write_memory(struct profiler_import *import, struct profiler_row r
         inference_emit(&import->inference,
                        (struct event){.kind = EVENT_FREE, .device = row.device, .address = row.address});
     if (has_totals) meet_level(import, row.device, (int64_t)row.allocated - row.bytes);
-    enum category category = places_find(&import->places, stack).category;
-    if (category == CATEGORY_PARAMETER && trace_stream_tracker(import->stream)->forward.calls)
-        category = CATEGORY_COUNT;
-    inference_allocate(&import->inference, event, category, 0);
+    struct place place = places_find(&import->places, stack);
+    if (place.category == CATEGORY_PARAMETER && trace_stream_tracker(import->stream)->forward.calls)
+        place.category = CATEGORY_COUNT;
+    inference_allocate(&import->inference, event, place, 0);
 }
 
 void profiler_clear_memory(struct profiler_import *import) {

@@ -83,7 +83,10 @@ static void enter_module(struct profiler_import *import, struct profiler_thread 
         end_idle_backward(import);
         const char *class_name = catalog_string(import->catalog, definition->class_name);
         thread->call_flags = training_flags(import) | (text_ends_with(class_name, "Loss") ? 0 : CALL_HAS_PARAMETERS);
-        if (thread->nodes) thread->call_flags |= CALL_IN_BACKWARD;
+        if (thread->nodes)
+            thread->call_flags |= CALL_IN_BACKWARD;
+        else if (map_get(&import->calls_without_graph, slice->row.order))
+            thread->call_flags &= CALL_HAS_PARAMETERS;
         if (thread->call_flags & CALL_HAS_PARAMETERS) inference_inputs(&import->inference);
     }
     inference_emit(&import->inference,
@@ -228,7 +231,7 @@ void profiler_write_row(struct profiler_import *import, const struct profiler_ro
         open_slice(import, thread, row);
         return;
     }
-    if (!thread->nodes && row->bytes > 0 && (row->device != DEVICE_CPU || !import->devices[DEVICE_FIRST_CUDA].seen) &&
+    if (!thread->nodes && row->bytes > 0 && (row->device != DEVICE_CPU || !import->rows->accelerator) &&
         import->inference.thread != import->inference.backward_thread)
         end_idle_backward(import);
     profiler_write_memory(import, *row, thread->open.count ? array_last(&thread->open)->stack : 0);

@@ -3,12 +3,11 @@
 #include "formats/event/facts.h"
 #include "formats/import/dumps.h"
 #include "formats/import/snapshot_history.h"
+#include "formats/import/unseen.h"
 
 #include <inttypes.h>
 
-#define RECORD_HISTORY "torch.cuda.memory._record_memory_history()"
-
-enum { MOST_NAMED = 6 };
+enum { MOST_NAMED = 6, LITTLE_ONE_IN = 100 };
 
 static void say(struct catalog *catalog, const char *key, char *sentence) {
     catalog_set_fact(catalog, key, sentence);
@@ -35,18 +34,36 @@ static void note_unknown(const struct snapshot *snapshot) {
     buffer_clear(&names);
 }
 
+static void note_history(const struct snapshot_import *import) {
+    struct catalog *catalog = import->snapshot.catalog;
+    const char *type = device_type_name(import->snapshot.first_device);
+    if (import->snapshot.first_device == DEVICE_FIRST_PRIVATE) type = "npu";
+    const struct tracker *tracker = trace_stream_tracker(import->inference.stream);
+    if (!import->event_count && !tracker->position)
+        catalog_set_fact(catalog, FACT_WARNING_PREFIX "history",
+                         "This snapshot has no memory events and no segments: nothing had been allocated on a GPU.");
+    else if (!import->event_count)
+        say(catalog, FACT_UNSEEN_HISTORY,
+            text_format("This snapshot has no memory events, so its peak is only what was live when it was taken. "
+                        "Call torch.%s.memory._record_memory_history() at the start, or record with memcap.",
+                        type));
+    else if (!import->has_failure && !import->backward_passes && import->inference.root_calls < 2 &&
+             import->born_bytes < import->older_bytes / LITTLE_ONE_IN)
+        say(catalog, FACT_UNSEEN_HISTORY,
+            text_format("This snapshot's history has only %" PRIu64 " event%s, so it shows little but what was live "
+                        "when it was taken, and the run may have peaked higher. Call "
+                        "torch.%s.memory._record_memory_history() at the start, with a large max_entries, or record "
+                        "with memcap.",
+                        import->event_count, text_plural(import->event_count), type));
+    else if (!import->has_stacks && catalog->frames.count <= 1)
+        say(catalog, FACT_WARNING_PREFIX "history",
+            text_format("This snapshot has no stacks, so lines, modules and phases are unknown. Call "
+                        "torch.%s.memory._record_memory_history() with its defaults, or record with memcap.",
+                        type));
+}
+
 static void note_gaps(const struct snapshot_import *import) {
     struct catalog *catalog = import->snapshot.catalog;
-    const char *missing = NULL;
-    if (!import->event_count && !trace_stream_tracker(import->inference.stream)->position)
-        missing = "This snapshot has no memory events and no segments: nothing had been allocated on a GPU.";
-    else if (!import->event_count)
-        missing = "This snapshot has no memory events, so its peak is only what was live when it was taken. "
-                  "Call " RECORD_HISTORY " at the start, or record with memcap.";
-    else if (!import->has_stacks && catalog->frames.count <= 1)
-        missing = "This snapshot has no stacks, so lines, modules and phases are unknown. "
-                  "Call " RECORD_HISTORY " with its defaults, or record with memcap.";
-    if (missing) catalog_set_fact(catalog, FACT_WARNING_PREFIX "history", missing);
     if (import->pending_bytes)
         say(catalog, FACT_WARNING_PREFIX "pending",
             text_format("Another %s had been freed and was waiting for other streams; it is not counted as allocated.",
@@ -74,8 +91,8 @@ static void note_facts(const struct snapshot_import *import) {
               "module's forward. Record with memcap to see modules.");
     catalog_set_fact_integer(catalog, import->first_time ? FACT_WALL_CLOCK : FACT_NO_TIMES,
                              import->first_time ? (int64_t)import->first_time : 1);
-    places_note_libraries(catalog);
     note_unknown(snapshot);
+    note_history(import);
     note_gaps(import);
 }
 

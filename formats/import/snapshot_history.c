@@ -2,24 +2,17 @@
 
 #include "formats/base/limits.h"
 #include "formats/base/text.h"
+#include "formats/import/snapshot_ahead.h"
+#include "formats/import/snapshot_order.h"
+#include "formats/import/unseen.h"
 
-enum { LOOKS_AN_EVENT = 16, LAST_TEMPORARIES = 8 };
-
-struct history {
-    struct snapshot_walk walk;
-    struct snapshot_row row; /* the next event */
-    unsigned device;
-    uint64_t time;
-    bool ended;
-};
+enum { LOOKS_AN_EVENT = 32, LAST_TEMPORARIES = 8 };
 
 struct teller {
     struct snapshot_import *import;
     struct inference *inference;
-    ARRAY(struct history) histories;
-    struct history annotations;
-    const struct history *current;
-    uint64_t looks_left; /* keeps looking ahead linear, whatever the file holds */
+    struct snapshot_history annotations;
+    struct snapshot_order order;
 
     ARRAY(uint32_t) calls, wanted; /* modules, outermost first */
     uint16_t call_flags;
@@ -29,41 +22,12 @@ struct teller {
     uint32_t annotated_steps, annotated_optimizer; /* how many are open, and the outermost one's */
     bool clears_gradients, has_annotated_steps;
     uint64_t passes_since_step, steps;
+    uint64_t allocating_steps, passes_before_step; /* in the whole history; and before the first of them */
+    uint32_t first_closure_call;                   /* of the running step */
+    bool has_worked;                               /* the step has allocated since that call */
     uint64_t backward_allocations[LAST_TEMPORARIES], backward_count; /* the latest positions */
     enum { NEXT_UNSEEN, NEXT_IN_BACKWARD, NEXT_ELSEWHERE } next_allocation;
 };
-
-static void advance(struct snapshot *snapshot, struct history *history) {
-    history->ended = !snapshot_walk_next(snapshot, &history->walk, &history->row);
-    if (!history->ended && history->row.flags & SNAPSHOT_TIMED)
-        history->time = MAXIMUM(history->time, history->row.time);
-}
-
-/* The place of the next allocation that shows a phase; PLACE_UNKNOWN at the end. */
-static struct place look_ahead(struct teller *teller, struct snapshot_walk *walk) {
-    struct snapshot_import *import = teller->import;
-    for (struct snapshot_row row; teller->looks_left && snapshot_walk_next(&import->snapshot, walk, &row);) {
-        teller->looks_left--;
-        if (row.kind != SNAPSHOT_ALLOCATE) continue;
-        struct place place = places_find(&import->places, row.stack);
-        if ((place.phase = snapshot_phase(import, &row, place))) return place;
-    }
-    return (struct place){0};
-}
-
-/* A stack does not show whether gradients are on, but a backward pass before the next such call does. */
-static bool builds_graph(struct teller *teller, struct place place) {
-    if (place.without_gradients) return false;
-    if (!teller->import->backward_passes) return teller->import->has_failure;
-    struct snapshot_walk walk = teller->current->walk;
-    for (bool has_left = false;;) {
-        struct place next = look_ahead(teller, &walk);
-        if (next.phase == PLACE_UNKNOWN) return teller->import->has_failure || !teller->looks_left;
-        if (next.phase == PLACE_BACKWARD) return true;
-        if (next.phase == PLACE_OPTIMIZER || (has_left && next.root == place.root)) return false;
-        has_left |= next.root != place.root;
-    }
-}
 
 static void leave_calls(struct teller *teller, size_t depth) {
     while (teller->calls.count > depth)
@@ -79,7 +43,7 @@ static void begin_root(struct teller *teller, struct place place, uint32_t stack
     teller->call_flags = teller->import->places.modules.items[place.root].has_parameters ? CALL_HAS_PARAMETERS : 0;
     if (teller->inference->in_backward)
         teller->call_flags |= CALL_IN_BACKWARD | CALL_GRAD_ENABLED | CALL_TRAINING;
-    else if (builds_graph(teller, place))
+    else if (snapshot_builds_graph(teller->import, &teller->order.current->row, teller->order.current->walk))
         teller->call_flags |= CALL_GRAD_ENABLED | CALL_TRAINING;
     if (teller->call_flags & CALL_HAS_PARAMETERS) inference_inputs(teller->inference);
 }
@@ -115,9 +79,16 @@ static void enter_calls(struct teller *teller, struct place place, uint32_t stac
 }
 
 static void begin_step(struct teller *teller, uint32_t stack) {
-    teller->steps += !teller->inference->in_step;
-    teller->passes_since_step = 0;
+    if (teller->inference->in_step) return;
+    teller->steps++;
+    teller->passes_since_step = teller->first_closure_call = 0;
+    teller->has_worked = false;
     inference_begin_step(teller->inference, MAXIMUM(teller->annotated_optimizer, 1), stack);
+}
+
+static void end_step(struct teller *teller) {
+    if (teller->inference->in_step) teller->passes_since_step = 0;
+    inference_end_step(teller->inference);
 }
 
 static void end_backward(struct teller *teller) {
@@ -125,33 +96,46 @@ static void end_backward(struct teller *teller) {
     leave_calls(teller, 0);
     inference_end_backward(teller->inference);
     teller->passes_since_step++;
+    /* With no module and no optimizer, backward passes are all that can count iterations. */
+    if (!teller->import->places.modules.count && !teller->allocating_steps && !teller->has_annotated_steps &&
+        !teller->inference->failed)
+        inference_emit(teller->inference, (struct event){.kind = EVENT_USER_STEP});
 }
 
 /* A fused optimizer allocates only in its first step. With no annotations, the rest are taken to come as often. */
 static void add_silent_step(struct teller *teller) {
-    const struct snapshot_import *import = teller->import;
-    if (teller->has_annotated_steps || import->steps != 1 || !teller->steps ||
-        teller->passes_since_step < MAXIMUM(import->passes_before_step, 1))
+    if (teller->has_annotated_steps || teller->allocating_steps != 1 || !teller->steps || teller->inference->in_step ||
+        teller->passes_since_step < MAXIMUM(teller->passes_before_step, 1))
         return;
     begin_step(teller, 0);
-    inference_end_step(teller->inference);
+    end_step(teller);
+}
+
+/* A step lasts through its closure, which it may call many times. With no annotations, the next step shows by coming
+ * back to the line from which this one first called it. */
+static bool stays_in_step(const struct teller *teller, enum place_phase phase, struct place place) {
+    if (phase == PLACE_OPTIMIZER || teller->annotated_steps) return true;
+    if (phase == PLACE_BACKWARD) return teller->first_closure_call;
+    bool has_stepped = teller->has_worked || (teller->passes_since_step && teller->allocating_steps <= 1);
+    return place.closure_call && !(place.closure_call == teller->first_closure_call && has_stepped);
 }
 
 static void move_to(struct teller *teller, enum place_phase phase, struct place place, uint32_t stack) {
     struct inference *inference = teller->inference;
-    if (teller->annotated_steps && phase == PLACE_OUTSIDE && !place.in_closure) phase = PLACE_OPTIMIZER;
+    if (teller->annotated_steps && phase == PLACE_OUTSIDE && !place.closure_call) phase = PLACE_OPTIMIZER;
     if (teller->annotated_steps && phase == PLACE_UNKNOWN && !teller->import->has_stacks) phase = PLACE_OPTIMIZER;
     if (phase == PLACE_UNKNOWN) return;
     if (phase != PLACE_BACKWARD) end_backward(teller);
-    if (phase != PLACE_OPTIMIZER) inference_end_step(inference);
-    if (phase == PLACE_FORWARD && !teller->calls.count) add_silent_step(teller);
+    if (!stays_in_step(teller, phase, place)) end_step(teller);
     if (phase == PLACE_OPTIMIZER || (phase == PLACE_BACKWARD && !inference->in_backward)) leave_calls(teller, 0);
+    if (phase == PLACE_OPTIMIZER || place.closure_call)
+        begin_step(teller, place.closure_call ? place.closure_call : stack);
+    if (!teller->first_closure_call) teller->first_closure_call = place.closure_call;
+    teller->has_worked |= phase == PLACE_OPTIMIZER && teller->first_closure_call;
+    if (phase == PLACE_FORWARD && !teller->calls.count) add_silent_step(teller);
     /* Blocks with no stack of their own are shown at this one, so it must be the user's call, and no node's. */
     if (phase == PLACE_BACKWARD) inference_begin_backward(inference, place.calls_backward ? stack : 0);
-    if (phase == PLACE_OPTIMIZER)
-        begin_step(teller, stack);
-    else
-        enter_calls(teller, place, stack);
+    if (phase != PLACE_OPTIMIZER) enter_calls(teller, place, stack);
 }
 
 static void annotate(struct teller *teller, const struct snapshot_row *row, bool is_before_history) {
@@ -168,7 +152,7 @@ static void annotate(struct teller *teller, const struct snapshot_row *row, bool
         if (!teller->annotated_steps) teller->annotated_optimizer = optimizer;
         if (teller->annotated_steps && --teller->annotated_steps) return;
         if (!is_before_history) move_to(teller, PLACE_OPTIMIZER, (struct place){0}, 0);
-        inference_end_step(teller->inference);
+        end_step(teller);
     } else if (!is_before_history) {
         inference_emit(teller->inference,
                        (struct event){.kind = starts ? EVENT_SPAN_BEGIN : EVENT_SPAN_END,
@@ -186,8 +170,8 @@ static void set_time(struct teller *teller, uint64_t time) {
 
 /* An event in the very microsecond of an annotation's start or end is inside it. */
 static void annotate_until(struct teller *teller, uint64_t time) {
-    struct history *next = &teller->annotations;
-    for (; !next->ended; advance(&teller->import->snapshot, next)) {
+    struct snapshot_history *next = &teller->annotations;
+    for (; !next->ended; snapshot_history_advance(&teller->import->snapshot, next)) {
         if (next->time > time || (next->time == time && !(next->row.flags & SNAPSHOT_STARTS))) return;
         set_time(teller, next->time);
         if (next->row.kind == SNAPSHOT_ANNOTATION)
@@ -202,8 +186,8 @@ static bool is_late_gradient(struct teller *teller, const struct block *block) {
         block->birth >= teller->backward_allocations[teller->backward_count % LAST_TEMPORARIES])
         return false;
     if (teller->next_allocation == NEXT_UNSEEN) {
-        struct snapshot_walk walk = teller->current->walk;
-        teller->next_allocation = look_ahead(teller, &walk).phase == PLACE_BACKWARD ? NEXT_IN_BACKWARD : NEXT_ELSEWHERE;
+        bool goes_on = snapshot_next_phase(teller->import, teller->order.current->walk) == PLACE_BACKWARD;
+        teller->next_allocation = goes_on ? NEXT_IN_BACKWARD : NEXT_ELSEWHERE;
     }
     return teller->next_allocation == NEXT_ELSEWHERE && !teller->inference->failed;
 }
@@ -215,9 +199,10 @@ static void write_free(struct teller *teller, const struct snapshot_row *row, st
     struct place place = {0};
     if (row->stack != block->stack && !(row->hints & PLACE_HINT_BACKWARD) && !(block->marks & BLOCK_PREEXISTING))
         place = places_find(&teller->import->places, row->stack);
-    if (place.phase == PLACE_OUTSIDE && !teller->annotated_steps) {
+    /* Where devices are only lined up, another may still be in the pass that this one has left. */
+    if (place.phase == PLACE_OUTSIDE && !teller->annotated_steps && !teller->order.by_passes) {
         end_backward(teller);
-        inference_end_step(teller->inference);
+        if (!place.closure_call) end_step(teller);
         leave_calls(teller, 0);
     }
     if (teller->clears_gradients || place.clears_gradients || is_late_gradient(teller, block))
@@ -235,7 +220,8 @@ static void write_request(struct teller *teller, const struct snapshot_row *row,
         teller->next_allocation = NEXT_UNSEEN;
         teller->backward_allocations[teller->backward_count++ % LAST_TEMPORARIES] = tracker->position;
         event.memory.requested = row->size;
-        inference_allocate(teller->inference, event, snapshot_category(row, place), 0);
+        place.category = snapshot_category(row, place);
+        inference_allocate(teller->inference, event, place, 0);
         return;
     }
     event.kind = EVENT_OUT_OF_MEMORY;
@@ -258,12 +244,11 @@ static void write_segment(struct teller *teller, const struct snapshot_row *row,
     inference_emit(teller->inference, event);
 }
 
-static void write_row(struct teller *teller, const struct history *history) {
+static void write_row(struct teller *teller, const struct snapshot_history *history) {
     const struct snapshot_row *row = &history->row;
     bool frees = row->kind == SNAPSHOT_FREE ||
                  (row->kind == SNAPSHOT_FREE_REQUESTED && teller->import->frees_on_request[history->device]);
     if (!frees && (row->kind == SNAPSHOT_FREE_REQUESTED || !row->kind || row->kind > SNAPSHOT_OUT_OF_MEMORY)) return;
-    teller->current = history;
     annotate_until(teller, history->time);
     set_time(teller, history->time);
     struct event event = snapshot_event(teller->import, history->device, row);
@@ -275,18 +260,31 @@ static void write_row(struct teller *teller, const struct history *history) {
         write_segment(teller, row, event);
 }
 
+static void count_steps(struct teller *teller) {
+    struct snapshot_import *import = teller->import;
+    struct snapshot_order order;
+    snapshot_order_start(&order, import);
+    enum place_phase latest = PLACE_UNKNOWN;
+    uint64_t passes = 0;
+    for (const struct snapshot_history *next; teller->allocating_steps < 2 && (next = snapshot_order_next(&order));) {
+        if (next->row.kind != SNAPSHOT_ALLOCATE) continue;
+        enum place_phase phase = snapshot_phase(import, &next->row, places_find(&import->places, next->row.stack));
+        if (phase == PLACE_UNKNOWN || phase == latest) continue;
+        latest = phase;
+        passes += phase == PLACE_BACKWARD;
+        if (phase == PLACE_OPTIMIZER && !teller->allocating_steps++) teller->passes_before_step = passes;
+    }
+    array_clear(&order.histories);
+}
+
 static void start(struct teller *teller) {
     struct snapshot *snapshot = &teller->import->snapshot;
-    for (unsigned device = 0; device < MINIMUM(snapshot->histories.count, SNAPSHOT_DEVICES); device++) {
-        struct history history = {.walk = snapshot_walk_start(snapshot, snapshot->histories.items[device]),
-                                  .device = device};
-        advance(snapshot, &history);
-        if (!history.ended) *array_push(&teller->histories) = history;
-    }
+    teller->import->looks_left = LOOKS_AN_EVENT * snapshot->rows.count;
+    count_steps(teller);
     /* Annotations are placed by time alone. Every optimizer must be known before the first of them steps. */
     struct snapshot_walk walk = snapshot_walk_start(snapshot, teller->import->first_time ? snapshot->annotations : 0);
     teller->annotations.walk = walk;
-    advance(snapshot, &teller->annotations);
+    snapshot_history_advance(snapshot, &teller->annotations);
     for (struct snapshot_row row; snapshot_walk_next(snapshot, &walk, &row);)
         if (row.kind == SNAPSHOT_ANNOTATION &&
             inference_optimizer(teller->inference, catalog_string(&snapshot->words, row.name)))
@@ -294,18 +292,13 @@ static void start(struct teller *teller) {
 }
 
 void snapshot_write_history(struct snapshot_import *import) {
-    struct teller teller = {
-        .import = import, .inference = &import->inference, .looks_left = LOOKS_AN_EVENT * import->snapshot.rows.count};
+    struct teller teller = {.import = import, .inference = &import->inference};
     start(&teller);
-    for (;;) {
-        struct history *earliest = NULL;
-        array_each (history, &teller.histories) {
-            if (!history->ended && (!earliest || history->time < earliest->time)) earliest = history;
-        }
-        if (!earliest) break;
-        write_row(&teller, earliest);
-        advance(&import->snapshot, earliest);
-    }
+    snapshot_order_start(&teller.order, import);
+    for (const struct snapshot_history *next; (next = snapshot_order_next(&teller.order));) write_row(&teller, next);
+    if (teller.order.by_passes)
+        catalog_set_fact(import->places.catalog, FACT_INFERRED_ORDER,
+                         "This snapshot has no times, so its devices are lined up by their passes and steps.");
     /* After a failure, all stays open, as it was when the run died. */
     if (!import->inference.failed) {
         annotate_until(&teller, UINT64_MAX);
@@ -314,7 +307,7 @@ void snapshot_write_history(struct snapshot_import *import) {
         inference_end_step(&import->inference);
     }
     array_each (block, &import->latecomers) snapshot_restate_block(import, block, 0);
-    array_clear(&teller.histories);
+    array_clear(&teller.order.histories);
     array_clear(&teller.calls);
     array_clear(&teller.wanted);
 }

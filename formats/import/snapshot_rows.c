@@ -98,6 +98,7 @@ static bool build_stack(struct builder *builder, const struct pickle_value *item
                           frame->line);
     }
     uint64_t number = stack_builder_finish(&stack) | (uint64_t)stack.hints << HINTS_SHIFT;
+    if (stack.first_device) builder->snapshot->first_device = stack.first_device;
     if (stack.catalog->frames.count >= LIMIT_DEFINITIONS || builder->stacks.count >= LIMIT_DEFINITIONS)
         return past_limit(builder, "too many different stacks");
     map_put(&builder->stacks, key, number + 1);
@@ -242,6 +243,10 @@ static bool build_row(struct snapshot *snapshot, const struct fields *fields, st
 
 static void take_whole(struct snapshot *snapshot, const struct fields *fields) {
     snapshot->found = true;
+    unsigned device; /* our own exports name it */
+    if (device_parse(catalog_string(&snapshot->words, field(fields, WORD_device_type, MADE_TEXT)), &device) &&
+        device_is_accelerator(device))
+        snapshot->first_device = (uint8_t)(device - device_index(device));
     snapshot->segments = field(fields, WORD_segments, MADE_ROWS);
     snapshot->annotations = field(fields, WORD_external_annotations, MADE_ROWS);
     snapshot->settings = (uint32_t)field(fields, WORD_allocator_settings, MADE_SETTINGS);
@@ -252,6 +257,7 @@ static void take_whole(struct snapshot *snapshot, const struct fields *fields) {
 }
 
 static uint64_t settings_of(struct snapshot *snapshot, const struct fields *fields) {
+    snapshot->has_brief_settings |= has(fields, WORD_PYTORCH_ALLOC_CONF) && !has(fields, WORD_max_split_size);
     uint64_t text = MAXIMUM(field(fields, WORD_PYTORCH_ALLOC_CONF, MADE_TEXT),
                             field(fields, WORD_PYTORCH_CUDA_ALLOC_CONF, MADE_TEXT));
     if (text || !integer(fields, WORD_expandable_segments)) return text;
@@ -294,6 +300,14 @@ static void take_bare_list(struct snapshot *snapshot, uint64_t list) {
     snapshot->segments = list;
 }
 
+/* XPU's snapshots have only two settings, and for a stream the address of a queue, where CUDA's default is 0. */
+static unsigned first_device_by_form(struct snapshot *snapshot) {
+    struct snapshot_walk walk = snapshot_walk_start(snapshot, snapshot->segments);
+    bool is_xpu = snapshot->has_brief_settings && walk.run != walk.end_run;
+    for (struct snapshot_row row; is_xpu && snapshot_walk_next(snapshot, &walk, &row);) is_xpu = row.stream;
+    return is_xpu ? DEVICE_FIRST_XPU : DEVICE_FIRST_CUDA;
+}
+
 bool snapshot_read(struct snapshot *snapshot, struct source *source, struct catalog *catalog, struct error *error) {
 #define SNAPSHOT_WORD_TEXT(word) #word,
     static const char *const words[] = {SNAPSHOT_WORDS(SNAPSHOT_WORD_TEXT)};
@@ -310,6 +324,7 @@ bool snapshot_read(struct snapshot *snapshot, struct source *source, struct cata
     map_clear(&builder.stacks);
     if (!done) return false;
     if (!snapshot->found && whole.type == MADE_ROWS) take_bare_list(snapshot, whole.number);
+    if (!snapshot->first_device) snapshot->first_device = (uint8_t)first_device_by_form(snapshot);
     return snapshot->found || error_set(error, "it is a pickle, but no memory snapshot: it has no 'segments'; "
                                                "write one with torch.cuda.memory._dump_snapshot()");
 }

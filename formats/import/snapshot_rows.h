@@ -65,7 +65,8 @@ struct snapshot {
     uint32_t settings;                 /* a string of `words` */
     struct map unknown;                /* from a key or action in `words` to how often it came */
     uint64_t malformed;                /* events that lack what their action needs */
-    bool found;
+    uint8_t first_device;              /* the number in events of its device 0 */
+    bool found, has_brief_settings;
 };
 
 /* Release the snapshot with snapshot_clear(), whatever the result. */

@@ -16,7 +16,7 @@ struct event snapshot_event(struct snapshot_import *import, unsigned device, con
     uint64_t stream = row->stream ? map_get(&import->streams, row->stream) : 0;
     if (row->stream && !stream && import->streams.count < LIMIT_THREADS)
         map_put(&import->streams, row->stream, stream = import->streams.count + 1);
-    return (struct event){.device = (uint8_t)(device + DEVICE_FIRST_CUDA),
+    return (struct event){.device = (uint8_t)(import->snapshot.first_device + device),
                           .stack = row->stack,
                           .stream = (uint32_t)stream,
                           .address = row->address,
@@ -45,7 +45,9 @@ void snapshot_restate_block(struct snapshot_import *import, const struct snapsho
     struct event event = snapshot_event(import, block->device, block);
     event.flags = flags;
     event.memory.requested = block->size;
-    inference_allocate(&import->inference, event, category, place.module);
+    import->older_bytes += block->size;
+    place.category = category;
+    inference_allocate(&import->inference, event, place, place.module);
 }
 
 static struct snapshot_walk history_of(const struct snapshot *snapshot, unsigned device) {
@@ -71,7 +73,6 @@ static void survey_phase(struct snapshot_import *import, const struct snapshot_r
     if (phase == PLACE_UNKNOWN || phase == *latest) return;
     *latest = phase;
     import->backward_passes += phase == PLACE_BACKWARD;
-    if (phase == PLACE_OPTIMIZER && !import->steps++) import->passes_before_step = import->backward_passes;
 }
 
 static void survey_block(struct snapshot_import *import, struct survey *survey, const struct snapshot_row *row) {
@@ -96,6 +97,7 @@ static bool survey_history(struct snapshot_import *import, unsigned device, stru
         if (row.flags & SNAPSHOT_TIMED && (!import->first_time || row.time < import->first_time))
             import->first_time = row.time;
         if (row.kind == SNAPSHOT_ALLOCATE) survey_phase(import, &row, &phase);
+        if (row.kind == SNAPSHOT_ALLOCATE) import->born_bytes += row.size;
         if (row.kind <= SNAPSHOT_FREE)
             survey_block(import, survey, &row);
         else if (row.kind == SNAPSHOT_OUT_OF_MEMORY)
@@ -193,9 +195,10 @@ static bool count_blocks(struct snapshot *snapshot, bool *used) {
 
 bool snapshot_start(struct snapshot_import *import, struct error *error) {
     bool used[SNAPSHOT_DEVICES + 1] = {0}, done = count_blocks(&import->snapshot, used);
-    if (used[SNAPSHOT_DEVICES])
-        return error_set(error, "the snapshot has a device beyond cuda:%d, which is past our limit",
-                         SNAPSHOT_DEVICES - 1);
+    unsigned first = import->snapshot.first_device, count = device_type_count(first);
+    if (memchr(used + count, true, sizeof used - count))
+        return error_set(error, "the snapshot has a device beyond %s, which is past our limit",
+                         device_name(first + count - 1));
     for (unsigned device = 0; device < SNAPSHOT_DEVICES; device++) survey_settings(import, device);
     for (unsigned device = 0; done && device < SNAPSHOT_DEVICES; device++) {
         struct survey survey = {0};

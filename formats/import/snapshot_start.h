@@ -5,7 +5,7 @@
 #include "formats/import/places.h"
 #include "formats/import/snapshot_rows.h"
 
-enum { SNAPSHOT_DEVICES = DEVICE_COUNT - DEVICE_FIRST_CUDA };
+enum { SNAPSHOT_DEVICES = DEVICE_PINNED - DEVICE_FIRST_CUDA /* no type has more */ };
 
 /* One snapshot on its way to being a trace. */
 struct snapshot_import {
@@ -18,9 +18,12 @@ struct snapshot_import {
     uint64_t event_count, first_time; /* `first_time` is 0 if no event has one */
     bool has_stacks, has_failure;
     bool frees_on_request[SNAPSHOT_DEVICES]; /* the history leaves out free_completed */
-    uint64_t backward_passes, steps, passes_before_step;
+    uint64_t backward_passes;
+    uint64_t born_bytes, older_bytes; /* allocated in the history, and before it */
     uint64_t pending_bytes, contradictions;
     ARRAY(struct snapshot_row) latecomers; /* blocks that came after the history stopped */
+
+    uint64_t looks_left; /* keeps looking ahead linear, whatever the file holds */
 };
 
 /* Surveys the histories, and writes the segments and blocks that were there before them. */

@@ -5,7 +5,7 @@
 #define SNAPSHOT_WORDS(WORD) \
     /* Keys that we read. */ \
     WORD(action) WORD(addr) WORD(address) WORD(allocator_settings) WORD(blocks) WORD(category) WORD(device) WORD(device_free) \
-    WORD(device_traces) WORD(expandable_segments) WORD(external_annotations) WORD(filename) WORD(frames) \
+    WORD(device_traces) WORD(device_type) WORD(max_split_size) WORD(expandable_segments) WORD(external_annotations) WORD(filename) WORD(frames) \
     WORD(history) WORD(is_expandable) WORD(line) WORD(name) WORD(pool_id) WORD(PYTORCH_ALLOC_CONF) \
     WORD(PYTORCH_CUDA_ALLOC_CONF) WORD(real_size) WORD(requested_size) WORD(segment_pool_id) WORD(segments) \
     WORD(size) WORD(stage) WORD(state) WORD(stream) WORD(time_us) WORD(total_size) \

@@ -274,6 +274,10 @@ struct trace_damage trace_reader_damage(const struct trace_reader *reader) {
     return damage;
 }
 
+struct catalog *trace_process_catalog(const struct trace_process *process) {
+    return (struct catalog *)&process->catalog; /* the reader's own, which is not const */
+}
+
 enum iteration_rule trace_process_rule(const struct trace_process *process) {
     if (process->flags & CHUNK_HAS_USER_STEP) return ITERATE_BY_USER;
     /* A run that died before its first step is still a training run. */

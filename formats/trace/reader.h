@@ -46,6 +46,8 @@ size_t trace_reader_process_count(const struct trace_reader *reader);
 const struct trace_process *trace_reader_process(const struct trace_reader *reader, size_t index);
 struct trace_damage trace_reader_damage(const struct trace_reader *reader);
 
+/* For adding facts that the file does not hold, before anything else reads the process. */
+struct catalog *trace_process_catalog(const struct trace_process *process);
 enum iteration_rule trace_process_rule(const struct trace_process *process);
 /* NULL if the device was not in use by the end of that chunk. */
 const struct chunk_totals *trace_process_totals(const struct trace_process *process, const struct event_chunk *chunk,
