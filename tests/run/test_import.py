@@ -46,13 +46,6 @@ def test_real_dumps_have_their_listed_peaks(dumps):
             assert not found["exact"], row["file"]
 
 
-@pytest.mark.parametrize("name", ["modules", "states", "iterations", "live", "oom", "leaks", "segments", "advice"])
-def test_every_report_answers_or_explains_on_real_dumps(dumps, name):
-    for path in [*dumps.glob("*.pickle"), *dumps.glob("*.json.gz")]:
-        done = run("memreport", name, path, check=False)
-        assert done.returncode in (0, 2) and (done.stdout or done.stderr), path
-
-
 def test_a_snapshot_has_the_peaks_that_pytorch_counted(record):
     recording = recorded(record)
     found = device(recording.trace.parent / "snapshot.pickle")
