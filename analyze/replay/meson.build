@@ -1,5 +1,4 @@
 analyze_sources += files(
-  'dump_ranks.c',
   'groups.c',
   'holding.c',
   'lookahead.c',

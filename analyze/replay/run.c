@@ -1,12 +1,12 @@
 #include "analyze/replay/run.h"
 
-#include "analyze/replay/dump_ranks.h"
 #include "analyze/replay/stacks.h"
 #include "analyze/replay/survey.h"
 #include "formats/base/parallel.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 #include "formats/import/input.h"
+#include "formats/import/ranks.h"
 
 #include <stdio.h>
 
@@ -122,13 +122,23 @@ static int by_rank(const void *first, const void *second) {
     return start_of(a) != start_of(b) ? COMPARE(start_of(a), start_of(b)) : strcmp(a->path, b->path);
 }
 
+static void rank_dumps(const struct run *run) {
+    ARRAY(struct opened_process) opened = {0};
+    array_each (process, &run->helpers)
+        *array_push(&opened) =
+            (struct opened_process){(*process)->trace, (*process)->path, process_main_device(*process)};
+    ranks_infer(opened.items, opened.count);
+    array_each (process, &run->helpers) (*process)->rank = small_fact((*process)->catalog, FACT_RANK);
+    array_clear(&opened);
+}
+
 static void gather_processes(struct run *run) {
     array_each (file, &run->files) {
         for (size_t i = 0; i < trace_reader_process_count(file->reader); i++) {
             *array_push(&run->helpers) = create_process(run, file, trace_reader_process(file->reader, i));
         }
     }
-    dump_ranks_infer(run->helpers.items, run->helpers.count);
+    rank_dumps(run);
     enum standing best = STANDING_IDLE;
     array_each (process, &run->helpers) best = MAXIMUM(best, standing_of(*process));
     for (int round = 0; round < 2; round++) {

@@ -9,6 +9,7 @@ formats_sources += files(
   'profiler_memory.c',
   'profiler_rows.c',
   'profiler_slices.c',
+  'ranks.c',
   'snapshot.c',
   'snapshot_ahead.c',
   'snapshot_history.c',

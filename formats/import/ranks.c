@@ -1,7 +1,8 @@
-#include "analyze/replay/dump_ranks.h"
+#include "formats/import/ranks.h"
 
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
+#include "formats/import/unseen.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -11,8 +12,7 @@
 enum { MOST_NUMBERS = 16, MOST_RANKS = 1 << 20, RANKS_A_FILE = 16 };
 
 struct dump {
-    struct process *process;
-    size_t order;
+    const struct opened_process *process;
     int64_t numbers[MOST_NUMBERS]; /* in its path, last first; -1 for one that is no rank */
     int64_t named, rank;           /* -1 for none */
 };
@@ -86,7 +86,7 @@ static bool take_named(struct dumps *dumps) {
 static int by_name(const void *first, const void *second) {
     const struct dump *a = first, *b = second;
     int order = strverscmp(a->process->path, b->process->path);
-    return order ? order : COMPARE(a->order, b->order);
+    return order ? order : COMPARE(a->process, b->process);
 }
 
 /* Returns what the ranks come from. */
@@ -97,7 +97,7 @@ static const char *choose_ranks(struct dumps *dumps, const struct map *recorded)
         array_each (dump, dumps) dump->rank = dump->numbers[column];
         if (are_distinct(dumps, recorded, limit)) return "the number in its path that differs from the others'";
     }
-    array_each (dump, dumps) dump->rank = device_index(process_main_device(dump->process));
+    array_each (dump, dumps) dump->rank = device_index(dump->process->device);
     if (are_distinct(dumps, recorded, limit)) return "the index of its device";
     array_sort(dumps, by_name);
     int64_t next = 0;
@@ -108,14 +108,15 @@ static const char *choose_ranks(struct dumps *dumps, const struct map *recorded)
     return "its place among the others, in order of name";
 }
 
-void dump_ranks_infer(struct process *const *processes, size_t count) {
+void ranks_infer(const struct opened_process *processes, size_t count) {
     struct dumps dumps = {0};
     struct map recorded = {0};
     for (size_t i = 0; i < count && count > 1; i++) {
-        if (catalog_fact(processes[i]->catalog, FACT_RANK)) {
-            map_put(&recorded, (uint64_t)processes[i]->rank, 1);
-        } else if (catalog_fact(processes[i]->catalog, FACT_ORIGIN)) {
-            *array_push(&dumps) = (struct dump){.process = processes[i], .order = i, .named = -1};
+        const struct catalog *catalog = &processes[i].trace->catalog;
+        if (catalog_fact(catalog, FACT_RANK)) {
+            map_put(&recorded, (uint64_t)catalog_fact_integer(catalog, FACT_RANK, 0), 1);
+        } else if (catalog_fact(catalog, FACT_ORIGIN)) {
+            *array_push(&dumps) = (struct dump){.process = &processes[i], .named = -1};
             read_path(array_last(&dumps));
         }
     }
@@ -124,7 +125,6 @@ void dump_ranks_infer(struct process *const *processes, size_t count) {
                                  choose_ranks(&dumps, &recorded));
     array_each (dump, &dumps) {
         struct catalog *catalog = trace_process_catalog(dump->process->trace);
-        dump->process->rank = (int)dump->rank;
         catalog_set_fact_integer(catalog, FACT_RANK, dump->rank);
         catalog_set_fact(catalog, FACT_INFERRED_RANK, sentence);
     }
