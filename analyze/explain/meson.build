@@ -20,6 +20,7 @@ analyze_sources += files(
   'oom.c',
   'optimized.c',
   'piles.c',
+  'proof.c',
   'references.c',
   'relief.c',
   'room.c',
