@@ -9,7 +9,7 @@
 /* `sample` is a torch::autograd::Node that this thread made, and whose number is `sequence`. False if the engine
  * cannot be hooked, or nodes are not laid out as expected. */
 bool markers_install(const void *sample, uint64_t sequence);
-/* A backward pass begins or ends. One that we were not told of, as from C++, gets no markers: nothing would end it. */
+/* A backward pass begins or ends. One that we were not told of, which C++ started, gets no markers: nothing would end it. */
 void markers_note_pass(bool begins);
 /* This thread is about to make nodes. */
 void markers_note_thread(void);

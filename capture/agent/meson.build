@@ -21,6 +21,7 @@ agent_sources = files(
   'python/extension.c',
   'python/graphs.c',
   'python/guard.c',
+  'python/method.c',
   'python/operands.c',
   'python/recording.c',
   'python/roles.c',

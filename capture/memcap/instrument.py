@@ -9,9 +9,14 @@ function keeps its identity, file and line numbers, and references that were tak
         else:
             with hook(parameters) as scope:
                 BODY, with each `return x` as `return scope(x)`
+
+cloudpickle and dill copy the code of any function that they cannot import by name. So this is only for what a library
+defines at its top level: never for a closure, nor for the program's own (see overlays.py). dill also copies the globals
+of a closure's module, so the hooks are kept among the builtins, which no pickler copies.
 """
 
 import ast
+import builtins
 import copy
 import inspect
 import itertools
@@ -44,23 +49,20 @@ def bracket(
 def insert(function: Any, hook: Callable[..., object]) -> None:
     """The same for a hook in C. Behind decorators, it is the innermost function that changes."""
     function = inspect.unwrap(getattr(function, "__func__", function))
-    replace_code(function, rewrite(function.__code__, function.__globals__, hook))
-
-
-def replace_code(function: FunctionType, code: CodeType) -> None:
+    code = _rewrite(function.__code__, hook)
     _originals.setdefault(function, function.__code__)
     function.__code__ = code
 
 
 def remove_all() -> None:
-    """At exit: the interpreter is about to clear the globals that the hooks are kept in."""
+    """At exit: the interpreter is about to clear the names that the hooks are kept under."""
     for function, code in list(_originals.items()):
         function.__code__ = code
     _originals.clear()
 
 
-def rewrite(code: CodeType, namespace: dict[str, Any], hook: Callable[..., object]) -> CodeType:
-    """New code for functions that have this code and these globals. Hooks that it already has are kept."""
+def _rewrite(code: CodeType, hook: Callable[..., object]) -> CodeType:
+    """Hooks that the code already has are kept."""
     if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise TypeError(f"{code.co_name} is a generator")
     definition = _parse(code)
@@ -68,8 +70,7 @@ def rewrite(code: CodeType, namespace: dict[str, Any], hook: Callable[..., objec
     if not hook_names and set(_compile(definition, code).co_names) != set(code.co_names):
         raise ValueError(f"the source of {code.co_name} is not what is running")
     hook_names.append(f"_memcap_hook{next(_numbers)}")
-    namespace[hook_names[-1]] = hook
-    namespace[_IS_COMPILING] = marks.is_compiling
+    vars(builtins).update({hook_names[-1]: hook, _IS_COMPILING: marks.is_compiling})
     _wrap_body(definition, hook_names)
     return _compile(definition, code)
 

@@ -3,20 +3,20 @@
 import sys
 import time
 import weakref
-from collections.abc import Iterator
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any
 
 import torch
 from torch.optim import Optimizer
 
-from memcap import _agent, attach, compiling, failures, gradients, instrument, tree
+from memcap import _agent, attach, compiled_steps, compiling, failures, gradients, instrument, marks, overlays, tree
 
 # The devices are sampled at the end of the first iterations, and then at most this often.
 _SAMPLE_SECONDS = 60.0
 # Looking at every tensor of an optimizer is dear, so it is left out while the counts say that none can be new. In case
 # they mislead, every so many steps look anyway.
 _THOROUGH_STEPS = 16
+_STEP_LABEL = "Optimizer.step#"
 _UNLIKELY_NUMBER = 0x5EC0_5EC0_5EC0
 
 
@@ -32,20 +32,25 @@ class _Known:
 
 
 _known: dict[int, _Known] = {}  # by id(optimizer)
-_step_codes: dict[CodeType, CodeType] = {}
+_stepping: dict[int, _Known] = {}  # by the id of the step's label
 _last_id = _steps = _iterations = _made_by_backward = 0
 _sampled_at = 0.0
 
 
 def install() -> None:
     with failures.placing("backward passes"):
-        instrument.bracket(torch.autograd.graph._engine_run_backward, _begin_backward, _end_backward)
+        # On the engine itself, which Megatron's pipelines call directly.
+        _agent.insert_in_method(torch._C._ImperativeEngine.run_backward, _agent.hook(_begin_backward, _end_backward))
     with failures.placing("the modules of backward passes"):
         _hook_engine()
     with failures.placing("optimizer steps"):
-        instrument.bracket(Optimizer.__init__, after=_constructed)
-        instrument.bracket(Optimizer.__setstate__, after=_constructed)
-        instrument.bracket(Optimizer.load_state_dict, after=_constructed)
+        _hook_steps()
+        # dill copies this class whole, as it cannot find its module. load_state_dict() ends in the second of these.
+        for name in "__init__", "__setstate__":
+            instrument.bracket(hooked := overlays.twin(vars(Optimizer)[name]), after=_constructed)
+            overlays.cover(Optimizer, name, hooked, on_class=True)
+    with failures.placing("optimizer steps that are compiled whole"):
+        compiled_steps.install(_note_unseen_step)
     with failures.placing("steps that GradScaler skips"):
         instrument.bracket(torch.amp.GradScaler._maybe_opt_step, _before_scaled_step, _after_scaled_step)
 
@@ -54,11 +59,12 @@ def forget() -> None:
     global _iterations
     _iterations = 0
     _known.clear()
+    _stepping.clear()
     gradients.forget()
+    compiled_steps.forget()
 
 
 def track(optimizer: Optimizer, with_stack: bool = False) -> _Known:
-    """On first sight, hook its steps."""
     global _last_id
     key = id(optimizer)
     if key not in _known:
@@ -66,8 +72,8 @@ def track(optimizer: Optimizer, with_stack: bool = False) -> _Known:
         _known[key] = _Known(_last_id, weakref.ref(optimizer, _agent.unseen(lambda _: _known.pop(key, None))))
         name = _agent.string(type(optimizer).__name__)
         _agent.emit(_agent.EVENT_OPTIMIZER, subject=_last_id, values=(name,), stack=with_stack)
-        with failures.placing("optimizer steps"):
-            _hook_step(type(optimizer))
+        _keep_wrapper_eager(type(optimizer))
+        tree.note_optimizer()
     return _known[key]
 
 
@@ -111,8 +117,8 @@ def _hook_engine() -> None:
         raise RuntimeError(f"the autograd engine of PyTorch {torch.__version__} is not one that this memcap knows")
 
 
-def _begin_backward(*_: object) -> bool:
-    if not attach.wake():
+def _begin_backward() -> bool:
+    if marks.is_compiling() or not attach.wake():
         return False
     _agent.emit(_agent.EVENT_BACKWARD_BEGIN, stack=True)
     return True
@@ -130,13 +136,14 @@ def _end_backward(began: bool, _: object, error: BaseException | None) -> None:
             else:
                 record_after_failure()
             _look_at_silent_optimizers()
+            compiled_steps.expect(known.reference for known in list(_known.values()))
             _made_by_backward = _agent.activity()[0]
     finally:
         _agent.emit(_agent.EVENT_BACKWARD_END, flags=_failure(error))
 
 
 def _look_at_silent_optimizers() -> None:
-    """A step that is compiled whole runs none of our hooks, but its state still deserves its role."""
+    """Its steps may run none of our hooks, but its state still deserves its role."""
     for known in list(_known.values()):
         optimizer = None if known.steps else known.reference()
         if optimizer is not None and getattr(optimizer, "state", None):
@@ -149,37 +156,51 @@ def _constructed(optimizer: Optimizer, _: object, error: BaseException | None) -
         record_roles(optimizer)
 
 
-def _layers_of(function: Any) -> Iterator[FunctionType]:
+def _hook_steps() -> None:
+    """Optimizer puts a wrapper around each class's step(), which labels it for the profiler.
+
+    The wrapper is part of the program's own class, and is pickled with it. So the hooks are on the label.
+    """
+    inner = [code.co_consts for code in Optimizer.profile_hook_step.__code__.co_consts if hasattr(code, "co_consts")]
+    if not any(_STEP_LABEL in constants for constants in inner):
+        raise RuntimeError(f"PyTorch {torch.__version__} does not label them as this memcap expects")
+    label = torch.autograd.profiler.record_function
+    instrument.bracket(label.__enter__, after=_label_entered)
+    instrument.bracket(label.__exit__, _label_exiting)
+
+
+def _keep_wrapper_eager(kind: type) -> None:
+    """A compiled step breaks its graph just inside the wrapper, which holds no tensor work to compile."""
+    function = getattr(kind, "step", None)
     for _ in range(32):
-        if isinstance(function, FunctionType):
-            yield function
-        function = getattr(function, "__wrapped__", None)
-
-
-def _hook_step(kind: type) -> None:
-    """Optimizer wraps each class's step() in a function that runs the step hooks. That wrapper is what we change."""
-    home = Optimizer.profile_hook_step.__code__
-    for function in _layers_of(getattr(kind, "step", None)):
-        code = function.__code__
-        if code in _step_codes.values():
-            return
-        if code in home.co_consts:
-            if code not in _step_codes:
-                _step_codes[code] = instrument.rewrite(code, function.__globals__, _agent.hook(_begin_step, _end_step))
-            instrument.replace_code(function, _step_codes[code])
-            # A compiled step breaks its graph just inside the wrapper, which holds no tensor work to compile.
+        if isinstance(function, FunctionType) and _STEP_LABEL in function.__code__.co_consts:
             compiling.skip_frame(function)
+        if (function := getattr(function, "__wrapped__", None)) is None:
             return
-    instrument.bracket(kind.step, _begin_own_step, _end_step)  # type: ignore[attr-defined]
 
 
-def _begin_step(arguments: tuple[Any, ...], _: object) -> Optimizer | None:
-    return _begin_own_step(arguments[0])
+def _label_entered(label: Any, _: object, error: BaseException | None) -> None:
+    if error is None and str(label.name).startswith(_STEP_LABEL):
+        optimizer = sys._getframe(2).f_locals.get("self")  # past this function and __enter__()
+        if isinstance(optimizer, Optimizer) and attach.wake():
+            _begin_step(optimizer)
+            _stepping[id(label)] = track(optimizer)
 
 
-def _begin_own_step(optimizer: Optimizer, *rest: object) -> Optimizer | None:
-    if not attach.wake():
-        return None
+def _label_exiting(label: object, _: object, error: BaseException | None, *rest: object) -> None:
+    known = _stepping.pop(id(label), None)
+    if known and (optimizer := known.reference()) is not None:
+        compiled_steps.forget()
+        _end_step(optimizer, error)
+
+
+def _note_unseen_step(optimizer: Optimizer) -> None:
+    _begin_step(optimizer)
+    record_roles(optimizer)
+    _end_step(optimizer, None)
+
+
+def _begin_step(optimizer: Optimizer) -> None:
     known = track(optimizer)
     made, freed, roles, _ = _agent.activity()
     if known.has_own_gradients or made != _made_by_backward or not known.steps % _THOROUGH_STEPS:
@@ -187,13 +208,10 @@ def _begin_own_step(optimizer: Optimizer, *rest: object) -> Optimizer | None:
         known.has_own_gradients = _agent.activity()[2] != roles
     known.live_before = made - freed
     _agent.emit(_agent.EVENT_STEP_BEGIN, subject=known.number, stack=True)
-    return optimizer
 
 
-def _end_step(optimizer: Optimizer | None, result: object, error: BaseException | None) -> None:
+def _end_step(optimizer: Optimizer, error: BaseException | None) -> None:
     global _steps
-    if optimizer is None:
-        return
     _steps += 1
     known = track(optimizer)
     made, freed, _, lasting_freed = _agent.activity()
@@ -219,6 +237,9 @@ def _after_scaled_step(state: tuple[Optimizer, int], _: object, error: BaseExcep
     # Lightning and Accelerate wrap the optimizer that would have stepped.
     while id(optimizer) not in _known and isinstance(getattr(optimizer, "optimizer", None), Optimizer):
         optimizer = optimizer.optimizer
+    if not hasattr(type(optimizer).step, "hooked"):  # it lacks Optimizer's wrapper, so silence proves no skip
+        _note_unseen_step(optimizer)
+        return
     number = track(optimizer).number
     _agent.emit(_agent.EVENT_STEP_BEGIN, subject=number, stack=True)
     _agent.emit(_agent.EVENT_STEP_END, subject=number, flags=_agent.STEP_SKIPPED)

@@ -16,8 +16,9 @@ from memcap import _agent, attach, instrument
 # Parent's id, name, class.
 Place = tuple[int, str, str]
 
-# Models of one class that come and go are told apart up to this many; later ones take over a dead one's ids.
-_MOST_GENERATIONS = 8
+# Models of one class that come and go are told apart up to a number; later ones take over a dead one's ids. A loop may
+# make one in each step, so the number is small. But each optimizer adds one, for the trials of a search or the folds.
+_FEWEST_GENERATIONS, _MOST_GENERATIONS = 8, 256
 # While a model is being built, it is named each time that this much more is allocated, in case the host kills us.
 _BUILDING_BYTES = 256 << 20
 
@@ -42,6 +43,7 @@ _retired: dict[Place, list[int]] = {}  # ids whose modules are dead
 _lock = threading.RLock()
 _converting = threading.local()
 _last_id = _shape = _bytes_when_named = 0
+_generations = _FEWEST_GENERATIONS
 
 
 def install() -> None:
@@ -61,9 +63,9 @@ def install() -> None:
 
 def forget() -> None:
     """A new recording starts with no ids."""
-    global _lock, _last_id
+    global _lock, _last_id, _generations
     _lock = threading.RLock()
-    _last_id = 0
+    _last_id, _generations = 0, _FEWEST_GENERATIONS
     _retired.clear()
     for node in list(_nodes.values()):
         node.id, node.place, node.is_reused = 0, None, False
@@ -75,6 +77,11 @@ def track(module: nn.Module) -> Node:
     if node is None:
         node = _nodes[id(module)] = _unsettled[id(module)] = Node(module, _on_death)
     return node
+
+
+def note_optimizer() -> None:
+    global _generations
+    _generations = min(_generations + 1, _MOST_GENERATIONS)
 
 
 def add_flags(module: nn.Module, flags: int) -> None:
@@ -314,7 +321,7 @@ def _move(node: Node, place: Place, is_model: bool) -> None:
     if node.is_reused or not node.id:
         _retire(node)
         retired = _retired.get(place, [])
-        node.is_reused = len(retired) >= (_MOST_GENERATIONS if is_model and not place[0] else 1)
+        node.is_reused = len(retired) >= (_generations if is_model and not place[0] else 1)
         if node.is_reused:
             node.id = retired.pop()
         else:

@@ -57,6 +57,32 @@ def test_a_compiled_optimizer_still_ends_iterations(cases):
     assert cases["compiled_optimizer"].highest("optimizer") == BLOCK
 
 
+@pytest.mark.parametrize("name", ["optimizer_compiled_whole", "everything_compiled_with_accumulation"])
+def test_a_step_that_is_compiled_whole_ends_an_iteration(cases, name):
+    assert len(cases[name].events(STEP_END)) == cases[name].iterations == 3
+    assert cases[name].highest("optimizer") == BLOCK
+
+
+def test_an_optimizer_whose_class_came_from_a_pickle_ends_iterations(cases):
+    assert cases["optimizer_from_a_pickle"].iterations == 3
+
+
+def test_calling_the_engine_directly_is_a_backward_pass_like_any_other(cases):
+    usual, direct = (
+        cases[name].table("states", "states", "--depth", "all")
+        for name in ("backward_as_usual", "backward_by_the_engine")
+    )
+    assert only(usual, module="Model.layers.0.up", state="peak_backward")
+    assert direct == usual
+
+
+def test_each_trial_of_a_search_has_a_model_of_its_own(cases):
+    case = cases["trials"]
+    assert [case.modules[name]["calls"] for name in roots(case) if name.startswith("Model")] == [1] * 12
+    assert "Model#12.layers.11" in case.modules
+    assert "Model#11.layers.11" not in case.modules
+
+
 def test_a_scripted_model_owns_the_weights_that_it_shares_with_its_original(cases):
     scripted = only(cases["scripted"].modules.values(), depth=1, compiled=True)
     assert (scripted["calls"], scripted["parameter"]) == (3, MODEL)

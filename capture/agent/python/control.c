@@ -8,6 +8,7 @@
 #include "capture/agent/markers.h"
 #include "capture/agent/names.h"
 #include "capture/agent/python/calls.h"
+#include "capture/agent/python/method.h"
 #include "capture/agent/python/operands.h"
 #include "capture/agent/python/scope.h"
 #include "capture/agent/recorder.h"
@@ -190,6 +191,12 @@ static PyObject *hook(PyObject *self, PyObject *arguments) {
     return PyArg_ParseTuple(arguments, "OO", &before, &after) ? scope_hook(before, after) : NULL;
 }
 
+static PyObject *insert_in_method(PyObject *self, PyObject *arguments) {
+    (void)self;
+    PyObject *method, *made;
+    return PyArg_ParseTuple(arguments, "OO", &method, &made) && method_insert(method, made) ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyObject *unseen(PyObject *self, PyObject *function) {
     (void)self;
     return scope_unseen(function);
@@ -236,6 +243,7 @@ PyMethodDef extension_control[] = {
     {"calibrate", calibrate, METH_VARARGS},
     {"calibrate_autograd", calibrate_autograd, METH_VARARGS},
     {"hook", hook, METH_VARARGS},
+    {"insert_in_method", insert_in_method, METH_VARARGS},
     {"unseen", unseen, METH_O},
     {"cpu_bytes", cpu_bytes, METH_NOARGS},
     {"stream_id", stream_id, METH_O},

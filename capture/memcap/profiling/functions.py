@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
+from memcap import overlays
 from memcap.profiling import current
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -36,11 +37,12 @@ def memprofilable(function: Function) -> Function:
 
 
 def _wrap(function: Callable[..., Any], name: str) -> Callable[..., Any]:
-    @functools.wraps(function)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if current.session is None or sys.modules["torch"].compiler.is_compiling():
+    # cloudpickle and dill may copy this for a Python that has no memcap, so its one global is `sys`.
+    def template(*args: Any, **kwargs: Any) -> Any:
+        session = getattr(sys.modules.get("memcap.profiling.current"), "session", None)
+        if session is None or sys.modules["torch"].compiler.is_compiling():
             return function(*args, **kwargs)
-        call = current.session.begin(name, args, kwargs)
+        call = session.begin(name, args, kwargs)
         if call is None:
             return function(*args, **kwargs)
         failed = True
@@ -52,7 +54,8 @@ def _wrap(function: Callable[..., Any], name: str) -> Callable[..., Any]:
             call.session.end(call, failed)
 
     # torch.compile counts recompilations by code object, so each function needs its own.
-    cast(Any, wrapper).__code__ = cast(Any, wrapper).__code__.replace(co_name=name)
+    code = template.__code__.replace(co_name=name)
+    wrapper = functools.wraps(function)(types.FunctionType(code, {"sys": sys}, closure=template.__closure__))
     wrappers.add(wrapper)
     if current.session is not None:
         current.session.keep_eager(wrapper)
@@ -62,12 +65,9 @@ def _wrap(function: Callable[..., Any], name: str) -> Callable[..., Any]:
 def _wrap_steps(owner: type, names: Iterable[str], idle: type | None) -> None:
     for name in names:
         definer = next((base for base in owner.__mro__ if name in vars(base)), None)
-        step = vars(definer)[name] if definer not in (None, idle) else None
-        if isinstance(step, types.FunctionType) and step not in wrappers:
-            wrapper = _wrap(step, name)
-            # Lightning reads a step's signature through only one layer of decoration.
-            cast(Any, wrapper).__wrapped__ = getattr(step, "__wrapped__", step)
-            setattr(owner, name, wrapper)
+        method = vars(definer)[name] if definer not in (None, idle) else None
+        if isinstance(method, types.FunctionType) and method not in wrappers:
+            overlays.cover(cast(type, definer), name, _wrap(method, name))
 
 
 def watch_class(base: type, names: Iterable[str], base_works: bool) -> None:

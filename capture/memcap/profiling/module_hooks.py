@@ -14,11 +14,9 @@ from typing import Any
 import torch
 
 from memcap import instrument
-from memcap.profiling import builtin
 from memcap.profiling.activations import Activations, Tally, in_backward
+from memcap.profiling.attributes import Attributes
 from memcap.profiling.guarded import GuardedHook
-
-_HANDLE = "mem_info_handle"  # hooks that were written for finetuning-scheduler call it
 
 
 def has_parameters(module: torch.nn.Module) -> bool:
@@ -47,7 +45,7 @@ class ModuleHooks:
         self._before, self._after, self._reset = hooks
         self._names = attribute_names
         self._activations = activations
-        self._needs_handle = not all(hook.is_built_in for group in hooks for hook in group)
+        self._attributes = Attributes(attribute_names)
         # By id, since a module may define equality.
         self._roots: weakref.WeakValueDictionary[int, torch.nn.Module] = weakref.WeakValueDictionary()
         self._modules: weakref.WeakValueDictionary[int, torch.nn.Module] = weakref.WeakValueDictionary()
@@ -61,16 +59,15 @@ class ModuleHooks:
                 continue
             self._modules[id(module)] = module
             self._models_own.update(name for name in self._names if _holds_state(module, name))
-            if self._needs_handle:
-                vars(module).setdefault(_HANDLE, builtin.process_memory)
         self._activations.leave_out(root)
         if is_new:
             self._roots[id(root)] = root
             self._run_resets(root)
 
     def _run_resets(self, root: torch.nn.Module) -> None:
-        for hook in self._reset:
-            hook(root, [name for name in self._names if not (hook.is_built_in and name in self._models_own)])
+        with self._attributes.lent(root.modules()):
+            for hook in self._reset:
+                hook(root, [name for name in self._names if not (hook.is_built_in and name in self._models_own)])
 
     def open(self, owner: torch.nn.Module | None) -> Watch:
         for root in [owner] if owner is not None else list(self._roots.values()):
@@ -94,19 +91,23 @@ class ModuleHooks:
         return largest([root for root in roots if id(root) in watch.ran] or roots)
 
     def attributes(self, module: torch.nn.Module | None) -> dict[str, Any]:
-        return {name: 0 if module is None else getattr(module, name, None) for name in self._names}
+        if module is None:
+            return dict.fromkeys(self._names, 0)
+        with self._attributes.lent([module]):
+            return {name: getattr(module, name, None) for name in self._names}
 
     def come_off(self) -> None:
-        for module in list(self._modules.values()):
-            if vars(module).get(_HANDLE) is builtin.process_memory:
-                del vars(module)[_HANDLE]
         self._modules.clear()
         self._roots.clear()
 
-    def _run(self, hooks: list[GuardedHook], *args: Any) -> None:
-        for hook in hooks:
-            if self._watches or not hook.is_built_in:  # ours tell only of collected calls
-                hook(*args)
+    def _run(self, hooks: list[GuardedHook], module: torch.nn.Module, *args: Any) -> None:
+        due = [hook for hook in hooks if self._watches or not hook.is_built_in]  # ours tell only of collected calls
+        if not due:
+            return
+        # The user's may read what they set on the module's children.
+        with self._attributes.lent([module] if all(hook.is_built_in for hook in due) else module.modules()):
+            for hook in due:
+                hook(module, *args)
 
     def enter(self, module: torch.nn.Module, args: tuple[Any, ...]) -> Tally | None:
         if id(module) not in self._modules:
