@@ -9,7 +9,19 @@ from typing import Any
 import torch
 from torch.optim import Optimizer
 
-from memcap import _agent, attach, compiled_steps, compiling, failures, gradients, instrument, marks, overlays, tree
+from memcap import (
+    _agent,
+    attach,
+    compiled_steps,
+    compiling,
+    failures,
+    gradients,
+    instrument,
+    marks,
+    optimized,
+    overlays,
+    tree,
+)
 
 # The devices are sampled at the end of the first iterations, and then at most this often.
 _SAMPLE_SECONDS = 60.0
@@ -27,6 +39,7 @@ class _Known:
         self.number = number
         self.reference = reference  # its callback removes this entry
         self.steps = 0
+        self.listed = 0  # how many parameters it had when a step last recorded them
         self.has_own_gradients = True  # the last look before a step found some that backward had not left in a module
         self.live_before = self.lasting_freed = 0
 
@@ -154,6 +167,7 @@ def _constructed(optimizer: Optimizer, _: object, error: BaseException | None) -
     if attach.wake() and (error is None or id(optimizer) in _known):
         track(optimizer, with_stack=True)
         record_roles(optimizer)
+        optimized.record(optimizer)
 
 
 def _hook_steps() -> None:
@@ -206,6 +220,9 @@ def _begin_step(optimizer: Optimizer) -> None:
     if known.has_own_gradients or made != _made_by_backward or not known.steps % _THOROUGH_STEPS:
         record_roles(optimizer)
         known.has_own_gradients = _agent.activity()[2] != roles
+    if known.listed != (count := optimized.count(optimizer)):
+        known.listed = count
+        optimized.record(optimizer)
     known.live_before = made - freed
     _agent.emit(_agent.EVENT_STEP_BEGIN, subject=known.number, stack=True)
 
