@@ -6,6 +6,8 @@ import sys
 
 from memcap.imports import when_imported
 
+_FAILURES = Exception, KeyboardInterrupt
+
 _address = ""
 _handling = 0  # the exception, if any, that was being handled at the start
 
@@ -26,7 +28,8 @@ def stop() -> None:
     from memcap import _agent
 
     error = sys.exc_info()[1]
-    if isinstance(error, Exception | KeyboardInterrupt) and id(error) != _handling:
+    has_failed = error.code not in (0, None) if isinstance(error, SystemExit) else isinstance(error, _FAILURES)
+    if has_failed and id(error) != _handling:
         _agent.fact("exception", type(error).__name__)
     if "memcap.hooks" in sys.modules:
         sys.modules["memcap.hooks"].end()

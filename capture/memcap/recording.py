@@ -30,7 +30,8 @@ class Recording:
         self.path = Path(path).absolute() if path else None
         self._cleanup = cleanup
         self._pid = os.getpid()
-        atexit.register(self.stop)
+        self._earlier_error = id(getattr(sys, "last_value", None))
+        atexit.register(self._stop_at_exit)
 
     def stop(self) -> None:
         """End the recording, and return once the trace is complete. Calling it again does nothing."""
@@ -39,8 +40,15 @@ class Recording:
             self._cleanup.pop_all()  # the recording is the parent's
         if _active is self:
             _active = None
-        atexit.unregister(self.stop)
+        atexit.unregister(self._stop_at_exit)
         self._cleanup.close()
+
+    def _stop_at_exit(self) -> None:
+        error = getattr(sys, "last_value", None)
+        is_fatal = error is not None and not hasattr(sys, "ps1")  # a prompt or a notebook outlives its errors
+        if is_fatal and id(error) != self._earlier_error and os.getpid() == self._pid:
+            _agent.fact("exception", type(error).__name__)
+        self.stop()
 
     def __enter__(self) -> Recording:
         return self
