@@ -1,5 +1,6 @@
 """Who this process is, and how its children end."""
 
+import ctypes
 import os
 import platform
 import site
@@ -37,7 +38,7 @@ def describe() -> None:
     _agent.fact("version.torch", str(torch.__version__))
     _agent.fact("version.cuda", torch.version.cuda or "")
     _agent.fact("library_paths", "\n".join(_library_paths()))
-    if os.environ.get("NO_GPU") == "1":
+    if hasattr(ctypes.CDLL(None), "memcap_stand_in"):  # in the global scope, so it comes before the real runtime
         _agent.fact("stand_in", "1")
     if "compile_worker" in os.path.dirname(sys.argv[0] if sys.argv else ""):
         _agent.fact("worker", "1")

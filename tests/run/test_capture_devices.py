@@ -4,7 +4,7 @@ import pytest
 
 import trace_reader
 from capture_cases import run_cases
-from support import MIB, only
+from support import MIB, PYTHON, only, run
 
 ALLOCATE, FREE, RELEASE, SEGMENT_ADD, SEGMENT_REMOVE, OUT_OF_MEMORY = range(1, 7)
 HELD, EXPANDABLE = 1 << 2, 1 << 3
@@ -129,3 +129,9 @@ def test_without_the_caching_allocator_tensors_are_recorded_with_a_warning(recor
 def test_no_context_is_created_on_a_device_that_the_program_does_not_use(record):
     recording = record("capture/backends.py", no_gpu=True, env={"NO_GPU_DEVICES": 3})
     assert recording.truth == {"contexts": [2], "initialized_by_import": False}
+
+
+def test_a_trace_is_the_stand_ins_by_what_is_loaded_and_not_by_a_variable(cases, tmp_path):
+    assert trace_reader.facts(cases["normal"].trace)["stand_in"] == "1"
+    run("memcap", PYTHON, "-c", "import torch; torch.ones(8)", cwd=tmp_path, env={"NO_GPU": 1})
+    assert "stand_in" not in trace_reader.facts(tmp_path / "trace.zst")

@@ -97,7 +97,7 @@ static bool find_device(const struct torch_data *data, uint8_t *device) {
     *device = DEVICE_CPU;
     if (data->device_type == TORCH_CPU) return true;
     if (data->device_type == TORCH_META) return false;
-    if (data->device_type != TORCH_CUDA || data->device_index + DEVICE_FIRST_CUDA >= DEVICE_COUNT) {
+    if (data->device_type != TORCH_CUDA || data->device_index + DEVICE_FIRST_CUDA >= DEVICE_PINNED) {
         recorder_warn(FACT_WARNING_PREFIX "device", "tensors on devices other than cpu and cuda are not recorded");
         return false;
     }
