@@ -20,7 +20,7 @@ static struct command_spec create_program(void) {
     for (struct option_spec *option = options; option < options + count; option++) {
         if (!strcmp(option->name, "rank")) option->about = "Start with this rank (default: the worst)";
         if (!strcmp(option->name, "attempt")) option->about = "Start with this attempt of a rank that was restarted";
-        if (!strcmp(option->name, "device")) option->about = "Start with this device: cpu or cuda:N";
+        if (!strcmp(option->name, "device")) option->about = "Start with this device, such as cpu or cuda:0";
     }
     return (struct command_spec){
         .name = "memview",

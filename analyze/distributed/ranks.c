@@ -133,6 +133,8 @@ static void say_answer(const struct ranks *ranks, struct document *document) {
     if (catalog_fact(worst->process->catalog, FACT_UNSEEN_DEVICE))
         document_say(document, NULL, SENTENCE_LEAD,
                      "The GPU's memory is not in this dump, so no rank's peak is known.");
+    else if (blind && ranks->peers == 1)
+        document_say(document, NULL, SENTENCE_LEAD, "Rank %d, with no other to compare, held %s.", rank, peak.text);
     else if (blind && !worst->outlier)
         document_say(document, NULL, SENTENCE_LEAD,
                      "Rank %d's dump does not show its peak, so no outlier can be ruled out. The most that is seen is "

@@ -10,7 +10,7 @@ const struct option_spec request_options[] = {
     {"units", 0, "UNIT", "Show sizes in this unit (default: MiB)", "B|KiB|MiB|GiB|TiB|KB|MB|GB|TB|auto"},
     {"rank", 0, "R", "Only this rank"},
     {"attempt", 0, "N", "Only this attempt of a rank that was restarted, from 0"},
-    {"device", 0, "DEVICE", "Only this device: cpu or cuda:N"},
+    {"device", 0, "DEVICE", "Only this device, such as cpu or cuda:0"},
     {"root", 0, "MODULE", "Only this module and those below it; depth counts from there"},
     {"iteration", 0, "N", "Only this iteration, or those from N to M, as N-M; set-up is 0"},
     {"format", 0, "FORMAT", "The output's format (default: table)", FORMAT_CHOICES},

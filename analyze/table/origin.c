@@ -7,7 +7,7 @@ const struct column origin_columns[ORIGIN_PARTS] = {
     {"rank", COLUMN_INTEGER, "The process's rank; 0 for a lone process"},
     {"host", COLUMN_TEXT, "The machine that it ran on"},
     {"attempt", COLUMN_INTEGER, "How often the launcher had restarted the job"},
-    {"device", COLUMN_TEXT, "cpu or cuda:N"},
+    {"device", COLUMN_TEXT, "As PyTorch names it: cpu, cuda:N, xpu:N and so on"},
 };
 
 bool origin_part_applies(const struct table_spec *spec, enum origin_part part) {

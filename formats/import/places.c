@@ -255,14 +255,19 @@ static struct place describe(struct places *places, uint32_t stack) {
         *array_push(&frames) = stack;
     struct walk walk = {.place = {.phase = PLACE_OUTSIDE, .category = CATEGORY_COUNT}};
     bool constructs = false;
+    unsigned constructors = 0;
     for (size_t i = frames.count; i--;) {
         struct site site;
         site_read(places->catalog, frames.items[i], &site);
         follow(places, &walk, &site, i + 1 == frames.count);
-        if (!is_pytorch(&site))
-            constructs = is_named(&site, " __init__ create_weights ") && map_get(&places->module_files, site.file);
+        if (is_pytorch(&site)) continue;
+        constructs = is_named(&site, " __init__ create_weights ") && map_get(&places->module_files, site.file);
+        constructors += constructs;
     }
-    if (constructs && walk.place.phase == PLACE_OUTSIDE) walk.place.category = CATEGORY_PARAMETER;
+    if (constructs && walk.place.phase == PLACE_OUTSIDE) {
+        walk.place.may_be_data = constructors == 1 && walk.place.category != CATEGORY_PARAMETER;
+        walk.place.category = CATEGORY_PARAMETER;
+    }
     array_clear(&frames);
     return walk.place;
 }

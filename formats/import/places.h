@@ -32,6 +32,7 @@ struct place {
     uint8_t phase;
     uint8_t category; /* CATEGORY_COUNT where the stack alone cannot tell */
     bool clears_gradients, unscales;
+    bool may_be_data;    /* a parameter only by a constructor that no other called, which may be a data set's */
     bool calls_backward; /* it is the thread that asked for the backward pass, before any node runs */
 };
 

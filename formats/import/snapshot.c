@@ -110,6 +110,7 @@ bool snapshot_import(struct source *source, struct trace_writer *writer, struct 
     places_clear(&import.places);
     inference_clear(&import.inference);
     map_clear(&import.streams);
+    map_clear(&import.backward_sizes);
     array_clear(&import.latecomers);
     return done;
 }

@@ -27,8 +27,9 @@ struct births {
     uint64_t count;
 };
 
-static void note_birth(struct births *births, const struct snapshot_row *row, struct place place) {
-    if (row->kind != SNAPSHOT_ALLOCATE || snapshot_category(row, place) == CATEGORY_WORKSPACE) return;
+static void note_birth(const struct snapshot_import *import, struct births *births, const struct snapshot_row *row,
+                       struct place place) {
+    if (row->kind != SNAPSHOT_ALLOCATE || snapshot_category(import, row, place) == CATEGORY_WORKSPACE) return;
     map_put(&births->live, row->address, 1);
     births->count++;
 }
@@ -41,7 +42,7 @@ static bool are_kept(const struct births *births) {
 static bool follow_call(struct snapshot_import *import, const struct snapshot_row *first, struct snapshot_walk walk,
                         struct births *births) {
     struct place place = places_find(&import->places, first->stack);
-    note_birth(births, first, place);
+    note_birth(import, births, first, place);
     unsigned later_calls = 0;
     bool has_left = false, has_moved_on = false, others_ran = false;
     for (struct snapshot_row row; look(import, &walk, &row);) {
@@ -62,7 +63,7 @@ static bool follow_call(struct snapshot_import *import, const struct snapshot_ro
             if (!are_kept(births) || ++later_calls > MOST_CALLS_A_PASS) return false;
             has_left = has_moved_on = false;
         }
-        if (!later_calls) note_birth(births, &row, next);
+        if (!later_calls) note_birth(import, births, &row, next);
     }
     /* The history ends first. A call that was cut short cannot be said to be an evaluation. */
     return !import->looks_left || (import->has_failure && !has_left) ||

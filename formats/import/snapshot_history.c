@@ -220,7 +220,7 @@ static void write_request(struct teller *teller, const struct snapshot_row *row,
         teller->next_allocation = NEXT_UNSEEN;
         teller->backward_allocations[teller->backward_count++ % LAST_TEMPORARIES] = tracker->position;
         event.memory.requested = row->size;
-        place.category = snapshot_category(row, place);
+        place.category = snapshot_category(import, row, place);
         inference_allocate(teller->inference, event, place, 0);
         return;
     }

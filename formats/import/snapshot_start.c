@@ -30,15 +30,19 @@ enum place_phase snapshot_phase(const struct snapshot_import *import, const stru
     return !row->stack && !row->hints && import->has_stacks ? PLACE_BACKWARD : place.phase;
 }
 
-enum category snapshot_category(const struct snapshot_row *row, struct place place) {
+enum category snapshot_category(const struct snapshot_import *import, const struct snapshot_row *row,
+                                struct place place) {
     if (row->category) return (enum category)(row->category - 1);
+    /* Where anything trains, a parameter shows by a gradient of its size. */
+    if (place.may_be_data && import->backward_passes && !map_get(&import->backward_sizes, row->size))
+        return CATEGORY_COUNT;
     bool is_workspace = row->hints & PLACE_HINT_WORKSPACE || (!row->hints && row->size == CUBLAS_WORKSPACE_BYTES);
     return is_workspace ? CATEGORY_WORKSPACE : place.category;
 }
 
 void snapshot_restate_block(struct snapshot_import *import, const struct snapshot_row *block, uint16_t flags) {
     struct place place = places_find(&import->places, block->stack);
-    enum category category = snapshot_category(block, place);
+    enum category category = snapshot_category(import, block, place);
     if (category == CATEGORY_COUNT && place.phase == PLACE_FORWARD) category = CATEGORY_ACTIVATION;
     if (category == CATEGORY_COUNT && place.phase == PLACE_BACKWARD) category = CATEGORY_GRADIENT;
     if (category == CATEGORY_COUNT && place.phase == PLACE_OPTIMIZER) category = CATEGORY_OPTIMIZER;
@@ -70,6 +74,8 @@ static void survey_settings(struct snapshot_import *import, unsigned device) {
 
 static void survey_phase(struct snapshot_import *import, const struct snapshot_row *row, enum place_phase *latest) {
     enum place_phase phase = snapshot_phase(import, row, places_find(&import->places, row->stack));
+    if (phase == PLACE_BACKWARD && import->backward_sizes.count < LIMIT_LIVE_BLOCKS)
+        map_put(&import->backward_sizes, row->size, 1);
     if (phase == PLACE_UNKNOWN || phase == *latest) return;
     *latest = phase;
     import->backward_passes += phase == PLACE_BACKWARD;

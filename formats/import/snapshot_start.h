@@ -19,6 +19,7 @@ struct snapshot_import {
     bool has_stacks, has_failure;
     bool frees_on_request[SNAPSHOT_DEVICES]; /* the history leaves out free_completed */
     uint64_t backward_passes;
+    struct map backward_sizes;        /* of what they allocate */
     uint64_t born_bytes, older_bytes; /* allocated in the history, and before it */
     uint64_t pending_bytes, contradictions;
     ARRAY(struct snapshot_row) latecomers; /* blocks that came after the history stopped */
@@ -36,4 +37,5 @@ void snapshot_restate_block(struct snapshot_import *import, const struct snapsho
 /* PLACE_UNKNOWN where the row does not show it. */
 enum place_phase snapshot_phase(const struct snapshot_import *import, const struct snapshot_row *row,
                                 struct place place);
-enum category snapshot_category(const struct snapshot_row *row, struct place place);
+enum category snapshot_category(const struct snapshot_import *import, const struct snapshot_row *row,
+                                struct place place);

@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 from dump_support import categories, device, saved
-from handmade_dumps import CALL, MIB, TORCH, entry, frames, main_at, snapshot
+from handmade_dumps import CALL, MIB, TORCH, entry, frames, main_at, snapshot, training_snapshot
 from support import only, report, run
 
 # As in fixtures/scripts/dumps/loops.py.
@@ -90,6 +90,18 @@ def test_only_a_models_forward_is_a_module(dump_of):
         return {row["module"].partition("@")[0] for row in rows} - {"(no module)"}
 
     assert (roots("misleading_names"), roots("served")) == ({"container"}, {"loops"})
+
+
+def test_a_data_set_in_the_models_file_is_no_parameter(tmp_path):
+    def made_at(line):
+        return frames(main_at(line), ("/home/ada/project/net.py", "__init__", line))
+
+    dump = training_snapshot()
+    dump["device_traces"][0][:0] = [
+        entry("alloc", 100, 30, frames=made_at(1)),
+        entry("alloc", 200, 8, frames=made_at(2)),
+    ]
+    assert categories(saved(tmp_path, dump))["parameter"] == 16 * MIB
 
 
 def test_the_decorator_of_older_releases_does_not_mean_evaluation(tmp_path):
