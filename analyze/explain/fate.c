@@ -66,11 +66,20 @@ static void drop_replacements(struct leaks *leaks, const struct scope *scope, co
     leaks->count = kept;
 }
 
+/* What a program lets go of once it has run out of memory was not gathered for a use. */
+static bool ended_in_failure(const struct scope *scope, const struct loop_turn *last) {
+    array_each (failure, &survey_of(scope->process)->failures) {
+        uint64_t position = failure->instant.position;
+        if (position > last->first && position <= last->last + (last->last - last->first)) return true;
+    }
+    return false;
+}
+
 /* When a program's main function returns, everything goes, leaks too. So a pile counts as let go only if work went on
  * without it, or if the loop was the last work and the model outlived the pile. */
 void fate_follow(struct leaks *leaks, const struct scope *scope, const struct loop *loop) {
     drop_replacements(leaks, scope, loop);
-    if (!leaks->count) return;
+    if (!leaks->count || ended_in_failure(scope, array_last(&loop->turns))) return;
     const struct survey *whole = survey_of(scope->process);
     struct follower follower = {leaks, scope, loop, {scope->process}};
     struct walker walker = {scope->process};

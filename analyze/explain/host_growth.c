@@ -1,28 +1,65 @@
 #include "analyze/explain/host_growth.h"
 
+#include "analyze/explain/leak_words.h"
 #include "analyze/host/trend.h"
 #include "analyze/host/workers.h"
 #include "analyze/report/phrases.h"
 #include "formats/base/text.h"
 
 struct follower {
-    const struct survey *survey;
-    size_t row, first_row, last_row;
+    const struct loop *loop;
+    size_t turn;
     struct trend trend;
 };
 
 static bool follow(const struct host_sample *sample, void *context) {
     struct follower *follower = context;
-    const struct iteration *rows = follower->survey->iterations.items;
-    if (sample->time > rows[follower->last_row].end_time) return false;
-    if (sample->time < rows[follower->first_row].start_time || sample->rss < 0) return true;
-    while (follower->row < follower->last_row && rows[follower->row].end_time < sample->time) follower->row++;
-    const struct device_survey *cpu = follower->survey->devices[DEVICE_CPU];
-    /* Taking the iteration's peak never blames on the host what tensors did. */
-    uint64_t tensors = cpu ? cpu->iterations.items[follower->row].peak_allocated : 0;
+    const struct loop_turn *turns = follower->loop->turns.items;
+    if (sample->time > array_last(&follower->loop->turns)->time) return false;
+    if (sample->time < turns[0].time || sample->rss < 0) return true;
+    while (turns[follower->turn].time < sample->time) follower->turn++;
+    uint64_t tensors = turns[follower->turn].levels[0];
     trend_add(&follower->trend, sample->time, sample->rss - (int64_t)MINIMUM(tensors, (uint64_t)sample->rss));
-
     return true;
+}
+
+/* From the end of the loop's first turn, which warms up. */
+static void measure(struct host_growth *growth, const struct process *process, const struct loop *loop) {
+    if (loop->turns.count < LEAK_FEWEST_TURNS) return;
+    struct follower follower = {loop};
+    host_samples_each(process, follow, &follower);
+    const struct loop_turn *first = loop->turns.items, *last = array_last(&loop->turns);
+    growth->rate = trend_growth(&follower.trend);
+    growth->per_iteration =
+        growth->rate * (double)(last->time - first->time) / 1e6 / (double)(last->number - first->number);
+    growth->each = leak_turn_words(process, loop).each;
+}
+
+static void measure_iterations(struct host_growth *growth, const struct process *process) {
+    const struct survey *survey = survey_of(process);
+    const struct device_survey *cpu = survey->devices[DEVICE_CPU];
+    struct loop loop = {LOOP_ITERATION};
+    for (size_t i = 0; i + 1 < survey->iterations.count; i++) {
+        const struct iteration *row = &survey->iterations.items[i];
+        /* Taking the iteration's peak never blames on the host what tensors did. */
+        if (row->number)
+            *array_push(&loop.turns) = (struct loop_turn){
+                row->last_number, .levels = {cpu ? cpu->iterations.items[i].peak_allocated : 0}, .time = row->end_time};
+    }
+    measure(growth, process, &loop);
+    array_clear(&loop.turns);
+}
+
+/* The longest of the passes or requests that come after the last iteration, or NULL. */
+static const struct loop *last_loop(const struct survey *survey) {
+    const struct loop *longest = NULL;
+    array_each (loop, &survey->loops.all) {
+        if (loop->turns.items[0].iteration < survey->end.context.iteration || 2 * loop->turns_with.frees < loop->count)
+            continue;
+        if (!longest || loop->count > longest->count || (loop->count == longest->count && loop->kind < longest->kind))
+            longest = loop;
+    }
+    return longest;
 }
 
 struct host_growth host_growth_of(const struct process *process) {
@@ -30,20 +67,9 @@ struct host_growth host_growth_of(const struct process *process) {
     struct worker_lives workers = workers_of(process);
     array_each (worker, &workers) growth.growing_workers += worker_grows(worker);
     array_clear(&workers);
-
-    const struct survey *survey = survey_of(process);
-    const struct iteration *rows = survey->iterations.items;
-    struct follower follower = {survey};
-    while (follower.first_row < survey->iterations.count && rows[follower.first_row].number < 2) follower.first_row++;
-    if (follower.first_row + 2 >= survey->iterations.count) return growth;
-    follower.row = follower.first_row;
-    follower.last_row = survey->iterations.count - 2;
-    host_samples_each(process, follow, &follower);
-    const struct iteration *first = &rows[follower.first_row], *last = &rows[follower.last_row];
-
-    growth.rate = trend_growth(&follower.trend);
-    growth.per_iteration =
-        growth.rate * (double)(last->end_time - first->start_time) / 1e6 / (last->last_number - first->number + 1);
+    measure_iterations(&growth, process);
+    const struct loop *loop = last_loop(survey_of(process));
+    if (growth.rate <= 0 && loop) measure(&growth, process, loop);
     return growth;
 }
 
@@ -52,9 +78,9 @@ void host_growth_say(const struct request *request, const struct process *proces
     struct origin origin = process_origin(process, ANY);
     if (growth->rate > 0)
         document_say(document, &origin, SENTENCE_TEXT,
-                     "The process's host memory grows by about %s an iteration (%s a second), outside PyTorch's CPU "
+                     "The process's host memory grows by about %s %s (%s a second), outside PyTorch's CPU "
                      "allocator. %s",
-                     request_size(request, (uint64_t)growth->per_iteration).text,
+                     request_size(request, (uint64_t)growth->per_iteration).text, growth->each,
                      request_size(request, (uint64_t)growth->rate).text,
                      graphs_pile_up ? "The autograd graphs that are kept take some of it."
                                     : "The trace does not show what takes it: Python objects, NumPy arrays, tensors in "

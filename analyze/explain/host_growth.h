@@ -4,9 +4,9 @@
 #include "analyze/report/report.h"
 
 struct host_growth {
-
     double rate;          /* of the process's resident memory less its CPU tensors, in bytes a second; 0 if steady */
-    double per_iteration; /* the same; 0 if there are no iterations */
+    double per_iteration; /* the same, for each turn of what repeats */
+    const char *each;     /* that, in words: "an iteration" */
     size_t growing_workers;
 };
 

@@ -31,14 +31,14 @@ static const char CHANGE_FOR_TRIALS[] =
 
 const char *leak_cause_words(enum leak_cause cause) { return words[cause].brief; }
 
-struct turn_words leak_turn_words(const struct scope *scope, const struct loop *loop) {
+struct turn_words leak_turn_words(const struct process *process, const struct loop *loop) {
     static const struct turn_words kinds[] = {
         [LOOP_TRIAL] = {"trial", "a trial", "trial", "trials"},
         [LOOP_ITERATION] = {"iteration", "an iteration", "iteration", "iterations"},
         [LOOP_PASS] = {"pass", "a pass", "pass", "passes"},
         [LOOP_REQUEST] = {"request", "a request", "request", "requests"},
     };
-    if (loop->evaluating && scope->process->trace->flags & CHUNK_HAS_BACKWARD)
+    if (loop->evaluating && process->trace->flags & CHUNK_HAS_BACKWARD)
         return (struct turn_words){"evaluation_pass", "an evaluation pass", "evaluation pass", "evaluation passes"};
     if (loop_is_of_training(loop))
         return (struct turn_words){"round", "a round of training", "round", "rounds of training"};
@@ -52,8 +52,8 @@ static void put_turn_meaning(struct buffer *text, const struct scope *scope, con
         buffer_print(text, " A pass here is a call of %s%s%s.", name ? name : "the model", loop->stack ? " at " : "",
                      loop->stack ? line.text : "");
     if (loop->kind == LOOP_REQUEST)
-        buffer_print(text, " A %s here is one turn of the loop that runs %s.", leak_turn_words(scope, loop).one,
-                     line.text);
+        buffer_print(text, " A %s here is one turn of the loop that runs %s.",
+                     leak_turn_words(scope->process, loop).one, line.text);
     if (loop->kind == LOOP_TRIAL) buffer_print(text, " A trial here begins with each new optimizer.");
 }
 
@@ -67,7 +67,7 @@ static char *evidence_of(const struct growth *growth, const struct scope *scope,
         buffer_print(&text, ". One collection freed %s.", size_text(leak->held, unit).text);
     else
         buffer_print(&text, ". It had reached %s by %s %" PRIu64 "%s.", size_text(leak->held, unit).text,
-                     leak_turn_words(scope, leak->loop).one, leak->last_turn,
+                     leak_turn_words(scope->process, leak->loop).one, leak->last_turn,
                      leak->released ? ", and was let go at times" : "");
     put_turn_meaning(&text, scope, leak->loop);
     if (leak->cause == LEAK_GRAPH && leak->loop->kind == LOOP_PASS && !leak->loop->evaluating &&
@@ -91,7 +91,7 @@ static bool leak_finding(const struct growth *growth, const struct scope *scope,
         FINDING_LEAK,
         .estimated = true,
         .title = text_format("%s, which leaks %s %s", words[leak.cause].title, size_text(leak.rate, unit).text,
-                             leak_turn_words(scope, leak.loop).each),
+                             leak_turn_words(scope->process, leak.loop).each),
         .evidence = evidence_of(growth, scope, &leak, lines, unit),
         .change = memory_string(leak.loop->kind == LOOP_TRIAL && leak.cause == LEAK_TENSOR ? CHANGE_FOR_TRIALS
                                                                                            : words[leak.cause].change),
@@ -124,7 +124,7 @@ struct phrase leak_examined(const struct growth *growth, const struct scope *sco
     })
     kinds = {0};
     array_each (loop, &growth->examined) {
-        const char *many = leak_turn_words(scope, *loop).many;
+        const char *many = leak_turn_words(scope->process, *loop).many;
         size_t index = 0;
         while (index < kinds.count && strcmp(kinds.items[index].many, many) != 0) index++;
         if (index == kinds.count) array_push(&kinds)->many = many;
@@ -164,7 +164,7 @@ struct phrase leak_doubt(const struct growth *growth, const struct scope *scope)
 }
 
 /* Once mended, a kept block goes with its turn, and a buffer stays at one turn's worth. */
-static void relieve_leak(struct relief *relief, const struct leak *leak, const struct life *life) {
+static void relieve_leak(struct relief *relief, const struct leak *leak, const struct life *life, uint64_t last_birth) {
     if (leak->cause == LEAK_GROWING_BUFFER) {
         relief_add(relief, life, life->size - MINIMUM(life->size, leak->rate), 0, POSITION_END);
         return;
@@ -172,7 +172,7 @@ static void relieve_leak(struct relief *relief, const struct leak *leak, const s
     uint64_t turn = loop_turn_at(leak->loop, life->birth), end = loop_turn_end(leak->loop, turn);
     /* What a variable holds until the next turn binds it again is no part of the leak. */
     uint64_t next = loop_turn_end(leak->loop, turn + 1);
-    if (next == POSITION_END) next = end + (end - array_last(&leak->loop->turns)->first);
+    if (next == POSITION_END) next = last_birth;
     if (end != POSITION_END && (!life->died || life->last > next))
         relief_add(relief, life, life->size, end + 1, POSITION_END);
 }
@@ -191,7 +191,7 @@ static uint64_t saving_of(struct adviser *adviser, const struct growth *growth, 
         bool is_lasting =
             life->category == CATEGORY_OPTIMIZER || (life->category == CATEGORY_PARAMETER && !life->iteration);
         if (place && life->category != CATEGORY_WORKSPACE && (are_trials || !is_lasting))
-            relieve_leak(&relief, &growth->leaks.items[place - 1], life);
+            relieve_leak(&relief, &growth->leaks.items[place - 1], life, adviser->scope->survey->loops.last_birth);
     }
     map_clear(&leaks);
     map_clear(&sites.keys);

@@ -15,7 +15,7 @@ struct turn_words {
     const char *key, *each, *one, *many;
 };
 
-struct turn_words leak_turn_words(const struct scope *scope, const struct loop *loop);
+struct turn_words leak_turn_words(const struct process *process, const struct loop *loop);
 /* "8 iterations and 100 evaluation passes". */
 struct phrase leak_examined(const struct growth *growth, const struct scope *scope);
 /* For growth that was not judged: what is missing and how to record it, in whole sentences. */

@@ -22,7 +22,8 @@ static const struct column leak_columns[] = {
 };
 
 static const struct column host_columns[] = {
-    {"bytes_per_iteration", COLUMN_BYTES, "Growth of resident memory that CPU tensors do not explain"},
+    {"bytes_per_iteration", COLUMN_BYTES,
+     "Growth of resident memory outside PyTorch's CPU allocator, for each iteration, pass or request"},
     {"bytes_per_second", COLUMN_BYTES, "The same, by time"},
 };
 
@@ -45,7 +46,7 @@ static void add_rows(const struct request *request, const struct scope *scope, c
         row_text(row, leak_cause_words(leak->cause));
         row_integer(row, leak->first_iteration);
         row_maybe(row, left >= 0 && !leak->released, left);
-        row_text(row, leak_turn_words(scope, leak->loop).key);
+        row_text(row, leak_turn_words(scope->process, leak->loop).key);
     }
     if (growth->leaks.count > ROWS_FOR_PEOPLE && !request->render.unfold &&
         format_is_for_people(request->render.format))
@@ -54,7 +55,7 @@ static void add_rows(const struct request *request, const struct scope *scope, c
 
 static void say_rate(const struct request *request, const struct scope *scope, const struct growth *growth,
                      const struct loop *loop, struct document *document) {
-    struct turn_words turn = leak_turn_words(scope, loop);
+    struct turn_words turn = leak_turn_words(scope->process, loop);
     int64_t left = growth_turns_left(growth, scope, loop);
     struct buffer outlook = {0};
     const char *what = scope->device == DEVICE_CPU ? "host" : "device";
@@ -117,10 +118,10 @@ static void say_harmless(const struct request *request, const struct scope *scop
     const struct leak *leak = &growth->harmless.items[0];
     document_say(document, &scope->origin, SENTENCE_NOTE, "Not counted as a leak: %s keeps %s %s, up to %s, %s.",
                  phrase_line(scope->process, leak->stack).text, request_size(request, leak->rate).text,
-                 leak_turn_words(scope, leak->loop).each, request_size(request, leak->held).text,
+                 leak_turn_words(scope->process, leak->loop).each, request_size(request, leak->held).text,
                  leak->released ? "and lets it go again"
                  : leak->joined ? "which the run then joins or passes to a model"
-                                : "as a logged number does");
+                                : "in pieces no larger than a number");
 }
 
 static void add_host(const struct request *request, const struct scope *scope, const struct growth *growth,

@@ -56,7 +56,8 @@ static void end_turn(struct loops *loops, const struct loop *like, const struct 
                              loop->turns.count ? array_last(&loop->turns)->last + 1 : 0,
                              now->instant.position,
                              {now->devices[DEVICE_CPU].allocated},
-                             now->instant.context.iteration};
+                             now->instant.context.iteration,
+                             now->instant.time};
     for (unsigned device = DEVICE_CPU + 1; device < DEVICE_COUNT; device++)
         turn.levels[1] += now->devices[device].allocated;
     *array_push(&loop->turns) = turn;

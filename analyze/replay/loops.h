@@ -17,6 +17,7 @@ struct loop_turn {
     uint64_t first, last; /* positions; the first turn has no known start, so it takes in all before it */
     uint64_t levels[2];   /* allocated at its end: on the CPU, and on all other devices */
     uint32_t iteration;
+    uint64_t time;
 };
 
 /* Running counts, which tell what happened between two turns. */

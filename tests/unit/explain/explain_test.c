@@ -175,12 +175,69 @@ static void a_long_runs_leak_has_its_rate_and_the_iterations_left(void **state) 
     reading_close(&reading);
 }
 
+static void serve(struct story *story, int passes, int churn, uint64_t leaked) {
+    uint32_t model = story_module(story, 0, "", "Model");
+    for (int pass = 0; pass < passes; pass++) {
+        story_at(story, "serve.py", 7);
+        story_enter(story, model, CALL_HAS_PARAMETERS);
+        story_at(story, "model.py", 3);
+        for (int i = 0; i < churn; i++) story_free(story, story_allocate(story, 512));
+        story_at(story, "model.py", 4);
+        if (leaked) story_allocate(story, leaked);
+        story_exit(story, model);
+    }
+}
+
+static void passes_that_are_surveyed_in_pieces_keep_their_count_in_bounded_memory(void **state) {
+    (void)state;
+    enum { PASSES = 20000, LEAKED = 4096 };
+    struct story story;
+    struct reading reading;
+    struct growth growth;
+    story_begin(&story, &(struct trace_writer_options){.level = 1, .keyframe_events = 1 << 16});
+    for (int iteration = 0; iteration < 4; iteration++) step(&story, 0);
+    serve(&story, PASSES, 12, LEAKED);
+    reading_open(&reading, &story);
+    assert_true(reading.scope.process->trace->keyframes.count >= 3);
+    growth_find(&growth, &reading.scope);
+    assert_int_equal(growth.leaks.count, 1);
+    assert_int_equal(growth.leaks.items[0].rate, LEAKED);
+    assert_int_equal(growth.leaks.items[0].loop->count, PASSES);
+    assert_true(growth.leaks.items[0].loop->turns.count < PASSES / 10);
+    growth_clear(&growth);
+    reading_close(&reading);
+}
+
+static void a_healthy_run_is_judged_only_if_it_could_have_shown_a_leak(void **state) {
+    (void)state;
+    for (enum blind_spot spot = BLIND_NONE; spot <= BLIND_LOST_EVENTS; spot++) {
+        struct story story;
+        struct reading reading;
+        struct growth growth;
+        story_begin(&story, NULL);
+        if (spot == BLIND_UNSEEN) catalog_set_fact(story.catalog, FACT_UNSEEN_DEVICE, "No events of the GPU.");
+        if (spot == BLIND_OLDER_PEAK)
+            story_event(&story, (struct event){EVENT_ALLOCATE, story.device, MEMORY_PREEXISTING, .address = 1ULL << 40,
+                                               .size = MIB});
+        serve(&story, 8, 1, 0);
+        if (spot == BLIND_LOST_EVENTS) story_event(&story, (struct event){EVENT_LOST, .size = 100});
+        reading_open(&reading, &story);
+        growth_find(&growth, &reading.scope);
+        assert_int_equal(growth.blind_spot, spot);
+        assert_int_equal(growth.judged, spot == BLIND_NONE);
+        growth_clear(&growth);
+        reading_close(&reading);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_kill_is_blamed_on_memory_near_the_limit_or_on_the_kernels_word),
         cmocka_unit_test(a_failure_that_follows_a_workers_kill_is_explained),
         cmocka_unit_test(events_that_make_no_sense_are_still_reported_on),
         cmocka_unit_test(a_saving_stops_where_another_moment_becomes_the_peak),
+        cmocka_unit_test(passes_that_are_surveyed_in_pieces_keep_their_count_in_bounded_memory),
+        cmocka_unit_test(a_healthy_run_is_judged_only_if_it_could_have_shown_a_leak),
         cmocka_unit_test(a_long_runs_leak_has_its_rate_and_the_iterations_left),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,31 @@
+"""`advice` on gradients that no optimizer uses. The parameters are really frozen, and the stand-in says what it saved."""
+
+import pytest
+
+from puzzles import play
+from support import only
+
+UNUSED = ["adapters", "accumulated", "cleared_by_the_model", "backbone", "teacher", "critic"]
+HEALTHY = ["two_optimizers", "group_added", "moved_later", "manual_descent", "master_copies"]
+
+
+@pytest.fixture(scope="module")
+def scenes(tmp_path_factory):
+    return play(tmp_path_factory, "gradients.py", "cuda")
+
+
+def kinds(scenes, name):
+    return {finding["kind"] for finding in scenes.report("advice", name)["advice"]}
+
+
+@pytest.mark.parametrize("name", UNUSED)
+def test_freezing_saves_what_was_promised(scenes, name):
+    saved = scenes.truths[name]["peak_allocated"] - scenes.truths[f"{name}_mended"]["peak_allocated"]
+    finding = only(scenes.report("advice", name)["advice"], kind="unused_gradients")
+    assert finding["saving"] == pytest.approx(saved, rel=0.03)
+    assert "stale_gradients" not in kinds(scenes, name)
+
+
+@pytest.mark.parametrize("name", [*HEALTHY, *(f"{name}_mended" for name in UNUSED)])
+def test_gradients_that_are_used_raise_no_alarm(scenes, name):
+    assert not kinds(scenes, name) & {"unused_gradients", "stale_gradients"}

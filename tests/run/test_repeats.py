@@ -1,0 +1,126 @@
+"""`leaks` over evaluation passes, requests and trials, the evidence for each cause, and what earns an all-clear."""
+
+import pytest
+
+from puzzles import play
+from support import only, report, run
+
+LEAKS = [
+    "after_training",
+    "three_passes",
+    "before_training",
+    "every_epoch",
+    "between_steps",
+    "long_evaluation",
+    "two_roots",
+    "no_module",
+    "generation",
+    "trials",
+    "evaluation_cycle",
+]
+HEALTHY = [
+    "gathered_each_epoch",
+    "gathered_then_dropped",
+    "gathered_then_joined",
+    "cached_features",
+    "preloaded_data",
+    "renewed_state",
+    "longer_requests",
+    "longer_requests_no_module",
+    "varied_generations",
+    "larger_trials",
+    "unrolled",
+    "checkpointed",
+    "adversaries",
+    "evaluation_sum_mended",
+    *(f"{name}_mended" for name in LEAKS),
+]
+
+
+@pytest.fixture(scope="module")
+def scenes(tmp_path_factory):
+    return play(tmp_path_factory, "repeats.py", "cuda")
+
+
+def said(*arguments):
+    return " ".join(run("memreport", *arguments, check=False).stdout.split())
+
+
+def leaks_of(path):
+    return report("leaks", path, "--device", "cuda:0")["leaks"]
+
+
+@pytest.mark.parametrize("name", LEAKS)
+def test_a_leak_has_the_rate_of_what_repeats(scenes, name):
+    leaks, truth = leaks_of(scenes.trace(name)), scenes.truths[name]
+    assert sum(leak["bytes_per_iteration"] for leak in leaks) == truth["rate"]
+    assert {leak["per"] for leak in leaks} == {truth["per"]}
+    assert {leak["cause"] for leak in leaks} == {"garbage_collector" if name == "evaluation_cycle" else "tensor"}
+    assert truth["per"].replace("_", " ") in said("leaks", scenes.trace(name)).split(". ")[0]
+
+
+@pytest.mark.parametrize("name", HEALTHY)
+def test_a_healthy_run_raises_no_alarm(scenes, name):
+    assert scenes.report("leaks", name)["leaks"] == []
+    assert scenes.text("leaks", name).startswith("No leak")
+
+
+@pytest.mark.parametrize("name", ["after_training", "before_training", "every_epoch", "between_steps", "trials"])
+def test_a_leaks_saving_is_that_of_the_rerun(scenes, name):
+    saved = scenes.truths[name]["peak_allocated"] - scenes.truths[f"{name}_mended"]["peak_allocated"]
+    assert only(scenes.report("summary", name)["advice"], kind="leak")["saving"] == saved
+
+
+def test_a_sum_of_evaluation_losses_holds_their_graphs_until_its_epoch_ends(scenes):
+    leaks = leaks_of(scenes.trace("evaluation_sum"))
+    assert {(leak["cause"], leak["per"], leak["iterations_left"]) for leak in leaks} == {
+        ("graph", "evaluation_pass", None)
+    }
+
+
+def test_oom_names_the_leak_that_filled_the_device(scenes):
+    assert "leaks 8.0 MiB a pass" in said("oom", scenes.trace("caught_failure"))
+
+
+def test_the_hosts_growth_is_measured_over_requests_too(scenes):
+    growth = only(scenes.report("leaks", "host_requests")["host_growth"])
+    assert growth["bytes_per_iteration"] == pytest.approx(scenes.truths["host_requests"]["rate"], rel=0.5)
+    assert "MiB a request" in said("leaks", scenes.trace("host_requests"))
+    assert scenes.report("leaks", "host_requests_mended")["host_growth"] == []
+
+
+def test_check_fails_on_a_leak_in_evaluation(scenes):
+    assert run("memreport", "check", scenes.trace("after_training"), "--no-leaks", check=False).returncode == 1
+    assert run("memreport", "check", scenes.trace("after_training_mended"), "--no-leaks").returncode == 0
+
+
+@pytest.mark.parametrize("suffix", ["zst", "pickle"])
+@pytest.mark.parametrize("steps", [3, 4, 40])
+@pytest.mark.parametrize("cause", ["graph", "tensor", "growing_buffer"])
+def test_a_cause_does_not_depend_on_the_runs_length_or_its_file(scenes, cause, steps, suffix):
+    assert {leak["cause"] for leak in leaks_of(scenes.folder / f"{cause}_{steps}.{suffix}")} == {cause}
+
+
+@pytest.mark.parametrize("kind", ["leaks", "advice"])
+def test_an_all_clear_names_what_was_examined(scenes, kind):
+    assert "4 iterations and 40 evaluation passes" in said("leaks", scenes.trace("after_training_mended"))
+    assert "15 requests" in said(kind, scenes.trace("steady_requests"))
+
+
+@pytest.mark.parametrize("kind", ["leaks", "advice"])
+def test_a_peak_that_is_older_than_the_recording_gets_no_all_clear(scenes, kind):
+    text = said(kind, scenes.folder / "older_peak.pickle")
+    assert "before the recording began" in text
+    assert "Start recording before the model is built" in text
+    assert "No leak" not in text
+    assert "None of the kinds" not in text
+
+
+@pytest.mark.parametrize("name", ["no-history.pickle", "ring-of-one.pickle"])
+@pytest.mark.parametrize("kind", ["leaks", "advice"])
+def test_a_dump_without_history_gets_no_all_clear(dumps, kind, name):
+    assert "Cannot tell" in said(kind, dumps / name)
+
+
+def test_a_loop_over_the_parameters_is_no_loop_of_requests(dumps):
+    assert leaks_of(dumps / "windows.pickle") == []
