@@ -2,13 +2,21 @@
 #include "analyze/explain/wording.h"
 #include "formats/event/facts.h"
 
+/* A prediction needs every module's calls, and weights that are not sharded already. */
+static bool is_rewritable(const struct process *process) {
+    array_each (node, &process->tree.nodes) {
+        if (node->flags & (MODULE_COMPILED | MODULE_FSDP_UNIT)) return false;
+    }
+    return !catalog_fact(process->catalog, FACT_ORIGIN);
+}
+
 /* With little waste to remove, what is left is to trade time or devices for memory. */
 static void say_what_is_left(const struct request *request, const struct scope *scope, struct document *document) {
     struct replay *replay = replay_open_after(scope->process, scope->levels->peak.position);
     const uint64_t *categories = replay_moment(replay)->devices[scope->device].categories;
     uint64_t peak = scope->levels->peak_allocated;
     uint64_t model = categories[CATEGORY_PARAMETER] + categories[CATEGORY_GRADIENT] + categories[CATEGORY_OPTIMIZER];
-    bool can_predict = !catalog_fact(scope->process->catalog, FACT_ORIGIN);
+    bool can_predict = is_rewritable(scope->process);
     bool trains = scope->process->trace->flags & CHUNK_HAS_BACKWARD;
     if (categories[CATEGORY_ACTIVATION] > peak / 4 && trains && can_predict)
         document_say(document, &scope->origin, SENTENCE_NOTE,
@@ -29,9 +37,10 @@ static void say_what_was_examined(const struct request *request, const struct sc
     growth_find(&growth, scope);
     document_say(document, &scope->origin, SENTENCE_TEXT, "The peak, by category: %s.",
                  wording_categories(scope->levels->peak_categories, request->render.unit).text);
-    document_say(document, &scope->origin, SENTENCE_TEXT,
-                 "Looked for: %shuge blocks, the optimizer's temporaries, stale gradients and outputs%s. %s%s%s",
+    document_say(document, &scope->origin, SENTENCE_TEXT, "Looked for: %s%shuge blocks%s. %s%s%s",
                  growth.cause_inferred ? "" : "passes without a backward, leftovers from set-up, ",
+                 process_knows_phases(scope->process) ? "the optimizer's temporaries, stale gradients and outputs, "
+                                                      : "",
                  scope->levels->has_reserved ? ", and fragmentation" : "",
                  growth.judged ? "No leak shows in " : "It cannot tell whether the run leaks. ",
                  (growth.judged ? leak_examined : leak_doubt)(&growth, scope).text, growth.judged ? "." : "");
@@ -49,9 +58,10 @@ static bool build_scope(const struct request *request, const struct scope *scope
                      blind_spot_words(scope, spot).text);
         return true;
     }
-    document_say(document, &scope->origin, SENTENCE_LEAD, "%s peaked at %s (%s). %s", device_name(scope->device),
-                 request_size(request, scope->levels->peak_allocated).text,
-                 phrase_instant(scope->process, &scope->levels->peak).text,
+    bool knows_when = process_knows_phases(scope->process);
+    document_say(document, &scope->origin, SENTENCE_LEAD, "%s peaked at %s%s%s%s. %s", device_name(scope->device),
+                 request_size(request, scope->levels->peak_allocated).text, knows_when ? " (" : "",
+                 knows_when ? phrase_instant(scope->process, &scope->levels->peak).text : "", knows_when ? ")" : "",
                  findings.count ? "What to change:"
                  : spot         ? "Cannot tell whether any of it is waste."
                                 : "None of the kinds of waste that were looked for was found.");

@@ -58,7 +58,7 @@ static void describe(const struct counter *counter, struct census_site *site, co
 static void date(const struct counter *counter, struct census_site *site, uint64_t birth) {
     size_t count = 0;
     while (count < counter->census->count && counter->census->counts[count].turn.last < birth) count++;
-    site->generations |= 1U << count;
+    site->generations[count]++;
     uint64_t age = counter->last_number - loop_turn_at(counter->loop, birth);
     if (age < LOOP_RECENT_TURNS) site->recent_turns |= 1U << age;
 }

@@ -16,8 +16,8 @@ struct census_site {
     uint64_t key; /* sites_key() */
     struct census_amount amounts[CENSUS_MOST_COUNTS];
     /* The rest is of the last count. */
-    uint32_t generations;  /* a bit for each count: some block was born between it and the one before */
-    uint32_t recent_turns; /* the same for each of the loop's recent turns, the last one lowest */
+    uint64_t generations[CENSUS_MOST_COUNTS]; /* its blocks that were born between each count and the one before */
+    uint32_t recent_turns; /* a bit for each of the loop's recent turns that bore one, the last turn lowest */
     /* And this, of its old blocks if there are any. */
     uint64_t largest;
     uint32_t stack;      /* of the largest block */

@@ -27,13 +27,16 @@ static bool is_their_join(const struct leak *leak, const struct block *block) {
 
 static void watch_for_uses(struct follower *follower, struct walker *walker) {
     const struct loop_turn *last = array_last(&follower->loop->turns);
+    bool has_moved_on = false; /* to training, after which a block of that size is chance */
     for (const struct step *step; (step = walker_next(walker, last->last + WATCHED_EVENTS));) {
+        uint16_t training = CALL_GRAD_ENABLED | CALL_HAS_PARAMETERS;
+        has_moved_on |= step->kind == STEP_ENTER && (step->running->activity.flags & training) == training;
         const struct block *block = step->holding ? &step->holding->block : NULL;
         if (!block) continue;
         struct leak *used = step->event->kind == EVENT_CALL_INPUT ? leak_of(follower, block) : NULL;
         if (used && used->cause == LEAK_TENSOR && block->birth < last->first) used->joined = true;
-        if (step->kind != STEP_BIRTH || block->phase == PHASE_BACKWARD || block->phase == PHASE_OPTIMIZER ||
-            block->roles.count || block->marks & BLOCK_PASSED_TO_ROOT)
+        if (has_moved_on || step->kind != STEP_BIRTH || block->phase == PHASE_BACKWARD ||
+            block->phase == PHASE_OPTIMIZER || block->roles.count || block->marks & BLOCK_PASSED_TO_ROOT)
             continue;
         array_each (leak, follower->leaks) leak->joined |= leak->cause == LEAK_TENSOR && is_their_join(leak, block);
     }

@@ -19,6 +19,8 @@ static bool is_marked(const struct scope *scope) {
     return trace_process_rule(scope->process->trace) != ITERATE_BY_CALLS;
 }
 
+static bool trains(const struct scope *scope) { return scope->process->trace->flags & CHUNK_HAS_BACKWARD; }
+
 /* Unless a step ended it, the run's last row was cut short, or ends in the program's tearing down. */
 static void gather_iterations(struct growth *growth, const struct scope *scope) {
     const struct iteration *rows = scope->survey->iterations.items;
@@ -49,8 +51,7 @@ static bool is_part_of_iterations(const struct growth *growth, const struct scop
     if (!is_marked(scope) || iterations->count < LEAK_FEWEST_TURNS || last_end(loop) > last_end(iterations) ||
         loop->kind == LOOP_TRIAL)
         return false;
-    if (!(scope->process->trace->flags & CHUNK_HAS_BACKWARD))
-        return trace_process_rule(scope->process->trace) == ITERATE_BY_USER;
+    if (trace_process_rule(scope->process->trace) == ITERATE_BY_USER && !trains(scope)) return true;
     if (loop->kind == LOOP_PASS && !loop->evaluating)
         return loop->turns_with.backwards &&
                2 * loop->turns_with.backwards >= array_last(&loop->turns)->iteration - loop->turns.items[0].iteration;
@@ -71,12 +72,19 @@ static bool is_work(const struct scope *scope, const struct loop *loop) {
     return true;
 }
 
-/* Each line of a loop's body marks the same turns, and the first of them stands for all. */
+/* A request that calls models several times is no pass. */
+static int rank_of(const struct scope *scope, const struct loop *loop) {
+    bool has_several = loop->kind == LOOP_REQUEST && !trains(scope) && loop->passes >= 2 * (loop->count - 1);
+    return has_several ? LOOP_ITERATION : (int)loop->kind;
+}
+
+/* Each line of a loop's body marks the same turns, and the first of the best rank stands for all. */
 static bool is_twin(const struct scope *scope, const struct loop *loop) {
     array_each (other, &scope->survey->loops.all) {
         if (other->count == loop->count && first_end(other) < loop->turns.items[1].last &&
             first_end(loop) < other->turns.items[1].last &&
-            (other->kind != loop->kind ? other->kind < loop->kind : first_end(other) < first_end(loop)))
+            (rank_of(scope, other) != rank_of(scope, loop) ? rank_of(scope, other) < rank_of(scope, loop)
+                                                           : first_end(other) < first_end(loop)))
             return true;
     }
     return false;

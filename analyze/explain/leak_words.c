@@ -49,8 +49,8 @@ static void put_turn_meaning(struct buffer *text, const struct scope *scope, con
     const char *name = node_name(scope->process, loop->node);
     struct phrase line = phrase_line(scope->process, loop->stack);
     if (loop->kind == LOOP_PASS)
-        buffer_print(text, " A pass here is a call of %s%s%s.", name ? name : "the model", loop->stack ? " at " : "",
-                     loop->stack ? line.text : "");
+        buffer_print(text, " A pass here is one of %" PRIu64 " calls of %s%s%s.", loop->count,
+                     name ? name : "the model", loop->stack ? " at " : "", loop->stack ? line.text : "");
     if (loop->kind == LOOP_REQUEST)
         buffer_print(text, " A %s here is one turn of the loop that runs %s.",
                      leak_turn_words(scope->process, loop).one, line.text);
@@ -172,6 +172,7 @@ static void relieve_leak(struct relief *relief, const struct leak *leak, const s
     uint64_t turn = loop_turn_at(leak->loop, life->birth), end = loop_turn_end(leak->loop, turn);
     /* What a variable holds until the next turn binds it again is no part of the leak. */
     uint64_t next = loop_turn_end(leak->loop, turn + 1);
+    if (next == POSITION_END && leak->loop->kind == LOOP_TRIAL) return; /* the last trial needs its own */
     if (next == POSITION_END) next = last_birth;
     if (end != POSITION_END && (!life->died || life->last > next))
         relief_add(relief, life, life->size, end + 1, POSITION_END);

@@ -79,7 +79,18 @@ static bool ever_halves(const uint64_t *series, size_t count) {
 
 /* Blocks of one or two turns are what a variable holds until it is bound again, however many they are. */
 static bool spans_turns(const struct census_site *site) {
-    return __builtin_popcount(site->generations) >= LEAK_FEWEST_TURNS;
+    size_t spanned = 0;
+    for (size_t i = 0; i < CENSUS_MOST_COUNTS; i++) spanned += site->generations[i] > 0;
+    return spanned >= LEAK_FEWEST_TURNS;
+}
+
+/* Whether the blocks that it had when it was half as high have gone since, as when each request gathers more than the
+ * one before. */
+static bool turns_over(const struct census_site *site, struct rises rises) {
+    uint64_t survivors = site->generations[0];
+    size_t half = 0;
+    while (2 * site->amounts[half].old_blocks < rises.highest) survivors += site->generations[++half];
+    return 2 * survivors < site->amounts[half].old_blocks;
 }
 
 /* It takes seeing the old block go and a larger one come. A larger model in each trial is no buffer. */
@@ -122,7 +133,7 @@ static struct leak judge_site(const struct census *census, const struct census_s
     *blocks = slope(census, old_blocks, rises.first, rises.last);
     if (keeps_rising(census, old_blocks, rises) && spans_turns(site)) {
         struct leak leak = leak_of(census, site, LEAK_TENSOR, old_bytes, rises);
-        leak.released = ever_halves(old_bytes, census->count);
+        leak.released = ever_halves(old_bytes, census->count) || turns_over(site, rises);
         return leak;
     }
     if (rises.count >= FEWEST_RISES || loop->kind == LOOP_TRIAL) return (struct leak){0};

@@ -37,6 +37,15 @@ static uint64_t stale_until(const struct excerpt *excerpt, const struct map *upd
     return MINIMUM(update ? update : backward->first, next_step ? next_step->last : POSITION_END);
 }
 
+/* A gradient that is older than the recording was of no more use if it is freed between the first forward pass and
+ * the backward pass that follows. Returns when, or else 0. */
+static uint64_t older_until(const struct excerpt *excerpt, const struct life *life) {
+    if (!life->died || !excerpt->passes.count || !excerpt->backwards.count) return 0;
+    uint64_t first_use =
+        MINIMUM(excerpt->backwards.items[0].first, excerpt->steps.count ? excerpt->steps.items[0].first : POSITION_END);
+    return life->last > excerpt->passes.items[0].begin && life->last < first_use ? life->last : 0;
+}
+
 static bool is_unused(const struct optimized *optimized, const struct life *life) {
     return life->phase == PHASE_BACKWARD &&
            optimized_leaves_out(optimized, life->node, life->requested ? life->requested : life->size);
@@ -50,6 +59,8 @@ static void advise_stale(struct adviser *adviser, const struct optimized *optimi
     struct map updates = {0};
     find_updates(&updates, excerpt);
     array_each (life, &excerpt->lives) {
+        if (life->category == CATEGORY_GRADIENT && life->marks & BLOCK_PREEXISTING)
+            adviser_relieve(adviser, &relief, &share, life, 0, older_until(excerpt, life));
         /* An optimizer's zero_grad() does not reach the others. */
         if (life->category != CATEGORY_GRADIENT || life->phase != PHASE_BACKWARD || is_unused(optimized, life))
             continue;
@@ -65,7 +76,7 @@ static void advise_stale(struct adviser *adviser, const struct optimized *optimi
     finding->frame = finding->node = 0;
     finding->remedy = "call `zero_grad(set_to_none=True)` right after `step()`";
     finding->title = memory_string("Gradients live on into the next forward pass");
-    finding->evidence = text_format("%s of the peak is gradients from before an optimizer's step: %s.",
+    finding->evidence = text_format("%s of the peak is gradients of an earlier iteration: %s.",
                                     size_text(share.bytes, adviser->unit).text,
                                     is_kept ? "they are still there when the next backward pass begins"
                                             : "they are still there when the model next runs");

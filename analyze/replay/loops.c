@@ -64,6 +64,7 @@ static void end_turn(struct loops *loops, const struct loop *like, const struct 
     loop->turns_with.frees += loops->work.frees != loop->work_before.frees;
     loop->turns_with.passes += loops->work.passes != loop->work_before.passes;
     loop->turns_with.backwards += loops->work.backwards != loop->work_before.backwards;
+    loop->passes += loops->work.passes - loop->work_before.passes;
     loop->work_before = loops->work;
     thin(loop);
 }
@@ -102,7 +103,7 @@ static void note_birth(struct loops *loops, const struct process *process, const
 }
 
 static void note_event(struct loops *loops, const struct event *event, const struct moment *now) {
-    loops->work.backwards += event->kind == EVENT_BACKWARD_BEGIN;
+    loops->work.backwards += event->kind == EVENT_BACKWARD_BEGIN || event->kind == EVENT_STEP_BEGIN;
     if (event->kind == EVENT_OPTIMIZER) {
         loops->has_new_optimizer = true;
         loops->optimizer_stack = event->stack;
@@ -128,19 +129,25 @@ void loops_follow(struct loops *loops, const struct process *process, const stru
 
 void loops_append(struct loops *whole, const struct loops *later) {
     array_each (part, &later->all) {
+        /* The seam can fall among the allocations of one line. */
+        bool repeats = part == later->all.items && part->kind == LOOP_REQUEST && part->stack == whole->last_stack;
         struct loop *loop = loop_like(whole, part);
+        repeats &= loop->count > 0;
         array_each (turn, &part->turns) {
+            if (repeats && turn->number == 1) continue;
             struct loop_turn moved = *turn;
-            moved.number += loop->count;
+            moved.number += loop->count - repeats;
             if (turn->number == 1 && loop->count) moved.first = array_last(&loop->turns)->last + 1;
             *array_push(&loop->turns) = moved;
         }
-        loop->count += part->count;
+        loop->count += part->count - repeats;
+        loop->passes += part->passes;
         loop->turns_with.frees += part->turns_with.frees;
         loop->turns_with.passes += part->turns_with.passes;
         loop->turns_with.backwards += part->turns_with.backwards;
     }
     whole->last_birth = MAXIMUM(whole->last_birth, later->last_birth);
+    if (later->all.count) whole->last_stack = later->last_stack;
     whole->collects |= later->collects;
 }
 

@@ -22,7 +22,8 @@ struct loop_turn {
 
 /* Running counts, which tell what happened between two turns. */
 struct loop_work {
-    uint64_t frees, passes, backwards;
+    uint64_t frees, passes;
+    uint64_t backwards; /* and optimizer steps */
 };
 
 /* Zeroed is empty. */
@@ -33,6 +34,7 @@ struct loop {
     uint64_t count;                /* of all its turns */
     ARRAY(struct loop_turn) turns; /* the last LOOP_RECENT_TURNS, and an even spread of the rest */
     struct loop_work turns_with;   /* how many turns had each */
+    uint64_t passes;               /* of any model, from its first turn to its last */
 
     /* The gatherer's own. */
     uint64_t key, stride;

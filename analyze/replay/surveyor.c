@@ -10,7 +10,8 @@ struct surveyor {
     size_t device_count;
     uint64_t *owned[DEVICE_COUNT]; /* by node, children included */
     uint64_t allocated_before[DEVICE_COUNT];
-    uint32_t stride; /* iterations to a row */
+    uint32_t stride;  /* iterations to a row */
+    bool call_failed; /* the latest forward call was left by an exception */
 };
 
 void survey_join_iterations(struct survey *survey, size_t into, size_t first, size_t second) {
@@ -187,6 +188,9 @@ static void note_step(struct surveyor *surveyor, const struct step *step, bool r
         note_levels(surveyor, device);
         break;
     case STEP_ENTER: note_entry(surveyor, step->running); break;
+    case STEP_EXIT:
+        if (step->running->activity.pass == PASS_FORWARD) surveyor->call_failed = step->event->flags & CALL_FAILED;
+        break;
     case STEP_EVENT: note_event(surveyor, step->event); break;
     default: break;
     }
@@ -210,7 +214,9 @@ static void end_survey(struct surveyor *surveyor, const struct tracker *tracker)
     survey->end = surveyor->now->instant;
     survey->lost_events = surveyor->now->lost_events;
     uint32_t current = tracker->iterations.current[tracker->rule];
-    survey->completed_iterations = current - (current && tracker->rule != ITERATE_BY_CALLS);
+    bool is_unfinished = tracker->rule != ITERATE_BY_CALLS || surveyor->call_failed ||
+                         (survey->failure_count && surveyor->now->running.count);
+    survey->completed_iterations = current - (current && is_unfinished);
     array_each (role, &tracker->outside) {
         if (role->size) *array_push(&survey->outside) = *role;
     }

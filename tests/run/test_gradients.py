@@ -1,4 +1,4 @@
-"""`advice` on gradients that no optimizer uses. The parameters are really frozen, and the stand-in says what it saved."""
+"""`advice` on gradients that no optimizer uses. Each twin freezes them, and the stand-in says what that saved."""
 
 import pytest
 

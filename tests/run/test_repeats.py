@@ -28,6 +28,7 @@ HEALTHY = [
     "longer_requests",
     "longer_requests_no_module",
     "varied_generations",
+    "longer_generations",
     "larger_trials",
     "unrolled",
     "checkpointed",
@@ -78,8 +79,8 @@ def test_a_sum_of_evaluation_losses_holds_their_graphs_until_its_epoch_ends(scen
     }
 
 
-def test_oom_names_the_leak_that_filled_the_device(scenes):
-    assert "leaks 8.0 MiB a pass" in said("oom", scenes.trace("caught_failure"))
+def test_results_that_were_dropped_for_lack_of_memory_are_a_leak(scenes):
+    assert "leaks 8.0 MiB a pass" in said("advice", scenes.trace("caught_failure"))
 
 
 def test_the_hosts_growth_is_measured_over_requests_too(scenes):
@@ -124,3 +125,12 @@ def test_a_dump_without_history_gets_no_all_clear(dumps, kind, name):
 
 def test_a_loop_over_the_parameters_is_no_loop_of_requests(dumps):
     assert leaks_of(dumps / "windows.pickle") == []
+
+
+def test_gradients_from_before_the_history_can_be_stale(dumps):
+    assert only(report("advice", dumps / "training.pickle")["advice"], kind="stale_gradients")["saving"] > 0
+
+
+def test_a_call_that_failed_is_no_completed_iteration(scenes):
+    processes = scenes.report("summary", "caught_failure")["processes"]
+    assert only(processes)["iterations"] == scenes.truths["caught_failure"]["completed"]
