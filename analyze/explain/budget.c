@@ -28,6 +28,16 @@ static bool read_tolerance(struct budget *budget, const char *text, struct error
     return error_set(error, "the tolerance is a percentage such as 2%%, or a size such as 100MiB, not '%s'", text);
 }
 
+/* An empty value, as an unset variable leaves in a template, must not turn a check off. */
+static bool has_every_value(const struct yaml_value *mapping, struct error *error) {
+    if (!mapping) return true;
+    array_each (entry, &mapping->entries) {
+        if (entry->value->kind == YAML_NULL)
+            return yaml_fail(entry->key, error, "%s has no value; give it one, or remove the line", entry->key->text);
+    }
+    return true;
+}
+
 static bool add_module(struct budget *budget, const char *pattern, enum measure measure, const struct yaml_value *value,
                        struct error *error) {
     uint64_t bytes = BUDGET_UNSET;
@@ -47,7 +57,9 @@ static bool read_modules(struct budget *budget, const struct yaml_value *modules
         if (entry->value->kind != YAML_MAPPING) {
             if (!add_module(budget, pattern, MEASURE_AT_PEAK, entry->value, error)) return false;
         } else {
-            if (!yaml_check_keys(entry->value, pattern, measure_names, MEASURE_COUNT, error)) return false;
+            if (!yaml_check_keys(entry->value, pattern, measure_names, MEASURE_COUNT, error) ||
+                !has_every_value(entry->value, error))
+                return false;
             for (enum measure measure = 0; measure < MEASURE_COUNT; measure++)
                 if (!add_module(budget, pattern, measure, yaml_get(entry->value, measure_names[measure]), error))
                     return false;
@@ -86,6 +98,7 @@ static bool read_file(struct budget *budget, const char *path, struct error *err
     struct yaml_tree tree = {0};
     bool sound = yaml_tree_load(&tree, path, error) &&
                  yaml_check_keys(tree.root, "the budget", keys, COUNT_OF(keys), error) &&
+                 has_every_value(tree.root, error) && has_every_value(yaml_get(tree.root, "categories"), error) &&
                  yaml_to_size(yaml_get(tree.root, "max_peak"), "max_peak", &budget->peak, error) &&
                  yaml_to_size(yaml_get(tree.root, "max_reserved"), "max_reserved", &budget->reserved, error) &&
                  yaml_to_boolean(yaml_get(tree.root, "no_leaks"), "no_leaks", &budget->no_leaks, error) &&
