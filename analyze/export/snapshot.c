@@ -202,7 +202,8 @@ static void put_legend_and_settings(struct snapshot_writer *writer) {
 
 static bool is_wanted(const struct process *process, int wanted, unsigned device) {
     if (!process_uses(process, device)) return false;
-    return wanted >= 0 ? (int)device == wanted : device != DEVICE_CPU || process_main_device(process) == DEVICE_CPU;
+    if (wanted >= 0) return (int)device == wanted;
+    return !strcmp(device_type_name(device), device_type_name(process_main_device(process))); /* it holds one type */
 }
 
 void export_snapshot(const struct process *process, int device, struct range range, FILE *stream) {
@@ -214,12 +215,18 @@ void export_snapshot(const struct process *process, int device, struct range ran
     pickler_begin(pickler, stream);
     pickler_begin_dict(pickler);
 
+    unsigned shown = device >= 0 ? (unsigned)device : process_main_device(process);
+    if (device_kind(shown) == DEVICE_KIND_ACCELERATOR) {
+        pickler_word(pickler, "device_type");
+        pickler_text(pickler, device_type_name(shown));
+    }
+
     pickler_word(pickler, "device_traces");
     struct pickler_list list = pickler_begin_list(pickler);
     for (unsigned next = 0; next < DEVICE_COUNT; next++) {
-        while (is_wanted(process, device, next) && list.batch <= snapshot_index(next)) {
+        while (is_wanted(process, device, next) && list.batch <= device_index(next)) {
             pickler_item(pickler, &list);
-            if (list.batch > snapshot_index(next) && range.first <= range.last)
+            if (list.batch > device_index(next) && range.first <= range.last)
                 put_history(&writer, next, range, &annotations);
             else
                 pickler_begin_list(pickler);

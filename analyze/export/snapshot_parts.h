@@ -10,9 +10,6 @@ struct snapshot_writer {
     uint64_t wall_clock;
 };
 
-/* Its place in `device_traces`. */
-static inline unsigned snapshot_index(unsigned device) { return device == DEVICE_CPU ? 0 : device - DEVICE_FIRST_CUDA; }
-
 /* Whether the trace lacks the device's segments, so that each block must stand as one. */
 bool snapshot_lacks_segments(const struct process *process, unsigned device);
 /* The key `frames` and its value. A block of a backward pass gains a frame that says so. */

@@ -91,7 +91,7 @@ static void put_segment(struct snapshot_writer *writer, struct pickler_list *lis
     }
     put_block(writer, &blocks, next, segment->address + segment->size - next, NULL);
     pickler_end_list(pickler, &blocks);
-    pickler_field(pickler, "device", snapshot_index(segment->device));
+    pickler_field(pickler, "device", device_index(segment->device));
     pickler_field(pickler, "address", segment->address);
     pickler_field(pickler, "total_size", segment->size);
     pickler_field(pickler, "allocated_size", used);

@@ -230,3 +230,9 @@ def test_no_input_is_overwritten_and_no_partial_file_is_left(tmp_path, command):
     assert failing.returncode == 2
     assert source.read_bytes() == before and (tmp_path / "old").read_text() == "kept"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["dump", "link", "old"]
+
+
+def test_another_accelerators_snapshot_keeps_its_device(tmp_path):
+    source = saved(tmp_path, training_snapshot() | {"device_type": "xpu"})
+    run("memreport", "export", source, "-o", tmp_path / "again.pickle")
+    assert device(tmp_path / "again.pickle", name="xpu:0")["peak_allocated"] == 57 << 20
