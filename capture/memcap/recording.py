@@ -16,6 +16,7 @@ from typing import Any
 
 import memcap
 from memcap import _agent, attach, profiling
+from memcap.profiling import current
 
 _ANSWER_FIELDS = 4
 _PATIENCE_SECONDS = 300
@@ -68,24 +69,18 @@ def record(
 
     `path`, `force` and `quiet` are memcap's -o, --force and -q. `config` is a YAML file, or the same keys as a dict.
     Raises ValueError for a bad configuration, and OSError if the trace cannot be created.
-    Where the process is being recorded already, that recording goes on, and this one is only a span in it.
+    Where the process is being recorded already, that recording goes on, and this one is a span in it.
     """
     global _active
     if _is_recorded():
-        return _join_outer(os.fspath(path), config is not None)
+        return _join_outer(os.fspath(path), config)
     options = ["--output", os.fspath(path), *(["--force"] if force else []), *(["--quiet"] if quiet else [])]
     if config is not None:
         importlib.import_module("torch")  # the hooks go on at once
         options += profiling.options_for(config)
 
     with contextlib.ExitStack() as cleanup:
-        channel = cleanup.enter_context(_start_memcap(options))
-        cleanup.callback(_wait_for_trace, channel)
-        verdict, detail, trace, configuration = _read_answer(channel)
-        if verdict == "invalid":
-            raise ValueError(detail)
-        if verdict == "failed":
-            raise OSError(detail)
+        verdict, detail, trace, configuration = _ask_memcap(options, cleanup)
         if verdict == "ready":
             attach.start(detail)
             cleanup.callback(attach.stop)
@@ -110,13 +105,37 @@ def _forget_in_child() -> None:
 os.register_at_fork(after_in_child=_forget_in_child)
 
 
-def _join_outer(path: str, has_config: bool) -> Recording:
+def _join_outer(path: str, config: object) -> Recording:
     outer = str(_active.path) if _active else os.environ.get("MEMCAP_TRACE")
-    ignored = f"{path} is not written" + (" and config= is ignored (give it to memcap with -c)" if has_config else "")
-    print(f"memcap: already recording to {outer}, so {ignored}; this part is the span {path!r} there", file=sys.stderr)
-    cleanup = contextlib.ExitStack()
-    cleanup.enter_context(memcap.span(path))
-    return Recording(outer, cleanup)
+    message = f"memcap: already recording to {outer}, so {path} is not written; this part is the span {path!r} there"
+    with contextlib.ExitStack() as cleanup:
+        if config is not None and current.session is not None:
+            message += ", and that recording's configuration holds in place of config="
+        elif config is not None and (configuration := _resolve(config)):
+            cleanup.callback(profiling.uninstall)
+            profiling.install(configuration, strict=True)
+            message += f"; for its statistics files, run: memreport stats {outer}"
+        print(message, file=sys.stderr)
+        cleanup.enter_context(memcap.span(path))
+        return Recording(outer, cleanup.pop_all())
+
+
+def _resolve(config: object) -> str:
+    """Only memcap reads configurations, so one is started with nothing to record."""
+    with contextlib.ExitStack() as cleanup:
+        return _ask_memcap(["--output", os.devnull, "--quiet", *profiling.options_for(config)], cleanup)[-1]
+
+
+def _ask_memcap(options: list[str], cleanup: contextlib.ExitStack) -> list[str]:
+    """Its verdict, its address, the trace and the configuration. It records until `cleanup` closes."""
+    channel = cleanup.enter_context(_start_memcap(options))
+    cleanup.callback(_wait_for_trace, channel)
+    verdict, detail, *_ = answer = _read_answer(channel)
+    if verdict == "invalid":
+        raise ValueError(detail)
+    if verdict == "failed":
+        raise OSError(detail)
+    return answer
 
 
 def _find_program() -> str:

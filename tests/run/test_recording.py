@@ -63,7 +63,16 @@ def test_a_configuration_gives_statistics(script):
     assert set(statistics) == {f"0.training_step.{call}.{edge}" for call in (2, 3) for edge in ("start", "end")}
 
 
-def test_under_memcap_the_outer_recording_goes_on(tmp_path):
-    code = "import memcap\nwith memcap.record('inner.zst'): import torch; torch.ones(1000)\ntorch.ones(5000)"
+def test_under_memcap_the_outer_recording_goes_on_and_the_configuration_holds_in_the_block(tmp_path):
+    code = """if True:
+        import memcap
+        step = memcap.memprofilable(lambda: torch.ones(1000))
+        config = {"collect_funcs": {"default": "<lambda>"}, "schedule": {"warmup_iters": 0, "max_iter": 0}}
+        with memcap.record("inner.zst", config):
+            import torch
+            step()
+        step()
+        torch.ones(5000)"""
     assert "already recording" in run("memcap", PYTHON, "-c", code, cwd=tmp_path).stderr
     assert only(report("summary", tmp_path / "trace.zst")["devices"])["peak_allocated"] == 20000
+    assert only(report("stats", tmp_path / "trace.zst", "--no-files")["calls"])["call"] == 1
