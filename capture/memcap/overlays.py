@@ -5,40 +5,31 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Callable
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
-from memcap import marks
 from memcap.imports import when_imported
 
 
-class _Overlay(functools.partial[Any]):
-    """Lies in the class in the method's place. A partial, since calling one adds no frame."""
+class _Overlay:
+    """Lies in the class in the method's place. What it hands out are plain functions, which every tool understands."""
 
-    method: FunctionType
-    unbound: Callable[..., Any]
+    def __init__(self, method: FunctionType, replacement: Callable[..., Any], on_class: bool) -> None:
+        self.method, self.replacement, self.on_class = method, replacement, on_class
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         if instance is None:
-            return self.unbound
-        return MethodType(self.method if marks.is_compiling() else self, instance)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.method, name)
+            return self.replacement if self.on_class else self.method
+        return self.replacement.__get__(instance, owner)  # Dynamo cannot trace MethodType()
 
     def __reduce__(self) -> Any:
         return copy.copy, (self.method,)  # the copy of a function is that function
 
 
-def cover(owner: type, name: str, replacement: Callable[..., Any], *, on_class: bool = False) -> None:
-    """Instances call `replacement` for the function `owner.name`. With `on_class`, so does `owner.name(instance)`."""
+def cover(owner: type, name: str, replacement: Callable[..., Any], *, on_class: bool) -> None:
+    """Instances call `replacement` for the function `owner.name`. With `on_class`, `owner.name` gives it too."""
     _prepare_dill()
-    method, overlay = vars(owner)[name], _Overlay(replacement)
-    vars(overlay).update(method=method, unbound=replacement if on_class else method)
-    # Lightning reads a step's signature through only one layer of decoration.
-    inner = getattr(method, "__wrapped__", method)
-    vars(overlay).update(__wrapped__=inner, __doc__=method.__doc__, __module__=method.__module__)
-    setattr(owner, name, overlay)
+    setattr(owner, name, _Overlay(vars(owner)[name], replacement, on_class))
 
 
 def twin(function: FunctionType) -> FunctionType:

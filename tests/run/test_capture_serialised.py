@@ -39,7 +39,8 @@ def recorded(tmp_path_factory):
 def test_the_hooks_were_at_work(recorded):
     entries = yaml.safe_load((recorded.folder / "rank_0_memory_stats.yaml").read_text())
     ends = [entry for key, entry in entries.items() if key.endswith(".end")]
-    assert [(entry["has_memory"], entry["npp_diff"] > 0) for entry in ends] == [(True, True)] * 3
+    assert [(entry["has_memory"], entry["npp_diff"] > 0) for entry in ends[:-1]] == [(True, True)] * 3
+    assert ends[-1]["npp_diff"] == 0  # the compiled step counts, but its modules get no attributes
     assert "memcap:" not in recorded.stderr
 
 
@@ -53,6 +54,12 @@ def test_no_file_holds_a_name_of_memcaps(recorded):
     for path in recorded.files:
         content = path.read_bytes().replace(bytes(SCRIPTS.parents[1]), b"")
         assert [name for name in names if name in content] == [], path.name
+
+
+def test_no_class_or_function_of_a_library_takes_its_hooks_into_a_pickle(recorded):
+    hooked = printed(recorded)["hooked"]
+    assert {"Optimizer", "GradScaler", "DistributedDataParallel", "FSDPParamGroup", "_PipelineSchedule"} <= set(hooked)
+    assert [name for name, is_copied in hooked.items() if is_copied] == []
 
 
 def test_the_bytes_are_those_of_a_plain_run(plain, recorded):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import functools
 import sys
 import types
@@ -55,7 +56,9 @@ def _wrap(function: Callable[..., Any], name: str) -> Callable[..., Any]:
 
     # torch.compile counts recompilations by code object, so each function needs its own.
     code = template.__code__.replace(co_name=name)
-    wrapper = functools.wraps(function)(types.FunctionType(code, {"sys": sys}, closure=template.__closure__))
+    wrapper = functools.wraps(function)(
+        types.FunctionType(code, {"sys": sys, "__builtins__": builtins}, closure=template.__closure__)
+    )
     wrappers.add(wrapper)
     if current.session is not None:
         current.session.keep_eager(wrapper)
@@ -65,9 +68,16 @@ def _wrap(function: Callable[..., Any], name: str) -> Callable[..., Any]:
 def _wrap_steps(owner: type, names: Iterable[str], idle: type | None) -> None:
     for name in names:
         definer = next((base for base in owner.__mro__ if name in vars(base)), None)
-        method = vars(definer)[name] if definer not in (None, idle) else None
-        if isinstance(method, types.FunctionType) and method not in wrappers:
-            overlays.cover(cast(type, definer), name, _wrap(method, name))
+        if definer is None or definer is idle:
+            continue
+        step = vars(definer)[name]
+        if isinstance(step, types.FunctionType) and step not in wrappers:
+            wrapper = _wrap(step, name)
+            # Lightning reads a step's signature through only one layer of decoration.
+            cast(Any, wrapper).__wrapped__ = getattr(step, "__wrapped__", step)
+            # A pickler writes a bound method by name only if the class gives the same function.
+            is_importable = definer.__module__ != "__main__" and "<locals>" not in definer.__qualname__
+            overlays.cover(definer, name, wrapper, on_class=is_importable)
 
 
 def watch_class(base: type, names: Iterable[str], base_works: bool) -> None:
