@@ -9,14 +9,17 @@ from typing import Any
 
 import torch
 
-from memcap import _agent, attach, failures, instrument, marks
+from memcap import _agent, allocator_settings, attach, failures, instrument, marks
 
-_SETTINGS = "PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"
+_MOST_CHANGES_KNOWN = 64
 _pools: dict[object, int] = {(0, 0): 0}
 _pool_numbers = itertools.count(1)
 _open_pools = threading.local()
-_settings = ""
-_limits: dict[int, int] = {}
+_settings: allocator_settings.Settings | None = None  # in force, once CUDA has begun
+_first_text: str | None = None
+_keys_set: set[str] = set()
+_changes: dict[tuple[str, str], allocator_settings.Settings] = {}  # from the settings before, and a setter's text
+_fractions: dict[int, float] = {}
 
 
 def install() -> None:
@@ -41,12 +44,13 @@ def install() -> None:
 def describe() -> None:
     if not torch.version.cuda:
         return
-    _agent.fact("allocator.settings", _settings or next(filter(None, map(os.environ.get, _SETTINGS)), ""))
     _agent.fact("allocator.backend", torch._C._cuda_getAllocatorBackend())
-    for device, limit in _limits.items():
-        _agent.fact(f"cuda:{device}.limit", str(limit))
+    if not torch.cuda._initialized and not _is_initializing():
+        return
+    with failures.placing("the allocator's settings"):
+        _describe_allocator()
     backend = _backend()
-    if backend == _agent.CUDA_CACHING or (not torch.cuda._initialized and not _is_initializing()):
+    if backend == _agent.CUDA_CACHING:
         return
     _agent.install_cuda(backend, attach.wake)
     cause = "the cudaMallocAsync backend" if backend == _agent.CUDA_ASYNC else "PYTORCH_NO_CUDA_MEMORY_CACHING"
@@ -55,6 +59,13 @@ def describe() -> None:
         f"{cause} bypasses PyTorch's caching allocator, so CUDA sizes are as requested, reserved memory and segments "
         "are not recorded, and there are no totals to check the trace against",
     )
+
+
+def check_variables() -> None:
+    """Say so if the environment asks for a setting that is not in force. It asks PyTorch nothing."""
+    if _settings is not None:
+        in_force = {**_settings, allocator_settings.FRACTION: str(min(_fractions.values(), default=1))}
+        _agent.fact("warning.allocator", allocator_settings.complaint(in_force, _first_text or "", _keys_set))
 
 
 def pool_number(pool: object) -> int:
@@ -93,15 +104,70 @@ def _watch(name: str, callback: Callable[..., None]) -> None:
             setattr(home, name, watched)
 
 
-def _settings_changed(settings: str) -> None:
+def _describe_allocator() -> None:
+    global _first_text
+    if torch._C._cuda_getAllocatorBackend() != "native":
+        return
+    if _settings is None:
+        _ask_fractions()
+    settings, text = allocator_settings.ask(_settings or {})
+    if _first_text is None:
+        _first_text = text
+        if text != allocator_settings.variable_text():  # it may be from a setter that ran before we watched
+            _keys_set.update(allocator_settings.parse(text))
+    _note_settings(settings)
+    for device, fraction in _fractions.items():
+        if fraction < 1:
+            _fraction_changed(fraction, device)
+    check_variables()
+
+
+def _ask_fractions() -> None:
+    """Some releases make a device current when they are asked about it, which would give it a context."""
+    ask = getattr(torch._C, "_cuda_getMemoryFraction", None)
+    if ask is None:
+        return
+    devices = range(torch.cuda.device_count())
+    used = [device for device in devices if torch._C._cuda_hasPrimaryContext(device)]
+    if _is_initializing() or not used:  # nothing has given one device a fraction of its own yet
+        _fractions.update(dict.fromkeys(devices, ask(torch._C._cuda_getDevice())))
+        return
+    for device in used:
+        with torch.cuda.device(device):
+            _fractions[device] = ask(device)
+
+
+def _note_settings(settings: allocator_settings.Settings) -> None:
     global _settings
     _settings = settings
-    _agent.fact("allocator.settings", settings)
+    text = allocator_settings.as_text(settings)
+    _agent.fact("allocator.settings", text)
+    _agent.record("allocator", {"settings": text})
+
+
+def _settings_changed(text: str) -> None:
+    """Some programs switch back and forth in every step, so each change is asked about only once."""
+    global _first_text
+    if _first_text is None:
+        _first_text = allocator_settings.variable_text()
+    _keys_set.update(allocator_settings.parse(text))
+    if _settings is None:
+        return
+    change = allocator_settings.as_text(_settings), text
+    if change not in _changes:
+        if len(_changes) == _MOST_CHANGES_KNOWN:
+            _changes.clear()
+        _changes[change] = allocator_settings.ask(_settings)[0]
+    if _changes[change] != _settings:
+        _note_settings(_changes[change])
 
 
 def _fraction_changed(fraction: float, device: int) -> None:
-    _limits[device] = int(fraction * torch.cuda.get_device_properties(device).total_memory)
-    _agent.fact(f"cuda:{device}.limit", str(_limits[device]))
+    _fractions[device] = fraction
+    total = torch.cuda.get_device_properties(device).total_memory
+    limit = max(int(fraction * total), 1) if fraction < 1 else 0
+    _agent.fact(f"cuda:{device}.limit", str(limit or ""))
+    _agent.record("allocator", {"device": device + _agent.DEVICE_FIRST_CUDA, "limit": limit})
 
 
 def _pool_entered(_: int, pool: tuple[int, int]) -> None:

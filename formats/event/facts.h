@@ -22,14 +22,14 @@
 #define FACT_TORCH_VERSION "version.torch"
 #define FACT_CUDA_VERSION "version.cuda"
 #define FACT_LIBRARY_PATHS "library_paths"           /* the standard library's and site-packages' folders, one a line */
-#define FACT_ALLOCATOR_SETTINGS "allocator.settings" /* as in PYTORCH_ALLOC_CONF */
+#define FACT_ALLOCATOR_SETTINGS "allocator.settings" /* the latest; "allocator" records give each change */
 #define FACT_ALLOCATOR_BACKEND "allocator.backend"   /* "native" or "cudaMallocAsync" */
 /* These follow a device's name, as in "cuda:0.capacity". */
 #define FACT_DEVICE_NAME ".name"
 #define FACT_DEVICE_CAPACITY ".capacity"
 #define FACT_DEVICE_PROCESSORS ".processors"               /* its streaming multiprocessors */
 #define FACT_DEVICE_PROCESSOR_THREADS ".processor_threads" /* the most that one of them runs at once */
-#define FACT_DEVICE_FRACTION_LIMIT ".limit"                /* bytes, under set_per_process_memory_fraction */
+#define FACT_DEVICE_FRACTION_LIMIT ".limit"                /* the latest, in bytes, under a memory fraction */
 #define FACT_STAND_IN "stand_in"                           /* "1" on the stand-in CUDA runtime */
 
 /* How it ended. */

@@ -26,7 +26,7 @@ unsigned allocator_take_newest(uint64_t address) {
 }
 
 static bool is_recorded(struct torch_device device) {
-    if (recorder_is_on()) return device.index >= 0 && device.index + DEVICE_FIRST_CUDA < DEVICE_COUNT;
+    if (recorder_is_on()) return device.index >= 0 && device.index + DEVICE_FIRST_CUDA < DEVICE_PINNED;
     if (recorder_state == RECORDER_DORMANT) wake_process();
     return false;
 }

@@ -43,7 +43,7 @@ void device_install(void) {
 
 unsigned device_current(void) {
     int index;
-    if (!get_device || get_device(&index) || index < 0 || index + DEVICE_FIRST_CUDA >= DEVICE_COUNT) return DEVICE_CPU;
+    if (!get_device || get_device(&index) || index < 0 || index + DEVICE_FIRST_CUDA >= DEVICE_PINNED) return DEVICE_CPU;
     return (unsigned)index + DEVICE_FIRST_CUDA;
 }
 
