@@ -1,7 +1,10 @@
 # A folder adds its files to `analyze_sources`, and to `report_names` each `NAME` whose `NAME_report` it defines.
 analyze_sources = []
 report_names = []
-foreach folder : ['replay', 'table', 'report', 'reports', 'host', 'distributed', 'explain', 'whatif', 'stats', 'export']
+folders = [
+  'replay', 'measure', 'table', 'report', 'reports', 'host', 'distributed', 'explain', 'whatif', 'stats', 'export',
+]
+foreach folder : folders
   subdir(folder)
 endforeach
 

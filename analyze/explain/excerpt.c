@@ -84,7 +84,7 @@ static void describe(struct life *life, const struct holding *holding) {
 
 static uint32_t add_life(struct taker *taker, const struct holding *holding, uint64_t first) {
     const struct block *block = &holding->block;
-    if (block->device != taker->scope->device) return 0;
+    if (block->device != taker->scope->device || tuning_has(&taker->excerpt->tuning, block->birth)) return 0;
     struct life *life = array_push(&taker->excerpt->lives);
     *life = (struct life){block->birth, first, POSITION_END, block->size, block->requested, POSITION_END};
     life->stack = block->stack;
@@ -123,8 +123,12 @@ static void end_stretch(struct taker *taker, uint64_t position) {
 
 static void begin_stretch(struct taker *taker, const struct moment *now, uint64_t position) {
     end_stretch(taker, position);
-    moment_each_holding (holding, now) add_life(taker, holding, position);
-    note_level(taker, now, position);
+    bool is_tuning = false;
+    moment_each_holding (holding, now) {
+        add_life(taker, holding, position);
+        is_tuning |= tuning_has(&taker->excerpt->tuning, holding->block.birth);
+    }
+    if (!is_tuning) note_level(taker, now, position);
 }
 
 static void note_call(struct taker *taker, const struct step *step, const struct moment *now) {
@@ -221,9 +225,12 @@ static void walk(struct taker *taker) {
 }
 
 void excerpt_take(struct excerpt *excerpt, const struct scope *scope) {
-    struct taker taker = {excerpt, scope, .references = {scope->process, excerpt}};
+    struct scope steady = *scope;
+    struct taker taker = {excerpt, &steady, .references = {scope->process, excerpt}};
     struct range range = {scope->range.first, MAXIMUM(scope->range.first, scope->survey->end.position)};
     *excerpt = (struct excerpt){.whole = range.last - range.first <= WHOLE_EVENTS};
+    tuning_find(&excerpt->tuning, scope->process, scope->survey, scope->device);
+    steady.levels = tuning_levels(&excerpt->tuning, scope->survey, scope->device);
     if (excerpt->whole)
         *array_push(&taker.counted) = range;
     else
@@ -242,4 +249,5 @@ void excerpt_clear(struct excerpt *excerpt) {
     array_clear(&excerpt->steps);
     array_clear(&excerpt->levels);
     map_clear(&excerpt->batch_sizes);
+    tuning_clear(&excerpt->tuning);
 }

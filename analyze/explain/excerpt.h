@@ -2,6 +2,7 @@
  * and of a long one the highest iteration of each kind. */
 #pragma once
 
+#include "analyze/measure/tuning.h"
 #include "analyze/report/report.h"
 
 /* One block. Positions are those of events, and it is live from `first` up to but not at `last`. */
@@ -44,6 +45,7 @@ struct excerpt {
     ARRAY(struct level) levels; /* wherever a peak could be */
     struct map batch_sizes;     /* the sizes of blocks that the model took or returned */
     uint64_t floor;             /* the highest peak of the kinds of iteration that were left out */
+    struct tuning tuning;       /* blocks that all of this leaves out */
     bool whole, reaches_end;
 };
 

@@ -2,43 +2,26 @@
 
 #include "analyze/explain/rules.h"
 #include "analyze/host/samples.h"
+#include "analyze/measure/retries.h"
 #include "analyze/replay/stacks.h"
 #include "formats/event/facts.h"
 
 enum {
     SMALL_BLOCK = 1 << 20,
-    /* A CUDA context and its libraries take up to about this much of any device, and nobody can give it back. */
-    USUAL_OUTSIDE = 3 << 29,
-    USUAL_OUTSIDE_PERCENT = 10,
-    EVENTS_AFTER = 1 << 16,
+    USUAL_GAPS_PERCENT = 1,   /* of what is reserved: any allocator leaves as much */
+    DEVICE_SLACK = 128 << 20, /* a device can refuse a request that is this close to all that it has free */
     FAILURES_IN_FINDINGS = 3,
 };
 
 const char *verdict_name(enum verdict verdict) {
-    static const char *const names[] = {"live", "fragmentation", "outside"};
+    static const char *const names[] = {"live", "fragmentation", "outside", "limit", "pool"};
     return names[verdict];
 }
 
-static bool work_follows(const struct process *process, const struct failure *failure) {
-    uint64_t position = failure->instant.position;
-    struct replay *replay = replay_open_after(process, position);
-    const struct step *step;
-    while ((step = replay_next_until(replay, position + EVENTS_AFTER)) &&
-           !(step->kind == STEP_BIRTH && step->event->device == failure->event.device))
-        continue;
-    bool follows = step;
-    replay_close(replay);
-    return follows;
-}
-
 enum outcome failure_outcome(const struct process *process, const struct failure *failure) {
-    const struct survey *survey = survey_of(process);
-    const char *ended = process_ended(process), *exception = catalog_fact(process->catalog, FACT_EXCEPTION);
-    if (array_last(&survey->failures)->instant.position != failure->instant.position) return OUTCOME_CAUGHT;
-    bool went_on = survey->end.context.iteration > failure->instant.context.iteration;
-    if (exception && strstr(exception, "OutOfMemory") && !went_on) return OUTCOME_FATAL;
-    if (went_on || !strcmp(ended, "exit 0") || work_follows(process, failure)) return OUTCOME_CAUGHT;
-    return exception || strcmp(ended, "unknown") != 0 ? OUTCOME_FATAL : OUTCOME_UNKNOWN;
+    if (failure_was_caught(process, failure)) return OUTCOME_CAUGHT;
+    bool has_ending = catalog_fact(process->catalog, FACT_EXCEPTION) || strcmp(process_ended(process), "unknown") != 0;
+    return has_ending ? OUTCOME_FATAL : OUTCOME_UNKNOWN;
 }
 
 /* A request is served only from its own stream's segments, in the pool for its size. An expandable segment can also
@@ -51,7 +34,10 @@ static void read_map(struct diagnosis *diagnosis) {
         diagnosis->usable_free = 0;
     }
     array_each (mapped, &map->segments) {
-        diagnosis->expandable |= mapped->segment.flags & MEMORY_EXPANDABLE;
+        if (mapped->segment.pool) {
+            diagnosis->pooled += mapped->usage.reserved;
+            diagnosis->pooled_free += mapped->usage.reserved - mapped->usage.allocated;
+        }
         if (mapped->small != (diagnosis->requested <= SMALL_BLOCK) || mapped->segment.pool ||
             mapped->segment.stream != diagnosis->failure->event.stream)
             continue;
@@ -61,13 +47,20 @@ static void read_map(struct diagnosis *diagnosis) {
     }
     uint64_t rest = diagnosis->requested - MINIMUM(growing_end, diagnosis->requested);
     if (diagnosis->requested > SMALL_BLOCK) rest = MAXIMUM(rest, SMALL_BLOCK + 1);
-    diagnosis->needed = (int64_t)MINIMUM(segment_size_for(rest, diagnosis->expandable), ROOM_MOST_BYTES);
+    diagnosis->needed =
+        (int64_t)MINIMUM(segment_size_for(rest, diagnosis->in_force.settings.expandable), ROOM_MOST_BYTES);
+}
+
+static uint64_t known(int64_t size) { return (uint64_t)MAXIMUM(size, 0); }
+
+static uint64_t reserved_of(const struct diagnosis *diagnosis) {
+    return MAXIMUM(known(diagnosis->reserved), MINIMUM(diagnosis->allocated, ROOM_MOST_BYTES));
 }
 
 static void read_device(struct diagnosis *diagnosis, const struct process *process) {
     const struct event *event = &diagnosis->failure->event;
     const struct device_reading *reading = &diagnosis->reading;
-    uint64_t capacity = process_capacity(process, event->device), limit = room_limit(process, event->device);
+    uint64_t capacity = process_capacity(process, event->device);
     diagnosis->capacity = reading->total > 0 ? reading->total : capacity ? (int64_t)capacity : -1;
     diagnosis->device_free = event->flags & MEMORY_DEVICE_FREE
                                  ? (int64_t)MINIMUM(event->failure.device_free, ROOM_MOST_BYTES)
@@ -78,30 +71,53 @@ static void read_device(struct diagnosis *diagnosis, const struct process *proce
         uint64_t used = (uint64_t)(diagnosis->capacity - MINIMUM(diagnosis->capacity, diagnosis->device_free));
         diagnosis->outside = (int64_t)(used - MINIMUM(used, reserved));
     }
-    int64_t room = diagnosis->device_free, under_limit = (int64_t)(limit - MINIMUM(limit, reserved));
-    if (limit && (diagnosis->capacity < 0 || limit < (uint64_t)diagnosis->capacity) &&
-        (room < 0 || under_limit < room)) {
-        diagnosis->limit = limit;
-        room = under_limit;
+    diagnosis->recoverable =
+        room_recoverable(known(diagnosis->outside), known(diagnosis->others), known(diagnosis->capacity));
+}
+
+/* An input that does not give the cap still shows one, where the device had plenty of what was asked for. */
+static void read_cap(struct diagnosis *diagnosis) {
+    uint64_t limit = diagnosis->in_force.limit, reserved = reserved_of(diagnosis), needed = known(diagnosis->needed);
+    int64_t room = diagnosis->device_free;
+    if (limit && reserved + needed > limit) {
+        int64_t under_limit = (int64_t)(limit - MINIMUM(limit, reserved));
+        diagnosis->capped = room < 0 || under_limit < room;
+        if (diagnosis->capped) room = under_limit;
+    } else if (!limit && room >= 0) {
+        diagnosis->capped = (uint64_t)room >= needed + (diagnosis->in_force.settings.fraction < 1 ? 0 : DEVICE_SLACK);
     }
     if (room >= 0 && room < diagnosis->needed) diagnosis->shortfall = diagnosis->needed - room;
 }
 
-/* Where both the cache and outsiders hold enough to have served the request, the larger is to blame. */
+int64_t diagnosis_room(const struct diagnosis *diagnosis) {
+    if (diagnosis->capped)
+        return diagnosis->in_force.limit ? (int64_t)MINIMUM(diagnosis->in_force.limit, ROOM_MOST_BYTES) : -1;
+    return diagnosis->device_free < 0 ? -1 : (int64_t)reserved_of(diagnosis) + diagnosis->device_free;
+}
+
+static enum verdict judge_cache(const struct diagnosis *diagnosis) {
+    uint64_t reserved = reserved_of(diagnosis), cached = reserved - diagnosis->allocated;
+    uint64_t requested = diagnosis->requested, room = known(diagnosis_room(diagnosis));
+    uint64_t free = room - MINIMUM(room, reserved), pooled = MINIMUM(diagnosis->pooled_free, cached);
+    if (room && diagnosis->rest.needed > room) return VERDICT_LIVE;
+    uint64_t own = cached - pooled, usual = reserved / 100 * USUAL_GAPS_PERCENT;
+    if (own >= requested || (free < requested && own + free >= requested + usual)) return VERDICT_FRAGMENTATION;
+    return pooled && cached + free >= requested ? VERDICT_POOL : VERDICT_LIVE;
+}
+
+/* A cause is one that can be removed, and whose removal makes room for the request and for what is known to follow.
+ * Of two such, the cap comes first, and then the one that holds more. */
 static enum verdict judge(const struct diagnosis *diagnosis) {
-    uint64_t reserved = MAXIMUM((uint64_t)MAXIMUM(diagnosis->reserved, 0), diagnosis->allocated);
-    uint64_t cached = reserved - diagnosis->allocated, requested = diagnosis->requested;
-    uint64_t free = (uint64_t)MAXIMUM(diagnosis->device_free, 0), outside = (uint64_t)MAXIMUM(diagnosis->outside, 0);
-    if (diagnosis->limit) {
-        free = diagnosis->limit - MINIMUM(diagnosis->limit, reserved);
-        outside = 0;
-    }
-    if (cached + free + outside < requested) return VERDICT_LIVE;
-    bool fits_cache = cached >= requested || (cached + free >= requested && free < requested);
-    uint64_t usual = MINIMUM(USUAL_OUTSIDE, (uint64_t)MAXIMUM(diagnosis->capacity, 0) / 100 * USUAL_OUTSIDE_PERCENT);
-    bool unusual = outside > usual || (diagnosis->others > 0 && diagnosis->others >= diagnosis->shortfall);
-    if (outside && unusual && (!fits_cache || outside > cached)) return VERDICT_OUTSIDE;
-    return fits_cache ? VERDICT_FRAGMENTATION : VERDICT_LIVE;
+    uint64_t reserved = reserved_of(diagnosis), free = known(diagnosis->device_free);
+    uint64_t wanted =
+        MAXIMUM(known(diagnosis->needed), diagnosis->rest.needed - MINIMUM(diagnosis->rest.needed, reserved));
+    if (diagnosis->capped && (diagnosis->device_free < 0 || free >= wanted)) return VERDICT_LIMIT;
+    enum verdict verdict = judge_cache(diagnosis);
+    if (!diagnosis->recoverable || free + diagnosis->recoverable < wanted) return verdict;
+    if (verdict != VERDICT_LIVE && diagnosis->recoverable <= reserved - diagnosis->allocated) return verdict;
+    bool cap_remains = diagnosis->in_force.limit && reserved + wanted > diagnosis->in_force.limit;
+    if (cap_remains) return verdict == VERDICT_LIVE ? VERDICT_LIMIT : verdict;
+    return VERDICT_OUTSIDE;
 }
 
 static bool keep_pressure(const struct host_sample *sample, void *context) {
@@ -115,12 +131,19 @@ static bool keep_pressure(const struct host_sample *sample, void *context) {
 }
 
 struct examiner examiner_start(const struct process *process) {
-    return (struct examiner){{process}, room_failure_readings(process)};
+    struct examiner examiner = {{process}, room_failure_readings(process)};
+    retries_find(process, &examiner.retried);
+    return examiner;
+}
+
+bool examiner_takes(const struct examiner *examiner, const struct failure *failure, unsigned device) {
+    return failure->event.device == device && !map_get(&examiner->retried, failure->instant.position);
 }
 
 void examiner_clear(struct examiner *examiner) {
     walker_clear(&examiner->walker);
     array_clear(&examiner->readings);
+    map_clear(&examiner->retried);
 }
 
 const struct moment *diagnosis_make(struct diagnosis *diagnosis, struct examiner *examiner,
@@ -144,6 +167,7 @@ const struct moment *diagnosis_make(struct diagnosis *diagnosis, struct examiner
                                     -1,
                                     -1,
                                     -1};
+    diagnosis->rest = rest_of_run_at(process, failure, moment);
     if (event->device == DEVICE_CPU) {
         host_samples_each(process, keep_pressure, diagnosis);
         if (diagnosis->device_free >= 0 && (uint64_t)diagnosis->device_free < diagnosis->requested)
@@ -155,8 +179,13 @@ const struct moment *diagnosis_make(struct diagnosis *diagnosis, struct examiner
     if (diagnosis->map.rounded && !diagnosis->map.unplaced && !(event->flags & MEMORY_TOTALS))
         diagnosis->allocated = diagnosis->map.usage.allocated;
     diagnosis->reading = room_reading_at(&examiner->readings, event->device, failure->instant.position);
+    if (examiner->stated.device != event->device || examiner->stated.until <= failure->instant.position)
+        examiner->stated = in_force_stated(process, event->device, failure->instant.position);
+    diagnosis->in_force = examiner->stated;
+    in_force_check(&diagnosis->in_force, moment);
     read_map(diagnosis);
     read_device(diagnosis, process);
+    read_cap(diagnosis);
     diagnosis->verdict = judge(diagnosis);
     return moment;
 }
@@ -168,10 +197,10 @@ void advise_failures(struct adviser *adviser) {
     struct examiner examiner = examiner_start(adviser->process);
     size_t first = survey->failures.count;
     for (size_t wanted = FAILURES_IN_FINDINGS; first && wanted; first--)
-        wanted -= survey->failures.items[first - 1].event.device == adviser->scope->device;
+        wanted -= examiner_takes(&examiner, &survey->failures.items[first - 1], adviser->scope->device);
     for (size_t i = first; i < survey->failures.count; i++) {
         const struct failure *failure = &survey->failures.items[i];
-        if (failure->event.device != adviser->scope->device) continue;
+        if (!examiner_takes(&examiner, failure, adviser->scope->device)) continue;
         struct diagnosis diagnosis;
         diagnosis_make(&diagnosis, &examiner, failure);
         *array_push(adviser->findings) = (struct finding){

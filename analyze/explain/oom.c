@@ -3,6 +3,8 @@
 #include "analyze/explain/kill.h"
 #include "analyze/explain/sites.h"
 #include "analyze/explain/wording.h"
+#include "analyze/measure/retries.h"
+#include "analyze/report/peaks.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 
@@ -17,16 +19,18 @@ static const struct column failure_columns[] = {
     {"reserved", COLUMN_BYTES, "Held by the allocator, its cache included", COLUMN_MINOR},
     {"largest_free", COLUMN_BYTES, "The largest free block in the cache", COLUMN_MINOR},
     {"outside_allocator", COLUMN_BYTES, "Held by the context, other libraries and other processes", COLUMN_DATA_ONLY},
-    {"verdict", COLUMN_TEXT, "live, fragmentation or outside"},
+    {"verdict", COLUMN_TEXT, "live, fragmentation, outside, limit or pool"},
     {"phase", COLUMN_TEXT, "setup, forward, backward, optimizer or other", COLUMN_MINOR},
     {"module", COLUMN_PATH, "The innermost module that was running", COLUMN_HIDE_EMPTY | COLUMN_MINOR},
     LINE_COLUMNS,
     {"fatal", COLUMN_BOOLEAN, "It ended the run, and was not caught"},
-    {"shortfall", COLUMN_BYTES, "With this much more, the request would have been served", COLUMN_DATA_ONLY},
+    {"shortfall", COLUMN_BYTES, "With this much more, that one request would have been served", COLUMN_DATA_ONLY},
     {"device_free", COLUMN_BYTES, "Held by nobody", COLUMN_DATA_ONLY},
     {"other_processes", COLUMN_BYTES, "The part of outside_allocator that NVML gives to them", COLUMN_DATA_ONLY},
     {"capacity", COLUMN_BYTES, "The device's memory", COLUMN_DATA_ONLY},
     {"position", COLUMN_INTEGER, "The moment, for `live --at #POSITION`", COLUMN_DATA_ONLY},
+    {"limit", COLUMN_BYTES, "The cap on the allocator then", COLUMN_DATA_ONLY},
+    {"run_needs", COLUMN_BYTES, "A lower bound on the peak that the run would have reached", COLUMN_DATA_ONLY},
 };
 
 static const struct column holder_columns[] = {
@@ -167,7 +171,7 @@ static void explain(const struct request *request, const struct scope *scope, co
         document_say(document, &scope->origin, SENTENCE_TEXT, "%s", change);
     if (diagnosis->verdict == VERDICT_FRAGMENTATION) add_pins(scope, &diagnosis->map, document);
     add_holders(scope, moment, document);
-    if (diagnosis->outside < 0 && scope->device != DEVICE_CPU)
+    if (diagnosis->outside < 0 && scope->device != DEVICE_CPU && diagnosis->verdict != VERDICT_LIMIT)
         document_say(document, &scope->origin, SENTENCE_NOTE,
                      "This input does not say how much of the device was held outside the allocator, so that cannot "
                      "be ruled out: compare the %s reserved with the device's size.",
@@ -198,20 +202,23 @@ static struct row *add_failure(struct table *table, const struct scope *scope, c
     row_maybe(row, diagnosis->others >= 0, diagnosis->others);
     row_maybe(row, diagnosis->capacity >= 0, diagnosis->capacity);
     row_integer(row, (int64_t)instant->position);
+    row_maybe(row, diagnosis->in_force.limit, (int64_t)diagnosis->in_force.limit);
+    row_integer(row, (int64_t)diagnosis->rest.needed);
     return row;
 }
 
-/* The last failure is explained in full, and comes first for people, so the rows wait in a table of their own. */
-static void add_failures(const struct request *request, const struct scope *scope, bool in_full,
+/* The last failure is explained in full, and comes first for people, so the rows wait in a table of their own.
+ * Returns whether there was any. */
+static bool add_failures(const struct request *request, const struct scope *scope, bool in_full,
                          struct document *document) {
     struct examiner examiner = examiner_start(scope->process);
     struct table rows = {&failures_table};
     size_t count = 0;
-    array_each (failure, &scope->survey->failures) count += failure->event.device == scope->device;
+    array_each (failure, &scope->survey->failures) count += examiner_takes(&examiner, failure, scope->device);
     bool hides = format_is_for_people(request->render.format) && !request->render.unfold && !request->render.table;
     size_t left = count;
     array_each (failure, &scope->survey->failures) {
-        if (failure->event.device != scope->device) continue;
+        if (!examiner_takes(&examiner, failure, scope->device)) continue;
         if (--left >= FAILURES_SHOWN && hides) continue;
         struct diagnosis diagnosis;
         const struct moment *moment = diagnosis_make(&diagnosis, &examiner, failure);
@@ -221,11 +228,12 @@ static void add_failures(const struct request *request, const struct scope *scop
     }
     struct table *table = document_table(document, &failures_table);
     array_each (row, &rows.rows) *array_push(&table->rows) = *row;
-    if ((hides && count > FAILURES_SHOWN) || scope->survey->failure_count > scope->survey->failures.count)
+    if ((hides && count > FAILURES_SHOWN) || (count && scope->survey->failure_count > scope->survey->failures.count))
         document_say(document, &scope->origin, SENTENCE_NOTE, "The process failed %" PRIu64 " times; %zu are listed%s.",
                      scope->survey->failure_count, rows.rows.count, hides ? ", and --unfold lists more" : "");
     array_clear(&rows.rows);
     examiner_clear(&examiner);
+    return count;
 }
 
 static bool fails_on(const struct survey *survey, unsigned device) {
@@ -244,29 +252,73 @@ static bool add_process(const struct request *request, const struct process *pro
         struct scope scope;
         if (!scope_make(request, process, device, &scope, error)) return false;
         if (fails_on(scope.survey, device))
-            add_failures(request, &scope, (*explained)++ < PROCESSES_EXPLAINED || !for_people, document);
+            *explained += add_failures(request, &scope, *explained < PROCESSES_EXPLAINED || !for_people, document);
         scope_clear(&scope);
     }
     return true;
 }
 
+/* NCCL and cuBLAS ask CUDA for memory themselves, and a refusal is then only an error of theirs. */
+static void say_other_ending(const struct request *request, const struct process *process, unsigned device,
+                             struct document *document) {
+    document_say(document, NULL, SENTENCE_LEAD,
+                 "The process %s, and the trace cannot tell whether memory was the reason.",
+                 phrase_ending(process).text);
+    document_say(document, NULL, SENTENCE_TEXT,
+                 "No request to PyTorch's allocator stopped it, but what %s ask for themselves is not recorded.",
+                 device_is_cuda(device) ? "CUDA, cuBLAS, cuDNN and NCCL" : "Python and other libraries");
+    struct replay *replay = replay_open_after(process, POSITION_END);
+    const struct levels *levels = &replay_moment(replay)->devices[device];
+    if (device_is_cuda(device) && levels->reserved > levels->allocated)
+        document_say(document, NULL, SENTENCE_TEXT,
+                     "If its error speaks of memory: the allocator held %s at the end, %s of it as cache, which no "
+                     "library can use until `torch.cuda.empty_cache()` returns it.",
+                     request_size(request, levels->reserved).text,
+                     request_size(request, levels->reserved - levels->allocated).text);
+    replay_close(replay);
+}
+
 static void say_none(const struct request *request, const struct process *process, struct document *document) {
     unsigned device = request->device == ANY ? process_main_device(process) : (unsigned)request->device;
     uint64_t capacity = process_capacity(process, device), peak = process_stated_peak(process, device);
-    const char *origin = catalog_fact(process->catalog, FACT_ORIGIN);
-    document_say(document, NULL, SENTENCE_LEAD, "No allocation failed%s.",
-                 request->first_iteration != ANY ? " in those iterations"
-                 : origin                        ? " in the history that this file holds"
-                                                 : "");
+    const struct survey *survey = survey_of(process);
+    bool was_retried = survey->failure_count && !process_ran_out(process);
+    if (process_unseen(process) || catalog_fact(process->catalog, FACT_WARNING_PREFIX "oom")) {
+        document_say(document, NULL, SENTENCE_LEAD, "This input cannot tell whether an allocation failed.");
+        return;
+    }
+    if (process_ended_badly(process) && request->first_iteration == ANY && (was_retried || !survey->failure_count))
+        say_other_ending(request, process, device, document);
+    else if (was_retried)
+        document_say(document, NULL, SENTENCE_LEAD, "The run did not run out of memory.");
+    else
+        document_say(document, NULL, SENTENCE_LEAD, "No allocation failed%s.",
+                     request->first_iteration != ANY               ? " in those iterations"
+                     : request->device != ANY                      ? " on that device"
+                     : catalog_fact(process->catalog, FACT_ORIGIN) ? " in the history that this file holds"
+                     : catalog_fact(process->catalog, FACT_ENDED) || catalog_fact(process->catalog, FACT_STOPPED)
+                         ? ""
+                         : " as far as the trace goes, but it does not show how the process ended");
     if (capacity)
         document_say(document, NULL, SENTENCE_TEXT, "%s peaked at %s of its %s (%s).", device_name(device),
                      request_size(request, peak).text, request_size(request, capacity).text,
                      wording_percent(peak, capacity).text);
-    if (process_ended_badly(process))
-        document_say(document, NULL, SENTENCE_TEXT, "The process %s.%s", phrase_ending(process).text,
-                     device == DEVICE_CPU ? ""
-                                          : " An error from CUDA, cuBLAS or NCCL that speaks of memory comes from "
-                                            "outside PyTorch's allocator, and is not recorded.");
+    if (was_retried)
+        document_say(
+            document, NULL, SENTENCE_TEXT,
+            "%" PRIu64 " request%s for scratch memory %s refused, and the same operation made do with less, as "
+            "cuDNN does when it chooses an algorithm.",
+            survey->failure_count, text_plural(survey->failure_count), survey->failure_count == 1 ? "was" : "were");
+    struct tuning tuning;
+    tuning_find(&tuning, process, survey, device);
+    tuning_say(request, process, device, &tuning, document);
+    tuning_clear(&tuning);
+}
+
+/* One that ended badly, or else the fullest. */
+static bool speaks_before(const struct process *process, const struct process *other) {
+    if (process_ended_badly(process) != process_ended_badly(other)) return process_ended_badly(process);
+    return process_main_peak(process) > process_main_peak(other);
 }
 
 static bool build(const struct request *request, struct document *document, struct error *error) {
@@ -277,9 +329,7 @@ static bool build(const struct request *request, struct document *document, stru
     const struct process *fullest = list.items[0];
     array_each (process, &list) {
         sound = sound && add_process(request, *process, &explained, document, error);
-        if (process_stated_peak(*process, process_main_device(*process)) >
-            process_stated_peak(fullest, process_main_device(fullest)))
-            fullest = *process;
+        if (speaks_before(*process, fullest)) fullest = *process;
     }
     array_each (process, &list) {
         if (!kill_ended(*process)) continue;
@@ -302,9 +352,10 @@ static const struct table_spec *const tables[] = {&failures_table, &holders_tabl
 const struct report oom_report = {
     .name = "oom",
     .about = "Why it ran out of memory, or was killed",
-    .description = "Each failed allocation gets a verdict. live: the tensors did not fit. fragmentation: enough was "
-                   "cached, but in no one piece. outside: the CUDA context, another library or another process held "
-                   "the memory. A SIGKILL is explained from the host samples.",
+    .description =
+        "Each failed allocation gets a verdict. live: the tensors did not fit. fragmentation: enough was "
+        "cached, but in no one piece. outside: another process or library held the memory. limit: a cap "
+        "on the process stopped it. pool: a private pool held the room. A SIGKILL is explained from the host samples.",
     .tables = tables,
     .table_count = COUNT_OF(tables),
     .build = build,

@@ -1,13 +1,15 @@
 #include "analyze/explain/room.h"
 
 #include "analyze/host/samples.h"
-#include "analyze/replay/survey.h"
-#include "formats/base/text.h"
-#include "formats/event/facts.h"
+#include "analyze/measure/in_force.h"
 
 #include <stdio.h>
 
 enum { READING_DELAY_EVENTS = 1 << 10 }; /* other threads' events can come between a failure and its reading */
+
+/* A context, with its kernels and NCCL's buffers, can be of up to the largest size with nothing amiss. */
+#define LARGEST_CONTEXT ((uint64_t)3 << 30)
+enum { LARGEST_CONTEXT_PERCENT = 30, USUAL_CONTEXT = 3 << 29, USUAL_CONTEXT_PERCENT = 10 };
 
 static int64_t size_field(const struct record *record, const char *name) {
     int64_t value = record_integer(record, name, -1);
@@ -50,10 +52,11 @@ static bool keep_latest(const struct record *record, void *context) {
     return true;
 }
 
-uint64_t room_limit(const struct process *process, unsigned device) {
-    const char *text = process_device_fact(process, device, FACT_DEVICE_FRACTION_LIMIT);
-    int64_t limit;
-    return text && text_to_integer(text, &limit) && limit > 0 ? (uint64_t)limit : 0;
+uint64_t room_recoverable(uint64_t outside, uint64_t others, uint64_t capacity) {
+    others = MINIMUM(others, outside);
+    uint64_t own = outside - others;
+    if (own <= MINIMUM(LARGEST_CONTEXT, capacity / 100 * LARGEST_CONTEXT_PERCENT)) return others;
+    return outside - MINIMUM(USUAL_CONTEXT, capacity / 100 * USUAL_CONTEXT_PERCENT);
 }
 
 /* By the chunks' descriptors, which need no replay; the higher figure errs towards more room. */
@@ -77,7 +80,7 @@ static uint64_t room_on_host(const struct process *process) {
 
 uint64_t room_for_tensors(const struct process *process, unsigned device) {
     if (device == DEVICE_CPU) return room_on_host(process);
-    uint64_t room = process_capacity(process, device), limit = room_limit(process, device);
+    uint64_t room = process_capacity(process, device), limit = in_force_stated(process, device, POSITION_END).limit;
     struct device_reading latest = {.device = device, .free = -1};
     trace_process_records(process->trace, "device", keep_latest, &latest);
     if (latest.free >= 0) {

@@ -23,7 +23,8 @@ struct device_readings {
 struct device_readings room_failure_readings(const struct process *process);
 /* The one taken at the failure at `position`; all unknown if there is none. */
 struct device_reading room_reading_at(const struct device_readings *readings, unsigned device, uint64_t position);
-/* Under set_per_process_memory_fraction; or 0. */
-uint64_t room_limit(const struct process *process, unsigned device);
+/* Of `outside` bytes beyond the allocator, what is more than a CUDA context and its libraries, which nobody can give
+ * back. `others` is what other processes are known to hold of them, or 0. */
+uint64_t room_recoverable(uint64_t outside, uint64_t others, uint64_t capacity);
 /* The most that tensors could take, given what else held the device, or the host, at the end. 0 if unknown. */
 uint64_t room_for_tensors(const struct process *process, unsigned device);

@@ -1,7 +1,7 @@
 /* What the caching allocator reserves and cannot use. */
 #include "analyze/explain/rules.h"
 #include "analyze/explain/walker.h"
-#include "analyze/whatif/allocator.h"
+#include "analyze/measure/in_force.h"
 #include "formats/event/facts.h"
 
 enum {
@@ -15,13 +15,14 @@ enum {
 struct model {
     struct allocator *allocator;
     unsigned device;
+    const struct tuning *tuning;
     struct map addresses; /* from the recorded ones to the model's, plus 1 */
     bool has_other_kinds; /* of segment: expandable already, or a private pool's */
     bool emptied;
 };
 
 static void model_birth(struct model *model, const struct block *block) {
-    if (block->device != model->device || !block->size) return;
+    if (block->device != model->device || !block->size || tuning_has(model->tuning, block->birth)) return;
     struct allocator_block made =
         allocator_allocate(model->allocator, block->requested ? block->requested : block->size, block->stream);
     if (made.size) map_put(&model->addresses, block->address, made.address + 1);
@@ -69,13 +70,11 @@ static void model_range(struct model *model, struct walker *walker, uint64_t fir
 }
 
 /* The reserved peak under expandable segments, or 0 if that cannot be told. */
-static uint64_t predict_reserved(const struct adviser *adviser, bool *sampled) {
+static uint64_t predict_reserved(const struct adviser *adviser, struct allocator_settings settings, bool *sampled) {
     const struct scope *scope = adviser->scope;
-    struct allocator_settings settings = allocator_defaults();
-    allocator_settings_parse(&settings, catalog_fact(adviser->process->catalog, FACT_ALLOCATOR_SETTINGS), NULL);
     if (settings.expandable) return 0;
     settings.expandable = true;
-    struct model model = {allocator_create(&settings, NULL), scope->device};
+    struct model model = {allocator_create(&settings, NULL), scope->device, &adviser->excerpt.tuning};
     struct walker walker = {adviser->process};
     uint64_t end = scope->survey->end.position, last = MINIMUM(end, scope->range.first + MODELLED_EVENTS);
     model_range(&model, &walker, scope->range.first, last);
@@ -93,14 +92,18 @@ void advise_fragmentation(struct adviser *adviser) {
     const char *backend = catalog_fact(adviser->process->catalog, FACT_ALLOCATOR_BACKEND);
     uint64_t reserved = adviser->scope->levels->peak_reserved;
     uint64_t capacity = process_capacity(adviser->process, adviser->scope->device);
+    uint64_t limit = in_force_stated(adviser->process, adviser->scope->device, adviser->peak_position).limit;
+    if (limit) capacity = limit;
     /* Some waste is usual, and matters only where the device is nearly full. */
     bool is_tight = capacity && reserved > capacity / 10 * 9;
     uint64_t least = MAXIMUM(LEAST_WASTE, reserved / 100 * (is_tight ? TIGHT_WASTE_PERCENT : WASTE_PERCENT));
-    if (adviser->scope->device == DEVICE_CPU || (backend && strcmp(backend, "native") != 0) ||
+    if (process_unseen(adviser->process) || !device_is_cuda(adviser->scope->device) ||
+        adviser->excerpt.tuning.stay_cached || (backend && strcmp(backend, "native") != 0) ||
         reserved < adviser->peak + least)
         return;
     bool sampled = false;
-    uint64_t predicted = predict_reserved(adviser, &sampled);
+    struct in_force in_force = in_force_after(adviser->process, adviser->scope->device, adviser->peak_position);
+    uint64_t predicted = predict_reserved(adviser, in_force.settings, &sampled);
     if (!predicted || predicted + least > reserved) return;
     *array_push(adviser->findings) = (struct finding){
         FINDING_FRAGMENTATION,
@@ -109,9 +112,12 @@ void advise_fragmentation(struct adviser *adviser) {
         .estimated = sampled || adviser->scope->range.first || catalog_fact(adviser->process->catalog, FACT_ORIGIN),
         .title = memory_string("The allocator's cache is fragmented"),
         .evidence = text_format("It reserved %s for a peak of %s, since free pieces of one segment cannot be joined "
-                                "with another's.",
-                                size_text(reserved, adviser->unit).text, size_text(adviser->peak, adviser->unit).text),
-        .change = memory_string("Run with `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`."),
+                                "with another's.%s",
+                                size_text(reserved, adviser->unit).text, size_text(adviser->peak, adviser->unit).text,
+                                in_force.asked_in_vain ? " A variable asked for expandable segments, but they were not "
+                                                         "in force: it was set too late, or was not read."
+                                                       : ""),
+        .change = memory_string("Set `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True` before Python starts."),
         .position = adviser->peak_position,
         .remedy = "set `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`",
     };

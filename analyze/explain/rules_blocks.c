@@ -222,14 +222,15 @@ void advise_setup_blocks(struct adviser *adviser) {
     struct finding *finding = adviser_propose(adviser, FINDING_SETUP_BLOCKS, &relief, share.largest);
     if (!finding) return;
     finding->position = share.largest->birth;
-    finding->remedy = on_host ? "`del` them" : "keep them on the CPU";
+    finding->remedy = "`del` those that training does not read";
     finding->title = memory_string("Large blocks from set-up belong to no model or optimizer");
     finding->evidence = text_format(
         "%s in %" PRIu64 " block%s, %sfrom %s, is still live at the peak, and was never passed to the model.",
         size_text(share.bytes, adviser->unit).text, share.blocks, text_plural(share.blocks),
         lines > 1 ? "the largest " : "", wording_place(adviser->process, share.largest->stack).text);
-    finding->change = memory_string(
-        on_host ? "If training does not read it, `del` it before the loop; load a checkpoint with `mmap=True`."
-                : "Keep it off the device: load a checkpoint with `map_location=\"cpu\"`, and move data a batch at a "
-                  "time. If it had to be there for set-up, `del` it before the loop.");
+    finding->change = text_format(
+        "The trace does not show whether training reads it. %s",
+        on_host ? "If not, `del` it before the loop; load a checkpoint with `mmap=True`."
+                : "If not, `del` it before the loop, or load it with `map_location=\"cpu\"`. If it is data, keep it on "
+                  "the CPU, and move a batch at a time.");
 }

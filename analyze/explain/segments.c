@@ -223,19 +223,20 @@ static void say_caveats(const struct request *request, const struct scope *scope
 }
 
 static void say_no_segments(const struct request *request, const struct scope *scope, struct document *document) {
+    const char *how = device_is_cuda(scope->device)
+                          ? ": record with memcap, or take a snapshot with torch.cuda.memory._dump_snapshot()"
+                          : "";
     if (scope->device == DEVICE_CPU)
         document_say(document, &scope->origin, SENTENCE_LEAD, "The CPU has no caching allocator, and so no segments.");
     else if (scope->levels->has_reserved)
         document_say(document, &scope->origin, SENTENCE_LEAD,
                      "%s reserved at most %s, for a peak of %s allocated. This input has only those totals, and no "
-                     "segments to map: record with memcap, or take a snapshot with torch.cuda.memory._dump_snapshot().",
+                     "segments to map%s.",
                      device_name(scope->device), request_size(request, scope->levels->peak_reserved).text,
-                     request_size(request, scope->levels->peak_allocated).text);
+                     request_size(request, scope->levels->peak_allocated).text, how);
     else
-        document_say(document, &scope->origin, SENTENCE_LEAD,
-                     "This input says nothing of what %s reserved: record with memcap, or take a snapshot with "
-                     "torch.cuda.memory._dump_snapshot().",
-                     device_name(scope->device));
+        document_say(document, &scope->origin, SENTENCE_LEAD, "This input says nothing of what %s reserved%s.",
+                     device_name(scope->device), how);
 }
 
 static void say_usage(const struct request *request, const struct scope *scope, const struct moment *moment,

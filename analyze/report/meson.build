@@ -1,4 +1,5 @@
 analyze_sources += files(
+  'peaks.c',
   'phrases.c',
   'report.c',
   'request.c',

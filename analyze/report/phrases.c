@@ -1,5 +1,6 @@
 #include "analyze/report/phrases.h"
 
+#include "analyze/measure/retries.h"
 #include "analyze/replay/stacks.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
@@ -120,6 +121,20 @@ static struct phrase phrase_when(const struct process *process, const struct ins
     return phrase;
 }
 
+/* For a dump whose highest level is not the run's peak. Returns whether it is one. */
+static bool say_unseen(const struct request *request, const struct process *process, unsigned device,
+                       const struct moment *moment, struct document *document) {
+    struct origin origin = process_origin(process, (int)device);
+    struct size_text size = request_size(request, moment->devices[device].allocated);
+    if (catalog_fact(process->catalog, FACT_UNSEEN_DEVICE))
+        document_say(document, &origin, SENTENCE_LEAD,
+                     "The GPU's memory is not in this dump; the CPU's tensors reached %s.", size.text);
+    else if (catalog_fact(process->catalog, FACT_UNSEEN_HISTORY))
+        document_say(document, &origin, SENTENCE_LEAD, "%s held %s when the snapshot was taken.",
+                     phrase_device(process, device).text, size.text);
+    return process_unseen(process);
+}
+
 void say_peak(const struct request *request, const struct process *process, unsigned device,
               const struct moment *moment, uint64_t reserved, struct document *document) {
     struct origin origin = process_origin(process, (int)device);
@@ -128,6 +143,7 @@ void say_peak(const struct request *request, const struct process *process, unsi
     if (reserved) add(&beside, " (reserved %s", request_size(request, reserved).text);
     if (reserved && capacity) add(&beside, " of %s", request_size(request, capacity).text);
     if (reserved) add(&beside, ")");
+    if (say_unseen(request, process, device, moment, document)) return;
     document_say(document, &origin, SENTENCE_LEAD, "%s peaked at %s%s%s.", phrase_device(process, device).text,
                  request_size(request, moment->devices[device].allocated).text, beside.text,
                  phrase_when(process, &moment->instant).text);
@@ -136,9 +152,10 @@ void say_peak(const struct request *request, const struct process *process, unsi
 void say_moment(const struct request *request, const struct scope *scope, const struct moment *moment,
                 struct document *document) {
     uint64_t allocated = moment->devices[scope->device].allocated;
+    bool is_peak = allocated == scope->levels->peak_allocated;
+    if (is_peak && say_unseen(request, scope->process, scope->device, moment, document)) return;
     document_say(document, &scope->origin, SENTENCE_LEAD, "%s %s %s%s.",
-                 phrase_device(scope->process, scope->device).text,
-                 allocated == scope->levels->peak_allocated ? "peaked at" : "held",
+                 phrase_device(scope->process, scope->device).text, is_peak ? "peaked at" : "held",
                  request_size(request, allocated).text, phrase_when(scope->process, &moment->instant).text);
 }
 
@@ -153,7 +170,7 @@ void say_ending(const struct request *request, const struct process *process, co
     if (failed)
         document_say(document, &origin, SENTENCE_TEXT, "%s %s%s.", who.text, phrase_ending(process).text,
                      phrase_when(process, end).text);
-    if (process->trace->flags & CHUNK_HAS_OUT_OF_MEMORY)
+    if (process_ran_out(process))
         document_say(document, &origin, SENTENCE_TEXT, "%s ran out of memory: `memreport oom %s` says why.",
                      failed ? "It" : who.text, phrase_traces(request).text);
 }

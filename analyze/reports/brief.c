@@ -1,5 +1,7 @@
-/* The lines that memcap ends with. Descriptors say which chunk holds the peak, so no more than that is replayed. */
+/* The lines that memcap ends with. Descriptors say which chunk holds the peak, so only that and the first iterations
+ * are replayed. */
 #include "analyze/distributed/cluster.h"
+#include "analyze/report/peaks.h"
 #include "analyze/report/phrases.h"
 
 static struct replay *seek_peak(const struct process *process, unsigned device) {
@@ -35,6 +37,7 @@ static bool build(const struct request *request, struct document *document, stru
         struct replay *replay = seek_peak(worst, device);
         say_peak(&own, worst, device, replay_moment(replay), worst->trace->devices[device]->peak_reserved, document);
         replay_close(replay);
+        steady_peaks_say(&own, worst, device, steady_peaks_quickly(worst, device), document);
     } else {
         document_say(document, NULL, SENTENCE_LEAD, "No tensor was allocated on %s.", device_name(device));
     }

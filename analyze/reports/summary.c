@@ -1,6 +1,7 @@
 #include "analyze/distributed/cluster.h"
 #include "analyze/explain/findings.h"
 #include "analyze/replay/stacks.h"
+#include "analyze/report/peaks.h"
 #include "analyze/report/phrases.h"
 #include "analyze/reports/owners.h"
 #include "formats/base/text.h"
@@ -25,6 +26,8 @@ static const struct column device_columns[] = {
     {"outside_storage", COLUMN_BYTES, "Parameters and buffers whose storage bypassed the allocator; not counted"},
     {"name", COLUMN_TEXT, "The device's model"},
     {"capacity", COLUMN_BYTES, "The device's memory"},
+    {"first_iteration_peak", COLUMN_BYTES, "The highest allocated total in iteration 1"},
+    {"steady_peak", COLUMN_BYTES, "The same in later iterations, less the one-off blocks of an algorithm search"},
 };
 
 static const struct column category_columns[] = {
@@ -93,7 +96,7 @@ static uint64_t outside_storage(const struct scope *scope) {
     return bytes;
 }
 
-static void add_device(const struct scope *scope, struct document *document) {
+static void add_device(const struct scope *scope, struct steady_peaks peaks, struct document *document) {
     const struct process *process = scope->process;
     const struct device_survey *levels = scope->levels;
     const struct context *peak = &levels->peak.context;
@@ -116,6 +119,8 @@ static void add_device(const struct scope *scope, struct document *document) {
     row_maybe(row, !catalog_fact(process->catalog, FACT_ORIGIN), (int64_t)outside_storage(scope));
     row_text(row, process_device_fact(process, scope->device, FACT_DEVICE_NAME));
     row_maybe(row, process_capacity(process, scope->device), (int64_t)process_capacity(process, scope->device));
+    row_maybe(row, peaks.first, (int64_t)peaks.first);
+    row_maybe(row, peaks.later, (int64_t)peaks.later);
 }
 
 static void put_amount(struct row *row, const struct scope *scope, uint64_t bytes) {
@@ -218,9 +223,16 @@ static bool build_scope(const struct request *request, const struct scope *scope
     if (!document_table(document, &devices)->rows.count) cluster_say_failures(request, document); /* once, and first */
     struct replay *replay = replay_open_after(process, scope->levels->peak.position);
     const struct moment *moment = replay_moment(replay);
-    add_device(scope, document);
+    struct tuning tuning;
+    tuning_find(&tuning, process, scope->survey, scope->device);
+    struct steady_peaks peaks = steady_peaks_of(scope->survey, scope->levels);
+    uint64_t steady = steady_peaks_of(scope->survey, tuning_levels(&tuning, scope->survey, scope->device)).later;
+    add_device(scope, (struct steady_peaks){peaks.first, steady}, document);
     say_peak(request, process, scope->device, moment, scope->levels->has_reserved ? scope->levels->peak_reserved : 0,
              document);
+    steady_peaks_say(request, process, scope->device, peaks, document);
+    tuning_say(request, process, scope->device, &tuning, document);
+    tuning_clear(&tuning);
     if (scope->device == process_main_device(process) || request->device != ANY)
         say_ending(request, process, &survey_of(process)->end, document);
     say_caveats(request, scope, moment, document);

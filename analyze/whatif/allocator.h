@@ -12,6 +12,7 @@ struct allocator_settings {
     uint64_t capacity; /* the most that it can reserve */
     uint64_t max_split_size, max_unsplit_rounding, large_segment_size;
     uint32_t divisions[ALLOCATOR_DIVISION_RANGES]; /* roundup_power2_divisions, for 1 MiB, 2 MiB, 4 MiB and so on */
+    double fraction;                               /* per_process_memory_fraction, which the caller applies */
     bool expandable;
     bool unmodelled; /* a setting was given that changes what PyTorch does, and not what this does */
 };

@@ -10,7 +10,8 @@ struct allocator_settings allocator_defaults(void) {
     return (struct allocator_settings){.capacity = UINT64_MAX,
                                        .max_split_size = UINT64_MAX,
                                        .max_unsplit_rounding = 20 * MEBIBYTE,
-                                       .large_segment_size = 20 * MEBIBYTE};
+                                       .large_segment_size = 20 * MEBIBYTE,
+                                       .fraction = 1};
 }
 
 static bool read_mebibytes(const char *key, const char *value, int64_t least, uint64_t *bytes, struct error *error) {
@@ -60,6 +61,14 @@ static bool read_setting(struct allocator_settings *settings, const char *key, c
         settings->expandable = !strcmp(value, "True");
         return settings->expandable || !strcmp(value, "False") ||
                error_set(error, "%s takes True or False, and not '%s'", key, value);
+    }
+    if (!strcmp(key, "per_process_memory_fraction")) {
+        char *end;
+        double fraction = strtod(value, &end);
+        if (*end || !(fraction > 0 && fraction <= 1))
+            return error_set(error, "%s takes a number above 0 and up to 1, and not '%s'", key, value);
+        settings->fraction = fraction;
+        return true;
     }
     bool harmless = text_starts_with(key, "pinned_") || !strcmp(key, "release_lock_on_cudamalloc") ||
                     (!strcmp(key, "backend") && !strcmp(value, "native"));

@@ -1,5 +1,7 @@
 #include "analyze/whatif/basis.h"
 
+#include "analyze/measure/rest_of_run.h"
+#include "analyze/measure/retries.h"
 #include "analyze/report/phrases.h"
 #include "analyze/whatif/checkpoint.h"
 #include "analyze/whatif/pipeline.h"
@@ -26,7 +28,7 @@ static bool read_device(const struct record *record, void *context) {
 static void measure_outside(struct source *source) {
     struct device_sample sample = {source->device};
     trace_process_records(source->process->trace, "device", read_device, &sample);
-    if (!sample.position) trace_process_records(source->process->trace, "oom", read_device, &sample);
+    if (!sample.position || source->ran_out) trace_process_records(source->process->trace, "oom", read_device, &sample);
     if (!sample.position) return;
     struct replay *replay = replay_open(source->process, sample.position);
     uint64_t reserved = replay_moment(replay)->devices[source->device].reserved;
@@ -41,11 +43,58 @@ static bool read_shards(const struct record *record, void *context) {
     return true;
 }
 
+static uint64_t pooled_at(const struct moment *moment, unsigned device) {
+    uint64_t bytes = 0;
+    array_each (segment, &moment->segments) bytes += segment->device == device && segment->pool ? segment->size : 0;
+    return bytes;
+}
+
+/* The most, in the first chunk that reserved the most. */
+static void measure_pools(struct source *source) {
+    const struct trace_process *trace = source->process->trace;
+    array_each (chunk, &trace->events) {
+        const struct chunk_totals *totals = trace_process_totals(trace, chunk, source->device);
+        if (!totals || totals->peak_reserved < trace->devices[source->device]->peak_reserved) continue;
+        struct replay *replay = replay_open(source->process, chunk->chunk.position);
+        for (const struct step *step;
+             (step = replay_next_until(replay, chunk->chunk.position + chunk->chunk.count - 1));)
+            if (step->kind == STEP_RESTART || (step->event->kind == EVENT_SEGMENT_ADD && step->event->segment.pool))
+                source->pooled = MAXIMUM(source->pooled, pooled_at(replay_moment(replay), source->device));
+        replay_close(replay);
+        return;
+    }
+}
+
+/* The one that the run ended on, or NULL. */
+static const struct failure *last_failure(const struct source *source) {
+    const struct survey *survey = survey_of(source->process);
+    if (!script_run_died(source->process) || !process_ran_out(source->process) || !survey->failures.count) return NULL;
+    const struct failure *failure = array_last(&survey->failures);
+    bool is_last = failure->instant.position >= array_last(&survey->iterations)->range.first;
+    return is_last && failure->event.device == source->device ? failure : NULL;
+}
+
 struct source source_describe(const struct process *process) {
-    struct source source = {process, .device = process_main_device(process)};
+    struct source source = {process, .device = process_main_device(process), .in_force = {allocator_defaults()}};
     trace_process_records(process->trace, "fsdp.unit", read_shards, &source.shards);
-    if (source.device != DEVICE_CPU) measure_outside(&source);
+    if (source.device == DEVICE_CPU) return source;
+    const struct survey *survey = survey_of(process);
+    const struct failure *failure = last_failure(&source);
+    source.ran_out = failure && !failure_was_caught(process, failure);
+    measure_outside(&source);
+    measure_pools(&source);
+    tuning_find(&source.tuning, process, survey, source.device);
+    uint64_t peak = tuning_levels(&source.tuning, survey, source.device)->peak.position;
+    source.in_force = in_force_after(process, source.device, failure ? failure->instant.position : peak);
     return source;
+}
+
+void source_clear(struct source *source) {
+    script_clear(&source->own.script);
+    script_clear(&source->other.script);
+    array_clear(&source->own.fit);
+    array_clear(&source->other.fit);
+    tuning_clear(&source->tuning);
 }
 
 uint64_t source_budget(const struct source *source, const struct settings *settings) {
@@ -53,17 +102,27 @@ uint64_t source_budget(const struct source *source, const struct settings *setti
     return source->device == DEVICE_CPU ? 0 : process_capacity(source->process, source->device);
 }
 
+bool source_is_crowded(const struct source *source, const struct settings *settings) {
+    return !settings->budget && (source->by_others || source->in_force.limit);
+}
+
 struct allocator_settings source_allocator(const struct source *source, const struct settings *settings) {
-    struct allocator_settings allocator = allocator_defaults();
-    if (!allocator_settings_parse(&allocator, catalog_fact(source->process->catalog, FACT_ALLOCATOR_SETTINGS), NULL))
-        allocator.unmodelled = true;
+    struct allocator_settings allocator = source->in_force.settings;
+    allocator.fraction = -1;
     allocator_settings_parse(&allocator, settings->allocator, NULL);
-    uint64_t budget = source_budget(source, settings),
+    uint64_t budget = source_budget(source, settings), limit = settings->budget ? 0 : source->in_force.limit,
              taken = source->outside + (settings->budget ? 0 : source->by_others);
-    if (budget) allocator.capacity = budget > taken ? budget - taken : 0;
-    const char *limit = process_device_fact(source->process, source->device, FACT_DEVICE_FRACTION_LIMIT);
-    if (limit && !settings->budget) allocator.capacity = MINIMUM(allocator.capacity, strtoull(limit, NULL, 10));
+    if (budget) allocator.capacity = budget - MINIMUM(budget, taken);
+    if (allocator.fraction > 0) limit = (uint64_t)(allocator.fraction * (double)budget);
+    if (limit) allocator.capacity = MINIMUM(allocator.capacity, limit);
+    /* The model does not know what a private pool can reuse, so all of each is set aside. */
+    if (allocator.capacity != UINT64_MAX) allocator.capacity -= MINIMUM(allocator.capacity, source->pooled);
     return allocator;
+}
+
+bool source_fails_in(const struct source *source, const struct settings *settings, uint64_t capacity) {
+    uint64_t recorded = source_allocator(source, &(struct settings){0}).capacity;
+    return source->ran_out && !settings->allocator && recorded != UINT64_MAX && capacity <= recorded;
 }
 
 static bool explain_no_iteration(const struct process *process, const struct script *script, struct error *error) {
@@ -71,8 +130,9 @@ static bool explain_no_iteration(const struct process *process, const struct scr
     if (!script->died)
         return error_set(error, "%s has no complete iteration to predict from; record at least one whole training step",
                          process->path);
-    struct instant instant = survey->failures.count ? array_last(&survey->failures)->instant : survey->end;
-    const char *how = survey->failures.count ? "ran out of memory" : "died";
+    bool ran_out = survey->failures.count && process_ran_out(process);
+    struct instant instant = ran_out ? array_last(&survey->failures)->instant : survey->end;
+    const char *how = ran_out ? "ran out of memory" : "died";
     if (!instant.context.iteration)
         return error_set(error,
                          "%s has no complete iteration: the run %s in set-up, where neither checkpointing nor a "
@@ -117,9 +177,9 @@ static bool check_origin(const struct process *process, struct error *error) {
     return true;
 }
 
-static bool load_sample(struct sample *sample, const struct process *process, uint64_t batch, bool steady,
-                        struct error *error) {
-    if (!check_origin(process, error) || !script_load(&sample->script, process, steady, error)) return false;
+static bool load_sample(struct sample *sample, const struct process *process, const struct tuning *tuning,
+                        uint64_t batch, bool steady, struct error *error) {
+    if (!check_origin(process, error) || !script_load(&sample->script, process, tuning, steady, error)) return false;
     if (!sample->script.last_iteration) return explain_no_iteration(process, &sample->script, error);
     sample->fills_cache = checkpoint_meets_cache(&sample->script);
     sample->batch = batch ? batch : batch_recorded(&sample->script);
@@ -142,7 +202,11 @@ static bool load_other(struct source *source, const struct run *other, const str
     if (!process)
         return error_set(error, "--with: %s has no rank %d", other->files.items[0].path, source->process->rank);
     struct sample *own = &source->own, *second = &source->other;
-    if (!load_sample(second, process, settings->other_batch, steady, error)) return false;
+    struct tuning tuning;
+    tuning_find(&tuning, process, survey_of(process), process_main_device(process));
+    bool loaded = load_sample(second, process, &tuning, settings->other_batch, steady, error);
+    tuning_clear(&tuning);
+    if (!loaded) return false;
     if (weight_bytes(&own->script) != weight_bytes(&second->script) ||
         (process_main_device(process) == DEVICE_CPU) != (source->device == DEVICE_CPU))
         return error_set(error, "--with: %s is of another model or device; record the same job at another batch size",
@@ -166,26 +230,32 @@ static bool load_other(struct source *source, const struct run *other, const str
     return true;
 }
 
+static void measure_death(struct source *source) {
+    const struct failure *failure = last_failure(source);
+    if (!source->ran_out) return;
+    struct replay *replay = replay_open_after(source->process, failure->instant.position);
+    uint64_t needed = replay_moment(replay)->devices[source->device].allocated + failure->event.size;
+    replay_close(replay);
+    uint64_t covered = play_measure(&source->own.script, source->device, &source->in_force.settings).peak_allocated;
+    if (needed > covered + covered / 100) source->died_needing = needed;
+}
+
 bool basis_load(struct basis *basis, const struct process_list *processes, const struct run *other,
                 const struct settings *settings, bool steady, struct error *error) {
     *basis = (struct basis){.pipeline = pipeline_recorded_shape(processes->items[0])};
     array_each (process, processes) {
         struct source *source = array_push(&basis->sources);
         *source = source_describe(*process);
-        if (!load_sample(&source->own, *process, settings->recorded_batch, steady, error) ||
+        if (!load_sample(&source->own, *process, &source->tuning, settings->recorded_batch, steady, error) ||
             (other && !load_other(source, other, settings, steady, error)))
             return false;
+        measure_death(source);
     }
     return true;
 }
 
 void basis_clear(struct basis *basis) {
-    array_each (source, &basis->sources) {
-        script_clear(&source->own.script);
-        script_clear(&source->other.script);
-        array_clear(&source->own.fit);
-        array_clear(&source->other.fit);
-    }
+    array_each (source, &basis->sources) source_clear(source);
     array_clear(&basis->sources);
 }
 
@@ -204,6 +274,12 @@ bool basis_processes(const struct request *request, bool every_rank, struct proc
     struct request wider = *request;
     if (every_rank) wider.rank = ANY;
     if (!request_processes(&wider, list, error)) return false;
+    array_each (process, list) {
+        if (process_unseen(*process)) return error_set(error, "nothing can be predicted: %s", process_unseen(*process));
+        unsigned device = process_main_device(*process);
+        if (device != DEVICE_CPU && !device_is_cuda(device))
+            return error_set(error, "predictions model CUDA's allocator, and %s has another", device_name(device));
+    }
     survey_prepare(list->items, list->count);
     size_t kept = 0;
     array_each (process, list) {

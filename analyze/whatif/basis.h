@@ -1,6 +1,7 @@
 /* What predictions are made from: one process, or all the ranks of a pipeline, read once. */
 #pragma once
 
+#include "analyze/measure/in_force.h"
 #include "analyze/report/report.h"
 #include "analyze/whatif/batch.h"
 #include "analyze/whatif/play.h"
@@ -20,8 +21,12 @@ struct source {
     double paired;            /* the share of the growing bytes that the two have in common */
     unsigned device;
     uint32_t shards; /* as recorded; 0 without FSDP */
-    uint64_t outside,
-        by_others; /* the device's bytes that the process held outside the allocator, and that others did */
+    /* The device's bytes that the process held outside the allocator, that others did, and that private pools did. */
+    uint64_t outside, by_others, pooled;
+    struct in_force in_force; /* at the peak, or at the failure that ended the run */
+    struct tuning tuning;
+    bool ran_out;          /* a failed allocation on the device ended the run */
+    uint64_t died_needing; /* what the iteration that it died in needed, if that is more than those in `own` do */
 };
 
 struct basis {
@@ -41,7 +46,12 @@ bool basis_processes(const struct request *request, bool every_rank, struct proc
 
 /* Fills in all but the samples. */
 struct source source_describe(const struct process *process);
+void source_clear(struct source *source);
 /* The budget, or the recorded device's size; 0 if there is neither. */
 uint64_t source_budget(const struct source *source, const struct settings *settings);
+/* Whether others, or a cap, keep a part of the recorded device from the run. --budget names a device without them. */
+bool source_is_crowded(const struct source *source, const struct settings *settings);
+/* Whether the unchanged run is known to fail with that much for its allocator, whatever the model makes of it. */
+bool source_fails_in(const struct source *source, const struct settings *settings, uint64_t capacity);
 /* The recorded allocator with the settings' changes. Its capacity is what the budget leaves to it. */
 struct allocator_settings source_allocator(const struct source *source, const struct settings *settings);

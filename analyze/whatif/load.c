@@ -1,4 +1,5 @@
 /* Reads a process into a script. */
+#include "analyze/measure/retries.h"
 #include "analyze/whatif/checkpoint.h"
 #include "analyze/whatif/play.h"
 #include "formats/base/text.h"
@@ -14,6 +15,7 @@ enum {
 struct loader {
     struct script *script;
     const struct process *process;
+    const struct tuning *tuning;
     const struct moment *now;
     struct map blocks; /* the live ones, by birth */
     struct map calls;  /* by the position of their entry */
@@ -156,6 +158,11 @@ static void revise(struct loader *loader, const struct holding *holding) {
 
 static void take_step(struct loader *loader, const struct step *step) {
     uint32_t block;
+    if (step->holding && tuning_has(loader->tuning, step->holding->block.birth)) {
+        loader->trim_start = 0;
+        loader->reserved[step->event->device] = 0; /* so that the release which follows is not taken to be forced */
+        return;
+    }
     switch (step->kind) {
     case STEP_RESTART: catch_up(loader); break;
     case STEP_BIRTH:
@@ -184,13 +191,14 @@ bool script_run_died(const struct process *process) {
     const struct iteration *last = array_last(&survey->iterations);
     if (last->number <= survey->completed_iterations && trace_process_rule(process->trace) != ITERATE_BY_CALLS)
         return false;
-    bool failed = survey->failures.count && array_last(&survey->failures)->instant.position >= last->range.first;
+    bool failed = survey->failures.count && array_last(&survey->failures)->instant.position >= last->range.first &&
+                  process_ran_out(process);
     bool stopped = catalog_fact(process->catalog, FACT_EXCEPTION) || text_starts_with(process_ended(process), "signal");
     return failed || (stopped && last->holds);
 }
 
-static bool *choose_iterations(const struct process *process, const struct survey *survey, size_t count) {
-    const struct device_survey *levels = survey->devices[process_main_device(process)];
+static bool *choose_iterations(const struct loader *loader, const struct survey *survey, size_t count) {
+    const struct device_survey *levels = tuning_levels(loader->tuning, survey, process_main_device(loader->process));
     bool *chosen = memory_zeroed(count + 1, sizeof *chosen);
     size_t records[RECORD_ITERATIONS] = {0}, record_count = 0, trained = 0;
     uint64_t highest = 0;
@@ -228,7 +236,7 @@ static void demote_passing_workspaces(struct script *script) {
 
 static bool read_iterations(struct loader *loader, const struct survey *survey, size_t count, struct error *error) {
     struct script *script = loader->script;
-    bool *chosen = choose_iterations(loader->process, survey, count), trained = false;
+    bool *chosen = choose_iterations(loader, survey, count), trained = false;
     struct replay *replay = NULL;
     for (size_t i = 0; i < count && script->actions.count < MOST_ACTIONS; i++) {
         const struct iteration *iteration = &survey->iterations.items[i];
@@ -259,12 +267,13 @@ static bool read_iterations(struct loader *loader, const struct survey *survey, 
                      MOST_ACTIONS);
 }
 
-bool script_load(struct script *script, const struct process *process, bool steady, struct error *error) {
+bool script_load(struct script *script, const struct process *process, const struct tuning *tuning, bool steady,
+                 struct error *error) {
     script_start(script, process->catalog, &process->tree);
     const struct survey *survey = survey_of(process);
     if (survey->stopped) return error_set(error, "%s", survey->why_stopped.message);
     if (!survey->iterations.count) return true;
-    struct loader loader = {script, process};
+    struct loader loader = {script, process, tuning};
     script->died = script_run_died(process);
     size_t count = survey->iterations.count - script->died;
     uint32_t last = count ? survey->iterations.items[count - 1].number : 0;

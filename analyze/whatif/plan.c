@@ -54,7 +54,7 @@ static void row_owned(struct row *row, char *text) {
 
 static void row_peaks(struct row *row, const struct plan *plan) {
     row_integer(row, (int64_t)plan->outcome.peak_allocated);
-    row_maybe(row, plan->source->device != DEVICE_CPU, (int64_t)plan->outcome.peak_reserved);
+    row_maybe(row, plan->source->device != DEVICE_CPU && !plan->source->pooled, (int64_t)plan->outcome.peak_reserved);
 }
 
 static void add_plan(const struct planner *planner, const struct plan *plan, size_t number) {
@@ -120,7 +120,7 @@ static void say_floor(const struct planner *planner) {
                      request_size(planner->request, left[largest]).text);
         left[largest] = 0;
     }
-    if (floor->outcome.peak_reserved)
+    if (floor->outcome.peak_reserved && !floor->source->pooled)
         buffer_print(&parts, "; the allocator needs %s for that",
                      request_size(planner->request, floor->outcome.peak_reserved).text);
     document_say(planner->document, &planner->origin, SENTENCE_TEXT,
@@ -162,6 +162,36 @@ static void add_limits(const struct planner *planner) {
     buffer_clear(&text);
 }
 
+/* Where the whole device would do, what takes a part of it is the first thing to change. */
+static void say_crowding(const struct planner *planner, const struct basis *basis, const struct settings *settings) {
+    if (!source_is_crowded(planner->source, settings)) return;
+    struct settings alone = *settings;
+    struct prediction crowded, whole;
+    struct error ignored;
+    alone.budget = planner->budget;
+    bool fits = prediction_make(&crowded, basis, settings, &ignored) && crowded.fits;
+    bool fits_alone = prediction_make(&whole, basis, &alone, &ignored) && whole.fits;
+    char *crowding = prediction_crowding(planner->request, planner->source);
+    if (!fits)
+        document_say(planner->document, &planner->origin, SENTENCE_LEAD, "The device has %s, but %s.%s",
+                     request_size(planner->request, planner->budget).text, crowding,
+                     fits_alone ? " With the whole of it, the run would fit as it is." : "");
+    free(crowding);
+    prediction_clear(&crowded);
+    prediction_clear(&whole);
+}
+
+static bool covers_death(const struct planner *planner, const struct basis *basis, struct error *error) {
+    array_each (source, &basis->sources) {
+        if (!source->died_needing) continue;
+        char *death = prediction_death(planner->request, source);
+        error_set(error, "no plan can be promised: %s", death);
+        free(death);
+        return false;
+    }
+    return true;
+}
+
 static bool make_plans(struct planner *planner, const struct basis *basis, const struct settings *settings,
                        struct error *error) {
     planner->source = &basis->sources.items[0];
@@ -169,8 +199,11 @@ static bool make_plans(struct planner *planner, const struct basis *basis, const
     if (!planner->budget)
         return error_set(error,
                          "plan needs --budget, such as --budget 40GiB, as the trace does not give a device's size");
-    if (!search_run(&planner->search, basis, settings, error)) return false;
+    if (!covers_death(planner, basis, error) || !search_run(&planner->search, basis, settings, error)) return false;
     planner->origin = process_origin(planner->search.floor.source->process, (int)planner->search.floor.source->device);
+    say_crowding(planner, basis, settings);
+    if (source_is_crowded(planner->source, settings))
+        planner->budget = source_allocator(planner->source, settings).capacity + planner->source->pooled;
     if (planner->search.plans.count)
         say_best(planner, &planner->search.plans.items[0]);
     else

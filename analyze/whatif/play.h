@@ -21,8 +21,10 @@ bool play_fits(const struct script *script, unsigned device, const struct alloca
 /* `settings` has one for each device, with a capacity that the script fits. The stream's catalog must be a copy of
  * the script's. */
 void play_write(const struct script *script, const struct allocator_settings *settings, struct trace_stream *stream);
-/* The whole of a recorded run, of any length, unchanged. Only the peaks and `fits` are filled in. */
-struct outcome play_recorded(const struct process *process, unsigned device, const struct allocator_settings *settings);
+/* The whole of a recorded run, of any length, but for the blocks of `tuning`. Only the peaks and `fits` are filled in.
+ */
+struct outcome play_recorded(const struct process *process, unsigned device, const struct tuning *tuning,
+                             const struct allocator_settings *settings);
 
 /* Whether the release of the cache, when it held `reserved`, was forced by the event that followed it. */
 bool play_release_was_forced(const struct process *process, uint64_t reserved, const struct event *next);

@@ -223,10 +223,11 @@ double prediction_margin(const struct source *source, const struct settings *set
 }
 
 /* Near the limit, whether a run fits turns on the order of single allocations, so it must fit with less too. */
-static bool fits_safely(const struct forecast *forecast, const struct settings *settings) {
+static bool fits_safely(const struct forecast *forecast, const struct settings *settings, bool inferred_saves) {
     struct allocator_settings allocator = forecast->allocator;
     double margin = prediction_margin(forecast->source, settings), capacity = (double)allocator.capacity;
     if (allocator.capacity == UINT64_MAX) return true;
+    if (inferred_saves && forecast->source->device != DEVICE_CPU) margin += settings->no_recompute ? 0.12 : 0.05;
     for (int halves = margin > 0 ? 2 : 0; halves >= 0; halves--) {
         allocator.capacity = (uint64_t)(capacity * (1 - margin * halves / 2));
         if (!play_fits(&forecast->script, forecast->source->device, &allocator)) return false;
@@ -245,7 +246,7 @@ static bool choice_fits(const struct predictor *predictor, const struct model *m
     double extra_time = prediction->extra_time;
     bool fits = rewrite(predictor, model);
     for (size_t i = first; fits && i < prediction->forecasts.count; i++)
-        fits = fits_safely(&prediction->forecasts.items[i], predictor->settings);
+        fits = fits_safely(&prediction->forecasts.items[i], predictor->settings, prediction->inferred_saves);
     drop_forecasts(prediction, first);
     prediction->extra_time = extra_time;
     return fits;
@@ -319,9 +320,15 @@ bool prediction_make(struct prediction *prediction, const struct basis *basis, c
     if (settings_pipeline(settings) && !choose_shape(&predictor)) return false;
     for (size_t i = 0; i < (prediction->pipeline.stages ? 1 : basis->sources.count); i++)
         if (!predict_model(&predictor, &basis->sources.items[i])) return false;
+    bool is_unchanged = !prediction->chosen.count && !prediction->undid_checkpointing && !settings->shards &&
+                        !prediction->pipeline.stages;
     array_each (forecast, &prediction->forecasts) {
+        const struct source *source = forecast->source;
+        if (is_unchanged && (!settings->batch || settings->batch >= source->own.batch))
+            prediction->fits &= !source_fails_in(source, settings, forecast->allocator.capacity);
         forecast->outcome = play_measure(&forecast->script, forecast->source->device, &forecast->allocator);
-        prediction->fits = prediction->fits && forecast->outcome.fits && fits_safely(forecast, settings);
+        prediction->fits =
+            prediction->fits && forecast->outcome.fits && fits_safely(forecast, settings, prediction->inferred_saves);
     }
     return true;
 }

@@ -39,6 +39,10 @@ double prediction_margin(const struct source *source, const struct settings *set
 
 /* words.c: "4 of 8 layers checkpointed, batch size 16", or "no change". The caller frees it. */
 char *prediction_words(const struct prediction *prediction, const struct settings *settings);
+/* "other processes hold 4 GiB of it", and the same of a cap. The caller frees it. */
+char *prediction_crowding(const struct request *request, const struct source *source);
+/* Why the complete iterations do not stand for the one that the run died in. The caller frees it. */
+char *prediction_death(const struct request *request, const struct source *source);
 /* What the reader should know of how it was made. */
 void prediction_notes(const struct request *request, const struct basis *basis, const struct settings *settings,
                       struct document *document);

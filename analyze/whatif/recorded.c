@@ -64,7 +64,8 @@ static void follow(struct follower *follower, const struct step *step) {
     follower->releasing |= event->kind == EVENT_SEGMENT_REMOVE;
 }
 
-static struct outcome play(const struct process *process, unsigned device, const struct allocator_settings *settings) {
+static struct outcome play(const struct process *process, unsigned device, const struct tuning *tuning,
+                           const struct allocator_settings *settings) {
     struct follower follower = {process, allocator_create(settings, NULL), .device = device,
                                 .expandable = settings->expandable, .fits = true};
     struct replay *replay = replay_open(process, 0);
@@ -73,6 +74,10 @@ static struct outcome play(const struct process *process, unsigned device, const
         if (!follower.started) start(&follower, now);
         follower.started = true;
         if (step->event->device != device || !step->event->kind || step->event->kind > EVENT_OUT_OF_MEMORY) continue;
+        if (step->holding && tuning_has(tuning, step->holding->block.birth)) {
+            follower.reserved = 0; /* so that the release which follows is not taken to be forced */
+            continue;
+        }
         follow(&follower, step);
         if (!follower.releasing) follower.reserved = now->devices[device].reserved;
     }
@@ -85,13 +90,13 @@ static struct outcome play(const struct process *process, unsigned device, const
     return outcome;
 }
 
-struct outcome play_recorded(const struct process *process, unsigned device,
+struct outcome play_recorded(const struct process *process, unsigned device, const struct tuning *tuning,
                              const struct allocator_settings *settings) {
-    struct outcome outcome = play(process, device, settings);
+    struct outcome outcome = play(process, device, tuning, settings);
     if (outcome.fits) return outcome;
     struct allocator_settings unlimited = *settings;
     unlimited.capacity = UINT64_MAX;
-    outcome = play(process, device, &unlimited);
+    outcome = play(process, device, tuning, &unlimited);
     outcome.fits = false;
     return outcome;
 }

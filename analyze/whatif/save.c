@@ -37,12 +37,11 @@ static void state_facts(struct catalog *catalog, const struct prediction *predic
         catalog_set_fact_integer(catalog, FACT_WORLD_SIZE,
                                  (int64_t)(MAXIMUM(prediction->pipeline.ranks, 1) * MAXIMUM(settings->shards, 1)));
     if (settings->shards && !forecast->source->shards) catalog_set_fact(catalog, "fsdp.style", "fully_shard");
-    if (settings->allocator) {
-        const char *recorded = catalog_fact(catalog, FACT_ALLOCATOR_SETTINGS);
-        char *both = text_format("%s%s%s", recorded ? recorded : "", recorded ? "," : "", settings->allocator);
-        catalog_set_fact(catalog, FACT_ALLOCATOR_SETTINGS, both);
-        free(both);
-    }
+    const struct in_force *in_force = &forecast->source->in_force;
+    char *both = text_format("%s%s%s", in_force->text, *in_force->text && settings->allocator ? "," : "",
+                             settings->allocator ? settings->allocator : "");
+    catalog_set_fact(catalog, FACT_ALLOCATOR_SETTINGS, both);
+    free(both);
     if (settings->budget && forecast->source->device != DEVICE_CPU) {
         char *key = text_format("%s" FACT_DEVICE_CAPACITY, device_name(forecast->source->device));
         catalog_set_fact_integer(catalog, key, (int64_t)settings->budget);

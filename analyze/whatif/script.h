@@ -2,7 +2,7 @@
  * numbers. Of a long run it holds only some iterations, so its size does not follow the trace's length. */
 #pragma once
 
-#include "analyze/replay/survey.h"
+#include "analyze/measure/tuning.h"
 
 /* An action's index is its "place". Blocks and calls count from 1, and 0 is none. */
 #define NEVER UINT32_MAX
@@ -86,8 +86,10 @@ struct script {
 };
 
 /* With `steady`, or where the run died in its second iteration, a lone first iteration is repeated with the
- * optimizer's state in place. The script borrows from the process. Clear it after a failure too. */
-bool script_load(struct script *script, const struct process *process, bool steady, struct error *error);
+ * optimizer's state in place. The blocks of `tuning` are left out. The script borrows from the process. Clear it after
+ * a failure too. */
+bool script_load(struct script *script, const struct process *process, const struct tuning *tuning, bool steady,
+                 struct error *error);
 /* Whether the run ended inside its last iteration, or whatever followed its last step. */
 bool script_run_died(const struct process *process);
 /* An empty one. */

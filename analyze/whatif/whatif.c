@@ -11,7 +11,8 @@ static const struct column columns[] = {
     {"extra_time_percent", COLUMN_PERCENT, "Time for each sample, over the recorded: a rough figure"},
     {"host_growth", COLUMN_BYTES, "The most that offloading keeps in host memory", COLUMN_HIDE_EMPTY},
     {"budget", COLUMN_BYTES, "--budget, or the recorded device's size", COLUMN_DATA_ONLY},
-    {"fits", COLUMN_BOOLEAN, "Whether the run would finish within the budget", COLUMN_HIDE_EMPTY},
+    {"fits", COLUMN_BOOLEAN, "Whether the run would finish within the budget; null if the trace cannot tell",
+     COLUMN_HIDE_EMPTY},
     {"peak_phase", COLUMN_TEXT, "What would be running at the predicted peak", COLUMN_MINOR},
     {"layers", COLUMN_TEXT, "The layers that recompute or offload, apart by commas", COLUMN_DATA_ONLY},
     {"estimated", COLUMN_BOOLEAN, "The batch size is changed from one trace alone", COLUMN_DATA_ONLY},
@@ -33,7 +34,12 @@ struct answer {
     uint64_t recorded, budget;
     char *words;
     size_t ranks;
-    bool safe, inferred_saves;
+    uint64_t room;    /* what the budget leaves to the allocator */
+    char *obstacle;   /* what alone keeps it from fitting; or NULL */
+    char *doubt;      /* why the trace cannot tell whether it fits; or NULL */
+    bool fails;       /* on some rank, beyond doubt */
+    bool fails_again; /* the model fits where the recorded run did not */
+    bool safe, inferred_saves, left_out_tuning;
 };
 
 static uint64_t recorded_peak(const struct process *process, unsigned device) {
@@ -48,6 +54,63 @@ static void row_layers(struct row *row, const struct prediction *prediction) {
     buffer_clear(&names);
 }
 
+static bool is_rewritten(const struct answer *answer, const struct forecast *forecast) {
+    return forecast->script.actions.count && (settings_rewrite(answer->settings) || forecast->script.repeated);
+}
+
+/* With no change to the events, the whole recording is played, however long it is. */
+static struct outcome measure(const struct answer *answer, const struct forecast *forecast, unsigned device,
+                              uint64_t capacity) {
+    const struct source *source = forecast->source;
+    struct allocator_settings allocator = forecast->allocator;
+    allocator.capacity = capacity;
+    if (is_rewritten(answer, forecast))
+        return device == source->device && capacity == forecast->allocator.capacity
+                   ? forecast->outcome
+                   : play_measure(&forecast->script, device, &allocator);
+    const struct survey *survey = survey_of(source->process);
+    const struct device_survey *levels =
+        device == source->device ? tuning_levels(&source->tuning, survey, device) : survey->devices[device];
+    struct outcome outcome = {levels->peak_allocated, .fits = levels->peak_allocated <= capacity};
+    if (device != DEVICE_CPU) outcome = play_recorded(source->process, device, &source->tuning, &allocator);
+    outcome.peak_phase = levels->peak.context.phase;
+    return outcome;
+}
+
+static bool fits_in(const struct answer *answer, const struct forecast *forecast, uint64_t capacity) {
+    return measure(answer, forecast, forecast->source->device, capacity).fits;
+}
+
+/* The caller frees it. NULL if the outcome stands. */
+static char *find_doubt(const struct answer *answer, const struct forecast *forecast, const struct outcome *outcome) {
+    const struct source *source = forecast->source;
+    uint64_t room = forecast->allocator.capacity;
+    if (!outcome->fits)
+        return source->pooled && room && fits_in(answer, forecast, room + source->pooled)
+                   ? memory_string("that turns on the private pools")
+                   : NULL;
+    if (source->died_needing) return prediction_death(answer->request, source);
+    const struct survey *survey = survey_of(source->process);
+    uint64_t state = survey->devices[source->device]->category_peaks[CATEGORY_OPTIMIZER];
+    bool lacks_second = survey->completed_iterations == 1 && !forecast->script.repeated && !answer->settings->shards &&
+                        !settings_pipeline(answer->settings);
+    if (lacks_second && state && !fits_in(answer, forecast, room - MINIMUM(room, state)))
+        return memory_string("the first step does, but the second starts with the optimizer's state in place. Record "
+                             "two steps, or ask `memreport plan`");
+    return NULL;
+}
+
+/* The caller frees it. NULL if it would not fit on the whole device either. */
+static char *find_obstacle(const struct answer *answer, const struct forecast *forecast) {
+    const struct source *source = forecast->source;
+    struct settings alone = *answer->settings;
+    alone.budget = source_budget(source, &alone);
+    if (!source_is_crowded(source, answer->settings) || source->died_needing ||
+        !fits_in(answer, forecast, source_allocator(source, &alone).capacity))
+        return NULL;
+    return prediction_crowding(answer->request, source);
+}
+
 static void add_row(struct answer *answer, const struct prediction *prediction, const struct forecast *forecast,
                     unsigned device, const struct outcome *outcome) {
     const struct source *source = forecast->source;
@@ -55,46 +118,59 @@ static void add_row(struct answer *answer, const struct prediction *prediction, 
     struct origin origin = process_origin(source->process, (int)device);
     origin.rank = forecast->rank;
     uint64_t budget = device == source->device ? source_budget(source, settings) : 0;
+    bool fails_again = budget && outcome->fits && !settings_rewrite(settings) &&
+                       source_fails_in(source, settings, forecast->allocator.capacity);
+    char *doubt = budget && !fails_again ? find_doubt(answer, forecast, outcome) : NULL;
+    answer->fails_again |= fails_again;
     struct row *row = table_add_row(document_table(answer->document, &table), &origin);
     row_maybe(row, !forecast->is_new, (int64_t)recorded_peak(source->process, device));
     row_integer(row, (int64_t)outcome->peak_allocated);
-    row_maybe(row, device != DEVICE_CPU, (int64_t)outcome->peak_reserved);
+    row_maybe(row, device != DEVICE_CPU && (!source->pooled || outcome->peak_reserved),
+              (int64_t)outcome->peak_reserved);
     row_number(row, prediction->extra_time);
     row_maybe(row, settings->offload, (int64_t)outcome->offloaded);
     row_maybe(row, budget, (int64_t)budget);
-    row_maybe(row, budget, outcome->fits);
+    row_maybe(row, budget && !doubt, outcome->fits && !fails_again);
     row_text(row, phase_name(outcome->peak_phase));
     row_layers(row, prediction);
     row_integer(row, settings->batch && settings->batch != source->own.batch && !source->other.batch);
     row->data_only = device == DEVICE_CPU && source->device != DEVICE_CPU && answer->request->device == ANY;
 
+    answer->fails |= budget && !doubt && !outcome->fits;
+    if (answer->doubt)
+        free(doubt);
+    else
+        answer->doubt = doubt;
+
     if (answer->request->device == ANY && device != source->device) return;
     answer->safe &= prediction->fits;
     answer->inferred_saves |= prediction->inferred_saves;
-    answer->recorded = MAXIMUM(answer->recorded, recorded_peak(source->process, device));
+    answer->recorded = MAXIMUM(answer->recorded, device == source->device && source->tuning.blocks.count
+                                                     ? source->tuning.levels.peak_allocated
+                                                     : recorded_peak(source->process, device));
+    answer->left_out_tuning |= source->tuning.make_peak;
     if (answer->ranks++ &&
         (outcome->fits != answer->worst.fits ? outcome->fits : outcome->peak_allocated <= answer->worst.peak_allocated))
         return;
     answer->worst = *outcome;
     answer->origin = origin;
     answer->budget = budget;
+    answer->room = forecast->allocator.capacity;
+    free(answer->obstacle);
+    answer->obstacle = budget && !outcome->fits ? find_obstacle(answer, forecast) : NULL;
     free(answer->words);
     answer->words = prediction_words(prediction, settings);
 }
 
-/* With no change to the events, the whole recording is played, however long it is. */
-static struct outcome measure(const struct answer *answer, const struct forecast *forecast, unsigned device) {
-    const struct process *process = forecast->source->process;
-    struct allocator_settings allocator = forecast->allocator;
-    if (device != forecast->source->device) allocator.capacity = UINT64_MAX;
-    if (forecast->script.actions.count && (settings_rewrite(answer->settings) || forecast->script.repeated))
-        return device == forecast->source->device ? forecast->outcome
-                                                  : play_measure(&forecast->script, device, &allocator);
-    const struct device_survey *levels = survey_of(process)->devices[device];
-    struct outcome outcome = {levels->peak_allocated, .fits = levels->peak_allocated <= allocator.capacity};
-    if (device != DEVICE_CPU) outcome = play_recorded(process, device, &allocator);
-    outcome.peak_phase = levels->peak.context.phase;
-    return outcome;
+/* The model's reserved figure leaves them out, but with no change the recorded one stands wherever it fits. */
+static void allow_for_pools(const struct answer *answer, const struct forecast *forecast, struct outcome *outcome) {
+    const struct source *source = forecast->source;
+    uint64_t recorded = survey_of(source->process)->devices[source->device]->peak_reserved;
+    bool stands = !is_rewritten(answer, forecast) && !answer->settings->allocator &&
+                  recorded - MINIMUM(recorded, source->pooled) <= forecast->allocator.capacity &&
+                  forecast->allocator.capacity;
+    outcome->peak_reserved = stands ? recorded : 0;
+    outcome->fits |= stands;
 }
 
 static void add_rows(struct answer *answer, const struct prediction *prediction) {
@@ -106,7 +182,11 @@ static void add_rows(struct answer *answer, const struct prediction *prediction)
             if (!process_uses(forecast->source->process, device) ||
                 (request->device != ANY && request->device != (int)device))
                 continue;
-            struct outcome outcome = measure(answer, forecast, device);
+            struct outcome outcome =
+                measure(answer, forecast, device,
+                        device == forecast->source->device ? forecast->allocator.capacity : UINT64_MAX);
+            if (device == forecast->source->device && forecast->source->pooled)
+                allow_for_pools(answer, forecast, &outcome);
             add_row(answer, prediction, forecast, device, &outcome);
         }
     }
@@ -119,6 +199,7 @@ static bool predict_allocator_only(struct answer *answer, const struct process *
                                 .rank = process->rank};
     add_rows(answer, &(struct prediction){{&forecast, 1}, .fits = true});
     prediction_notes(answer->request, &(struct basis){{&source, 1}}, answer->settings, &answer->rest);
+    source_clear(&source);
     return true;
 }
 
@@ -166,11 +247,21 @@ static void say_lead(const struct answer *answer, struct document *document) {
     buffer_print(&text, " would peak at %s", request_size(request, worst->peak_allocated).text);
     double change = answer->recorded ? 100 * ((double)worst->peak_allocated / (double)answer->recorded - 1) : 0;
     if (fabs(change) >= 0.5)
-        buffer_print(&text, ", %.0f%% %s the recorded %s", fabs(change), change < 0 ? "below" : "above",
-                     request_size(request, answer->recorded).text);
+        buffer_print(&text, ", %.0f%% %s the recorded %s%s", fabs(change), change < 0 ? "below" : "above",
+                     request_size(request, answer->recorded).text,
+                     answer->left_out_tuning ? " (less one-off blocks)" : "");
     if (worst->peak_reserved)
         buffer_print(&text, ", with %s reserved", request_size(request, worst->peak_reserved).text);
-    if (answer->budget)
+    if (answer->fails_again && !answer->fails)
+        buffer_print(&text, ", up to where it ran out of memory. It does not fit in %s: `memreport oom` says why",
+                     request_size(request, answer->budget).text);
+    else if (answer->doubt && !answer->fails)
+        buffer_print(&text, ". The trace cannot tell whether the run fits in %s: %s",
+                     request_size(request, answer->budget).text, answer->doubt);
+    else if (answer->obstacle)
+        buffer_print(&text, ". That does not fit in the device's %s, only because %s",
+                     request_size(request, answer->budget).text, answer->obstacle);
+    else if (answer->budget)
         buffer_print(&text, ". That %s %s%s%s", worst->fits ? "fits in" : "does not fit in",
                      answer->settings->budget ? "" : "the device's ", request_size(request, answer->budget).text,
                      worst->fits && !answer->safe ? ", but too narrowly to be sure" : "");
@@ -180,11 +271,16 @@ static void say_lead(const struct answer *answer, struct document *document) {
 
 static void say_more(const struct answer *answer, struct document *document) {
     const struct settings *settings = answer->settings;
-    if (answer->budget && !answer->worst.fits)
-        document_say(document, NULL, SENTENCE_TEXT, "%s `memreport plan` looks for a change that fits.",
-                     answer->worst.peak_allocated < answer->budget
-                         ? "The tensors alone would fit, but not with the gaps that the allocator leaves."
-                         : "The figures are those on a device of no limit.");
+    if (answer->fails) {
+        struct size_text room = request_size(answer->request, answer->room);
+        if (answer->worst.peak_allocated <= answer->room && !answer->obstacle)
+            document_say(document, NULL, SENTENCE_TEXT,
+                         "The tensors alone would fit, but not with the gaps that the allocator leaves.");
+        else if (answer->room < answer->budget)
+            document_say(document, NULL, SENTENCE_TEXT, "Only %s of it is left to PyTorch's allocator.", room.text);
+        document_say(document, NULL, SENTENCE_TEXT,
+                     "The figures are those on a device of no limit. `memreport plan` looks for a change that fits.");
+    }
     if (settings->shards && answer->worst.peak_phase == PHASE_SETUP)
         document_say(document, NULL, SENTENCE_TEXT,
                      "The peak is the whole model, before it is sharded. Build it on the meta device to avoid that.");
@@ -243,6 +339,8 @@ static bool build(const struct request *request, struct document *document, stru
     if (answer.other) run_close(answer.other);
     yaml_tree_clear(&file);
     free(answer.words);
+    free(answer.obstacle);
+    free(answer.doubt);
     return made;
 }
 

@@ -1,6 +1,7 @@
 /* A prediction, and its limits, in words. */
 #include "analyze/whatif/prediction.h"
 
+#include "analyze/explain/room.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 
@@ -33,6 +34,24 @@ char *prediction_words(const struct prediction *prediction, const struct setting
     char *text = memory_string(words.size ? buffer_text(&words) : "no change");
     buffer_clear(&words);
     return text;
+}
+
+char *prediction_crowding(const struct request *request, const struct source *source) {
+    struct buffer text = {0};
+    if (source->by_others)
+        buffer_print(&text, "other processes hold %s of it", request_size(request, source->by_others).text);
+    if (source->in_force.limit)
+        buffer_print(&text, "%sa memory fraction caps the process at %s", text.size ? ", and " : "",
+                     request_size(request, source->in_force.limit).text);
+    return buffer_text(&text);
+}
+
+char *prediction_death(const struct request *request, const struct source *source) {
+    return text_format("iteration %u needed at least %s when the run died, which is more than the complete ones that a "
+                       "prediction is made from. `memreport oom` says why; if its inputs were larger, record two steps "
+                       "with such inputs at a smaller batch size",
+                       survey_of(source->process)->end.context.iteration,
+                       request_size(request, source->died_needing).text);
 }
 
 static void note_batch(const struct source *source, struct document *document) {
@@ -82,14 +101,34 @@ static void note_device(const struct request *request, const struct source *sour
     if (source_allocator(source, settings).unmodelled || (backend && strcmp(backend, "native") != 0))
         document_say(document, NULL, SENTENCE_WARNING,
                      "The run used allocator settings that are not modelled, so reserved memory is a rough figure.");
+    const struct survey *survey = survey_of(source->process);
+    struct range steps;
+    struct error ignored;
+    if (survey_iteration_range(source->process, 2, survey->completed_iterations, &steps, &ignored) &&
+        in_force_changes(source->process, steps))
+        document_say(document, NULL, SENTENCE_WARNING,
+                     "The allocator's settings changed during the run. Those at its peak are used throughout, so "
+                     "reserved memory is a rough figure.");
+    if (source->pooled)
+        document_say(document, NULL, SENTENCE_WARNING,
+                     "Private pools, such as CUDA graphs', held %s. They are not modelled, so that much of the budget "
+                     "is set aside for them, and reserved memory after a change is not predicted.",
+                     request_size(request, source->pooled).text);
     if (source->outside)
-        document_say(document, NULL, SENTENCE_NOTE,
-                     "The budget also covers the %s that the process held outside PyTorch's allocator.",
-                     request_size(request, source->outside).text);
+        document_say(document, NULL, SENTENCE_NOTE, "The budget also covers the %s held outside PyTorch's allocator%s.",
+                     request_size(request, source->outside).text,
+                     room_recoverable(source->outside, 0, process_capacity(source->process, source->device))
+                         ? ", which is more than a CUDA context takes: look for another library or process"
+                         : "");
     if (source->by_others && !settings->budget)
         document_say(document, NULL, SENTENCE_NOTE,
                      "Other processes held %s of the device, which is not counted as free.",
                      request_size(request, source->by_others).text);
+    if (source->tuning.blocks.count)
+        document_say(document, NULL, SENTENCE_NOTE,
+                     "One-off blocks of up to %s, like those in which cuDNN searches for an algorithm, are left out. "
+                     "PyTorch's own peak will include them, at whatever size then fits.",
+                     request_size(request, source->tuning.largest).text);
 }
 
 void prediction_notes(const struct request *request, const struct basis *basis, const struct settings *settings,

@@ -49,7 +49,7 @@ def test_another_process_is_told_from_the_context(scenes):
 
 def test_a_memory_fraction_is_the_limit_where_one_is_set(scenes):
     failure = scenes.report("oom", "memory_fraction")["ooms"][0]
-    assert failure["verdict"] == "live"
+    assert failure["verdict"] == "limit"
     assert failure["shortfall"] == pytest.approx((400 + 200 - 500) * MIB, abs=1)
     assert "set_per_process_memory_fraction" in scenes.text("oom", "memory_fraction")
 

@@ -26,6 +26,7 @@ struct app {
     uint64_t what_ifs, lanes_from;
     double loaded;            /* from 0 to 1 */
     struct document warnings; /* about the subject */
+    bool ran_out;             /* the same */
     struct stamp warned;
     struct error failure; /* why there is nothing to show, or nothing yet */
 

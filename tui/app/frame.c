@@ -84,13 +84,12 @@ static bool is_owed(const struct app *app, const struct document_item *item) {
 }
 
 static void draw_warning(const struct app *app, struct area *area) {
-    const struct subject *subject = &app->scene.subject;
     const char *first = NULL;
     size_t count = 0;
     array_each (item, &app->warnings.items) {
         if (is_owed(app, item) && !count++) first = item->text;
     }
-    bool ran_out = subject->process->trace->flags & CHUNK_HAS_OUT_OF_MEMORY;
+    bool ran_out = app->ran_out;
     if ((!first && !ran_out) || app_view(app)->is_page || app_view(app) == &findings_view) return;
     struct pen pen = pen_at(area_take_top(area, 1), 0);
     if (ran_out) pen_text(&pen, STYLE_ALARM, " Ran out of memory");

@@ -1,0 +1,176 @@
+"""What gets the blame: for a failure, for a prediction that does not fit, and for a peak that is a one-off."""
+
+import pytest
+
+from puzzles import play
+from support import MIB, only, report, run
+
+
+@pytest.fixture(scope="module")
+def scenes(tmp_path_factory):
+    return play(tmp_path_factory, "verdicts.py", "cuda")
+
+
+def on_device(rows):
+    return only(rows, device="cuda:0")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "live_with_fragments",
+        "live_by_a_little",
+        "live_with_usual_gaps",
+        "live_on_a_small_card",
+        "live_even_with_a_library_gone",
+        "fragmentation_with_a_large_context",
+        "outside_by_a_library",
+    ],
+)
+def test_only_what_could_be_given_back_and_would_be_enough_is_blamed(scenes, name):
+    assert only(scenes.report("oom", name)["ooms"])["verdict"] == name.split("_")[0]
+
+
+def test_a_cap_is_blamed_only_while_it_is_in_force(scenes):
+    capped, free = scenes.report("oom", "cap_then_none")["ooms"]
+    assert (capped["verdict"], capped["limit"]) == ("limit", pytest.approx(550 * MIB, abs=1))
+    assert (free["verdict"], free["limit"]) == ("live", None)
+
+
+def test_a_cap_is_not_blamed_where_the_device_is_too_small_as_well(scenes):
+    assert only(scenes.report("oom", "cap_that_changes_nothing")["ooms"])["verdict"] == "live"
+
+
+def test_a_snapshot_shows_a_cap_by_the_room_that_the_device_had(scenes):
+    assert only(report("oom", scenes.folder / "cap.pickle")["ooms"])["verdict"] == "limit"
+    assert "inferred" in run("memreport", "oom", scenes.folder / "cap.pickle").stdout
+
+
+@pytest.mark.parametrize("name", ["dies_in_forward", "dies_with_frozen_layers"])
+def test_a_death_in_the_first_step_gets_a_lower_bound_for_the_run(scenes, name):
+    failure, needed = only(scenes.report("oom", name)["ooms"]), max(scenes.truths[f"{name}_mended"]["peaks"])
+    assert failure["allocated"] + failure["requested"] < failure["run_needs"] <= needed
+    assert "The run needs at least" in scenes.text("oom", name)
+
+
+def test_the_bound_counts_the_layers_not_yet_run(scenes):
+    needed = max(scenes.truths["dies_in_forward_mended"]["peaks"])
+    assert only(scenes.report("oom", "dies_in_forward")["ooms"])["run_needs"] > 0.965 * needed
+    assert "This one request lacked" not in scenes.text("oom", "dies_in_forward")
+
+
+def test_a_neighbour_is_not_blamed_where_the_run_needs_far_more(scenes):
+    failure = only(scenes.report("oom", "dies_beside_a_small_neighbour")["ooms"])
+    assert failure["shortfall"] < failure["other_processes"]
+    assert failure["verdict"] == "live"
+
+
+def test_nothing_is_promised_for_an_iteration_larger_than_the_complete_ones(scenes):
+    for change, fits in ([], False), (["--budget", "1100MiB"], None), (["--checkpoint", "uniform"], None):
+        assert on_device(scenes.report("whatif", "dies_on_a_long_batch", *change)["whatif"])["fits"] is fits
+    refused = run("memreport", "plan", scenes.trace("dies_on_a_long_batch"), check=False)
+    assert (refused.returncode, "iteration 4 needed at least" in refused.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("neighbour", "other processes hold 20000"), ("capped", "caps the process")]
+)
+def test_a_prediction_names_what_takes_the_room(scenes, name, cause):
+    said, planned = (scenes.text(kind, name, "--batch", "262144") for kind in ("whatif", "plan"))
+    assert cause in said.splitlines()[0]
+    assert "gaps" not in said
+    assert cause in planned.splitlines()[0]
+    assert "would fit as it is" in planned
+    assert "only because" not in scenes.text("whatif", name, "--batch", "16000000")
+
+
+def test_a_private_pool_is_neither_fragmentation_nor_free(scenes):
+    assert only(scenes.report("oom", "graph_pool")["ooms"])["verdict"] == "pool"
+    assert "expandable" not in scenes.text("oom", "graph_pool")
+    budget = f"{scenes.truths['graph_pool_mended']['peak_reserved'] - 2 * MIB}B"
+    assert on_device(scenes.report("whatif", "graph_pool_mended", "--budget", budget)["whatif"])["fits"] is not True
+
+
+def test_a_lone_step_does_not_prove_that_the_second_fits(scenes):
+    first, second = scenes.truths["dies_in_forward_mended"]["peaks"]
+    for budget, fits in ((first + second) // 2, None), (second * 2, True):
+        assert on_device(scenes.report("whatif", "one_step", "--budget", f"{budget}B")["whatif"])["fits"] is fits
+
+
+def test_a_run_that_died_of_something_unrecorded_gets_no_all_clear(record):
+    died = record("explain/library_fails.py", no_gpu=True, check=False)
+    said = run("memreport", "oom", died.trace).stdout
+    assert "cannot tell whether memory was the reason" in said
+    assert "No allocation failed" not in said
+    assert "300.0 MiB of it as cache" in said
+
+
+def test_a_late_variable_is_not_believed(scenes):
+    late, mended = (scenes.truths[name]["peak_reserved"] for name in ("late_variable", "late_variable_mended"))
+    finding = only(scenes.report("advice", "late_variable")["advice"], kind="fragmentation")
+    assert finding["saving"] == late - mended
+    assert "set too late" in scenes.text("brief", "late_variable")
+    assert scenes.report("advice", "late_variable_mended")["advice"] == []
+    assert "not in force" not in scenes.text("brief", "late_variable_mended")
+
+
+def test_a_failure_is_judged_under_the_settings_of_its_moment(scenes):
+    failure = only(scenes.report("oom", "settings_at_the_failure")["ooms"])
+    assert failure["shortfall"] == failure["reserved"] + 100 * MIB - 1050 * MIB
+
+
+@pytest.mark.parametrize("variable", ["PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"])
+def test_a_setter_keeps_some_of_a_variables_settings_and_resets_others(record, variable):
+    asked = "expandable_segments:True,per_process_memory_fraction:0.25,max_split_size_mb:512"
+    environment = {"PYTORCH_ALLOC_CONF": "garbage_collection_threshold:0.5", variable: asked}
+    done = record("explain/settings.py", no_gpu=True, env={"NO_GPU_MIB": 8000, "NO_GPU_DEVICES": 2, **environment})
+    assert done.truth["contexts"] == [False, False]
+    assert (done.truth["settings"]["expandable_segments"], done.truth["settings"]["max_split_size"]) == (True, -1)
+    assert on_device(done.report("whatif")["whatif"])["predicted_reserved"] == done.truth["reserved"]
+    failure = only(done.report("oom")["ooms"])
+    assert (failure["verdict"], failure["limit"]) == ("limit", 2000 * MIB)
+    assert f"{variable} asks for max_split_size_mb:512, which is not in force" in " ".join(done.stderr.split())
+
+
+SEARCHES = ["search", "search_of_all", "search_of_some", "search_refused", "search_cached", "search_in_backward"]
+
+
+@pytest.mark.parametrize(
+    ("name", "twin"), [*((name, "no_search") for name in SEARCHES), ("search_of_shapes", "no_search_of_shapes")]
+)
+def test_an_algorithm_search_is_in_the_peak_and_in_nothing_else(scenes, name, twin):
+    device, plain = on_device(scenes.report("summary", name)["devices"]), scenes.truths[twin]["peaks"]
+    assert device["peak_allocated"] == max(scenes.truths[name]["peaks"]) > 4 * max(plain)
+    assert device["first_iteration_peak"] == scenes.truths[name]["peaks"][0]
+    assert device["steady_peak"] == max(plain[1:])
+    assert scenes.report("advice", name)["advice"] == []
+    for change in [], ["--batch", "65536"], ["--checkpoint", "uniform"]:
+        ours, theirs = (on_device(scenes.report("whatif", each, *change)["whatif"]) for each in (name, twin))
+        assert ours["predicted_peak"] == theirs["predicted_peak"]
+    assert only(scenes.report("plan", name, "--budget", "2GiB")["plan"])["change"] == "no change"
+
+
+def test_a_searchs_refusals_are_no_trouble(scenes):
+    assert only(scenes.report("summary", "search_refused")["processes"])["out_of_memory_events"] >= 4
+    assert scenes.report("oom", "search_refused")["ooms"] == []
+    for kind in "brief", "summary", "oom":
+        assert "ran out of memory" not in scenes.text(kind, "search_refused")
+
+
+def test_a_search_is_seen_in_a_snapshot(scenes):
+    assert report("advice", scenes.folder / "search.pickle")["advice"] == []
+    assert "one-off block" in run("memreport", scenes.folder / "search.pickle").stdout
+
+
+@pytest.mark.parametrize("name", ["real_scratch", "real_scratch_emptied"])
+def test_a_huge_block_in_every_step_is_no_search(scenes, name):
+    assert only(scenes.report("advice", name)["advice"], kind="huge_blocks")
+    assert on_device(scenes.report("whatif", name)["whatif"])["predicted_peak"] == max(scenes.truths[name]["peaks"])
+
+
+@pytest.mark.parametrize("kind", ["summary", "brief"])
+def test_the_steady_peak_stands_beside_the_first_where_they_differ(scenes, kind):
+    first, *later = (peak / MIB for peak in scenes.truths["search"]["peaks"])
+    sentence = f"The first iteration peaked at {first:.1f} MiB, and later ones at {max(later):.1f} MiB."
+    assert sentence in scenes.text(kind, "search", "--units", "MiB")
+    assert "later ones" not in scenes.text(kind, "no_search")
