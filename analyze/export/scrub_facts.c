@@ -17,14 +17,14 @@ static const char device_number_facts[] = " .capacity .processors .processor_thr
 /* Sentences into which memcap puts nothing from the job. Any other may quote it, as an exception's message does. */
 static const char fixed_sentences[] =
     " inferred inferred.rank inferred.order"
-    " unseen.device unseen.history warning.allocator warning.cut warning.ddp warning.device warning.devices"
+    " unseen.device unseen.history warning.cut warning.ddp warning.device warning.devices"
     " warning.history warning.no_torch warning.oom warning.pending warning.segments warning.stacks inexact.addresses"
     " inexact.backend inexact.cuda inexact.cuda_silent inexact.cut inexact.damaged inexact.frees inexact.history"
     " inexact.limit inexact.totals inexact.unfinished ";
 
 /* In these, memcap names every field. */
-static const char own_topics[] =
-    " host host_end worker device oom garbage graph allocator optimizer fsdp.unit pipeline.stage " TOPIC_WARNING " ";
+static const char own_topics[] = " host host_end worker device oom garbage graph allocator optimizer optimized "
+                                 "fsdp.unit pipeline.stage " TOPIC_WARNING " ";
 static const char profile_topics[] = " " TOPIC_ENTRY " " TOPIC_MODULE " " TOPIC_WARMUP " ";
 static const char profile_fields[] = " @function @call @module @edge @device @saved @failed ";
 

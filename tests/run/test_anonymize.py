@@ -7,7 +7,7 @@ import pytest
 
 from dump_support import saved
 from handmade_dumps import entry, frames, memory, snapshot, span
-from support import only, report, run
+from support import ROOT, only, report, run
 
 MARKER = re.compile(rb"zebra|4155550123|90210|acme", re.IGNORECASE)
 SETTINGS = (
@@ -71,6 +71,14 @@ def test_what_is_public_stays(job, tmp_path):
     assert not only(report("summary", path)["devices"], device="cuda:0")["exact"]
     statistics = report("stats", path)
     assert "=7" in statistics["module_attributes"][0]["other_attributes"] and statistics["files"]
+
+
+def test_every_topic_that_capture_records_is_known_to_be_ours():
+    """Or an anonymized copy would lack it, and its reports would differ."""
+    sources = "".join(path.read_text() for path in (ROOT / "capture").rglob("*.py"))
+    topics = set(re.findall(r'_agent\.record\(\s*"([a-z_.]+)"', sources)) - {"profile.warning"}
+    known = re.findall(r"[a-z_.]+", (ROOT / "analyze/export/scrub_facts.c").read_text())
+    assert topics and topics <= set(known)
 
 
 def test_live_names_the_projects_own_lines(job):

@@ -73,6 +73,7 @@ def test_a_damaged_trace_or_a_part_of_one_does_not_pass(traces, tmp_path):
     ("name", "options", "why"),
     [
         ("crashed", ROOMY, "FileNotFoundError"),
+        ("gave_up", ROOMY, "SystemExit"),
         ("empty", ROOMY, "No tensor"),
         ("one_rank", ROOMY, "no trace here of rank 0"),
         ("short", ("--no-leaks",), "record"),
@@ -92,6 +93,12 @@ def test_a_crashed_run_is_not_taken_for_a_wrong_budget(traces, tmp_path):
     (tmp_path / "budget.yaml").write_text("modules: {head: 1GiB}")
     assert "FileNotFoundError" in reasons(traces / "crashed.zst", "--budget", tmp_path / "budget.yaml")
     assert "FileNotFoundError" in reasons(traces / "crashed.zst", *ROOMY, "--device", "cuda:1")
+
+
+def test_a_module_whose_calls_are_not_seen_proves_no_budget(traces, tmp_path):
+    (tmp_path / "budget.yaml").write_text("modules: {'0': {peak_during: 1GiB}}")
+    rows = check(traces / "compiled.zst", "--budget", tmp_path / "budget.yaml")
+    assert any(row["passed"] is None and "compiled" in row["reason"] for row in rows)
 
 
 def test_a_part_of_a_run_can_break_a_limit(traces):
