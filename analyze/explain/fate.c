@@ -54,6 +54,14 @@ static void release_those_gone(struct follower *follower, const struct moment *m
     free(left);
 }
 
+/* A loop that follows a model's use, calls none, and has no more turns than there are weights. */
+static bool walks_the_weights(const struct loop *loop, const struct moment *moment) {
+    if (loop->kind != LOOP_REQUEST || loop->passes || !loop->turns.items[0].iteration) return false;
+    uint64_t weights = 0;
+    moment_each_holding (holding, moment) weights += holding_main_share(holding)->category <= CATEGORY_BUFFER;
+    return loop->count <= weights;
+}
+
 static bool model_lives_on(const struct levels *before, const struct levels *after) {
     uint64_t parameters = before->categories[CATEGORY_PARAMETER];
     return parameters ? after->categories[CATEGORY_PARAMETER] > parameters / 2 : after->allocated > 0;
@@ -69,9 +77,10 @@ static void drop_replacements(struct leaks *leaks, const struct scope *scope, co
     leaks->count = kept;
 }
 
-/* What a program lets go of once it has run out of memory was not gathered for a use. */
-static bool ended_in_failure(const struct scope *scope, const struct loop_turn *last) {
-    array_each (failure, &survey_of(scope->process)->failures) {
+bool loop_ended_in_failure(const struct scope *scope, const struct loop *loop) {
+    const struct loop_turn *last = array_last(&loop->turns);
+    array_each (failure, &scope->survey->failures) {
+        if (failure->event.device != scope->device) continue;
         uint64_t position = failure->instant.position;
         if (position > last->first && position <= last->last + (last->last - last->first)) return true;
     }
@@ -82,13 +91,17 @@ static bool ended_in_failure(const struct scope *scope, const struct loop_turn *
  * without it, or if the loop was the last work and the model outlived the pile. */
 void fate_follow(struct leaks *leaks, const struct scope *scope, const struct loop *loop) {
     drop_replacements(leaks, scope, loop);
-    if (!leaks->count || ended_in_failure(scope, array_last(&loop->turns))) return;
+    /* What a program lets go of once it has run out of memory was not gathered for a use. */
+    if (!leaks->count || loop_ended_in_failure(scope, loop)) return;
     const struct survey *whole = survey_of(scope->process);
     struct follower follower = {leaks, scope, loop, {scope->process}};
     struct walker walker = {scope->process};
     const struct loop_turn *last = array_last(&loop->turns);
     for (size_t i = 0; i < leaks->count; i++) map_put(&follower.places, leaks->items[i].key, i + 1);
-    struct levels before = walker_after(&walker, last->last)->devices[scope->device];
+    const struct moment *after_loop = walker_after(&walker, last->last);
+    struct levels before = after_loop->devices[scope->device];
+    bool of_weights = walks_the_weights(loop, after_loop);
+    array_each (leak, leaks) leak->of_weights = of_weights;
     watch_for_uses(&follower, &walker);
     release_those_gone(&follower, walker_after(&walker, MAXIMUM(whole->loops.last_birth, last->last)));
     bool is_last_work = whole->end.context.iteration <= last->iteration + 1;

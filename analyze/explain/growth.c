@@ -81,7 +81,10 @@ static int rank_of(const struct scope *scope, const struct loop *loop) {
 /* Each line of a loop's body marks the same turns, and the first of the best rank stands for all. */
 static bool is_twin(const struct scope *scope, const struct loop *loop) {
     array_each (other, &scope->survey->loops.all) {
-        if (other->count == loop->count && first_end(other) < loop->turns.items[1].last &&
+        /* A request that failed was begun, but its pass never returned. */
+        bool is_as_long = other->count == loop->count ||
+                          (other->count + 1 == loop->count && loop->kind == LOOP_REQUEST && other->kind == LOOP_PASS);
+        if (is_as_long && other->count >= LEAK_FEWEST_TURNS && first_end(other) < loop->turns.items[1].last &&
             first_end(loop) < other->turns.items[1].last &&
             (rank_of(scope, other) != rank_of(scope, loop) ? rank_of(scope, other) < rank_of(scope, loop)
                                                            : first_end(other) < first_end(loop)))
@@ -90,13 +93,28 @@ static bool is_twin(const struct scope *scope, const struct loop *loop) {
     return false;
 }
 
+/* A trial's turn ends with its first step, so with the fewest trials, what the last one leaves takes one more. */
+static const struct loop *closed(struct growth *growth, const struct scope *scope, const struct loop *trials) {
+    struct loop *loop = &growth->trial_loop;
+    struct loop_turn rest = *array_last(&trials->turns);
+    *loop = (struct loop){LOOP_TRIAL, trials->stack, .count = trials->count};
+    array_each (turn, &trials->turns) *array_push(&loop->turns) = *turn;
+    rest.number++;
+    rest.first = rest.last + 1;
+    rest.last = scope->survey->loops.last_birth;
+    if (rest.last >= rest.first && trials->count == LEAK_FEWEST_TURNS) *array_push(&loop->turns) = rest;
+    return loop;
+}
+
 static void choose_loops(struct growth *growth, const struct scope *scope) {
     bool has_iterations = growth->iteration_loop.turns.count >= LEAK_FEWEST_TURNS;
     if (has_iterations && is_marked(scope)) *array_push(&growth->examined) = &growth->iteration_loop;
     array_each (loop, &scope->survey->loops.all) {
         if (loop->count >= LEAK_FEWEST_TURNS && !is_part_of_iterations(growth, scope, loop) && is_work(scope, loop) &&
-            (loop->kind == LOOP_TRIAL || !is_twin(scope, loop)))
-            *array_push(&growth->examined) = loop;
+            (loop->kind == LOOP_TRIAL || !is_twin(scope, loop))) {
+            const struct loop *chosen = loop->kind == LOOP_TRIAL ? closed(growth, scope, loop) : loop;
+            *array_push(&growth->examined) = chosen;
+        }
     }
     /* Calls from many places, or of ever new models, repeat only as iterations. */
     if (has_iterations && !growth->examined.count) *array_push(&growth->examined) = &growth->iteration_loop;
@@ -116,7 +134,7 @@ static uint64_t rise_of(const struct scope *scope, const struct loop *loop) {
 
 static bool is_harmless(const struct scope *scope, const struct leak *leak) {
     if (leak->cause == LEAK_GARBAGE) return leak->held < scope->levels->peak_allocated / 200;
-    if (leak->cause != LEAK_GRAPH) return leak->released || leak->joined || leak->scalars;
+    if (leak->cause != LEAK_GRAPH) return leak->released || leak->joined || leak->of_weights || leak->scalars;
     /* Passes in training mode whose graphs then went were waiting for one backward pass. */
     return leak->released && leak->loop->kind != LOOP_ITERATION &&
            (!leak->loop->evaluating || leak->loop->kind != LOOP_PASS);
@@ -233,6 +251,7 @@ void growth_clear(struct growth *growth) {
     array_clear(&growth->harmless);
     array_clear(&growth->examined);
     array_clear(&growth->iteration_loop.turns);
+    array_clear(&growth->trial_loop.turns);
 }
 
 const char *leak_cause_name(enum leak_cause cause) {
@@ -270,6 +289,7 @@ int64_t growth_turns_left(const struct growth *growth, const struct scope *scope
         buffer_rate = MAXIMUM(buffer_rate, leak->rate);
     }
     if (!rate || !room) return -1;
+    if (loop_ended_in_failure(scope, loop)) return 0;
     uint64_t level = peak - MINIMUM(peak, buffers);
     for (size_t i = 0; loop->kind == LOOP_ITERATION && i < scope->survey->iterations.count; i++) {
         if (scope->survey->iterations.items[i].range.last != last_end(loop)) continue;

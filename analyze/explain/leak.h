@@ -21,6 +21,7 @@ struct leak {
     double regularity; /* the share of recent turns that added to it */
     bool released;     /* the run let go of it, so it does not grow for ever */
     bool joined;       /* once the loop was over, the run joined it into one tensor, or passed it to a model */
+    bool of_weights;   /* it comes from one walk over a model's weights, as in exporting them */
     bool scalars;      /* it is no more than logged numbers */
 };
 
@@ -41,3 +42,5 @@ bool graphs_pile_up(const struct scope *scope, const struct loop *loop, size_t f
 /* Sets `released` and `joined` by what became of the piles once their loop was over, and drops those that only replace
  * others. */
 void fate_follow(struct leaks *leaks, const struct scope *scope, const struct loop *loop);
+/* Whether the device ran out of memory in the last turn, or in the one that would have followed. */
+bool loop_ended_in_failure(const struct scope *scope, const struct loop *loop);

@@ -172,7 +172,7 @@ static void relieve_leak(struct relief *relief, const struct leak *leak, const s
     uint64_t turn = loop_turn_at(leak->loop, life->birth), end = loop_turn_end(leak->loop, turn);
     /* What a variable holds until the next turn binds it again is no part of the leak. */
     uint64_t next = loop_turn_end(leak->loop, turn + 1);
-    if (next == POSITION_END && leak->loop->kind == LOOP_TRIAL) return; /* the last trial needs its own */
+    if (leak->loop->kind == LOOP_TRIAL && turn >= leak->loop->count) return; /* the last trial needs its own */
     if (next == POSITION_END) next = last_birth;
     if (end != POSITION_END && (!life->died || life->last > next))
         relief_add(relief, life, life->size, end + 1, POSITION_END);

@@ -119,9 +119,10 @@ static void say_harmless(const struct request *request, const struct scope *scop
     document_say(document, &scope->origin, SENTENCE_NOTE, "Not counted as a leak: %s keeps %s %s, up to %s, %s.",
                  phrase_line(scope->process, leak->stack).text, request_size(request, leak->rate).text,
                  leak_turn_words(scope->process, leak->loop).each, request_size(request, leak->held).text,
-                 leak->released ? "and lets it go again"
-                 : leak->joined ? "which the run then joins or passes to a model"
-                                : "in pieces no larger than a number");
+                 leak->released     ? "and lets it go again"
+                 : leak->of_weights ? "in a loop that is no longer than the list of weights"
+                 : leak->joined     ? "which the run then joins or passes to a model"
+                                    : "in pieces no larger than a number");
 }
 
 static void add_host(const struct request *request, const struct scope *scope, const struct growth *growth,

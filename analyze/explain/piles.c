@@ -37,9 +37,9 @@ static double slope(const struct census *census, const uint64_t *series, size_t 
 }
 
 /* A queue that has filled up stops rising, and a cache rises ever more slowly. */
-static bool keeps_rising(const struct census *census, const uint64_t *series, struct rises rises) {
-    size_t last = census->count - 1, middle = (rises.first + rises.last) / 2;
-    if (rises.count < MINIMUM(FEWEST_RISES, last) || last - rises.last >= rises.longest_gap) return false;
+static bool keeps_rising(const struct census *census, const uint64_t *series, struct rises rises, size_t fewest) {
+ size_t last = census->count - 1, middle = (rises.first + rises.last) / 2;
+    if (rises.count < fewest || last - rises.last >= rises.longest_gap) return false;
     if (series[last] < rises.highest - rises.highest / 10) return false;
     return rises.count < 2 * FEWEST_RISES ||
            3 * slope(census, series, middle, rises.last) >= slope(census, series, rises.first, middle);
@@ -131,14 +131,16 @@ static struct leak judge_site(const struct census *census, const struct census_s
     }
     struct rises rises = rises_of(old_blocks, census->count);
     *blocks = slope(census, old_blocks, rises.first, rises.last);
-    if (keeps_rising(census, old_blocks, rises) && spans_turns(site)) {
+    /* What a trial keeps after its first step is old only two counts later. */
+    size_t fewest = MINIMUM(FEWEST_RISES, census->count - 1 - (loop->kind == LOOP_TRIAL));
+    if (keeps_rising(census, old_blocks, rises, fewest) && spans_turns(site)) {
         struct leak leak = leak_of(census, site, LEAK_TENSOR, old_bytes, rises);
         leak.released = ever_halves(old_bytes, census->count) || turns_over(site, rises);
         return leak;
     }
     if (rises.count >= FEWEST_RISES || loop->kind == LOOP_TRIAL) return (struct leak){0};
     rises = rises_of(bytes, census->count);
-    if (!keeps_rising(census, bytes, rises) || !rises_by_design(bytes, census->count, rises) ||
+    if (!keeps_rising(census, bytes, rises, fewest) || !rises_by_design(bytes, census->count, rises) ||
         !is_replaced(census, site, rises) || follows_input(census, bytes, rises))
         return (struct leak){0};
     struct leak leak = leak_of(census, site, LEAK_GROWING_BUFFER, bytes, rises);
@@ -220,6 +222,7 @@ void piles_find(struct leaks *leaks, const struct scope *scope, const struct loo
         double blocks;
         struct leak leak = judge_site(&census, site, loop, &blocks);
         leak.loop = loop;
+        if (loop->kind == LOOP_TRIAL) leak.last_turn = MINIMUM(leak.last_turn, loop->count);
         leak.scalars = leak.cause == LEAK_TENSOR ? census_is_scalar(scope, site->largest) : leak.rate <= SCALAR_RATE;
         *array_push(&found) = leak;
         if (leak.rate && leak.cause == LEAK_TENSOR && site->with_graph) saved_blocks += blocks;

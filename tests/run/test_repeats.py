@@ -16,6 +16,7 @@ LEAKS = [
     "no_module",
     "generation",
     "trials",
+    "three_trials",
     "evaluation_cycle",
 ]
 HEALTHY = [
@@ -25,6 +26,7 @@ HEALTHY = [
     "cached_features",
     "preloaded_data",
     "renewed_state",
+    "exported_weights",
     "longer_requests",
     "longer_requests_no_module",
     "varied_generations",
