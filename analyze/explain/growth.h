@@ -4,8 +4,6 @@
 #include "analyze/explain/blind_spot.h"
 #include "analyze/explain/leak.h"
 
-enum { GROWTH_FEWEST_ITERATIONS = LEAK_FEWEST_TURNS };
-
 /* Zeroed is empty. It points into itself and into the scope's survey, so it is not to be copied. */
 struct growth {
     struct leaks leaks;    /* the fastest first; each line once, by the loop that explains it best */

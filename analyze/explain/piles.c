@@ -38,7 +38,7 @@ static double slope(const struct census *census, const uint64_t *series, size_t 
 
 /* A queue that has filled up stops rising, and a cache rises ever more slowly. */
 static bool keeps_rising(const struct census *census, const uint64_t *series, struct rises rises, size_t fewest) {
- size_t last = census->count - 1, middle = (rises.first + rises.last) / 2;
+    size_t last = census->count - 1, middle = (rises.first + rises.last) / 2;
     if (rises.count < fewest || last - rises.last >= rises.longest_gap) return false;
     if (series[last] < rises.highest - rises.highest / 10) return false;
     return rises.count < 2 * FEWEST_RISES ||
