@@ -1,5 +1,6 @@
 #include "analyze/explain/leak_words.h"
 #include "analyze/explain/wording.h"
+#include "analyze/report/peaks.h"
 #include "formats/event/facts.h"
 
 /* A prediction needs every module's calls, and weights that are not sharded already. */
@@ -47,16 +48,14 @@ static void say_what_was_examined(const struct request *request, const struct sc
     growth_clear(&growth);
 }
 
-static bool build_scope(const struct request *request, const struct scope *scope, struct document *document,
-                        struct error *error) {
-    (void)error;
+static void advise(const struct request *request, const struct scope *scope, struct document *document) {
     struct findings findings = {0};
     findings_gather(&findings, scope, request->render.unit, true);
     enum blind_spot spot = blind_spot_of(scope);
     if (spot == BLIND_UNSEEN && !findings.count) {
         document_say(document, &scope->origin, SENTENCE_LEAD, "Cannot tell whether the run wastes memory. %s",
                      blind_spot_words(scope, spot).text);
-        return true;
+        return;
     }
     bool knows_when = process_knows_phases(scope->process);
     document_say(document, &scope->origin, SENTENCE_LEAD, "%s peaked at %s%s%s%s. %s", device_name(scope->device),
@@ -84,6 +83,18 @@ static bool build_scope(const struct request *request, const struct scope *scope
             "This file does not record modules' calls or tensors' roles, so passes without a backward, "
             "unused gradients and leftovers from set-up cannot be seen; a run recorded with memcap shows them.");
     findings_clear(&findings);
+}
+
+static bool build_scope(const struct request *request, const struct scope *scope, struct document *document,
+                        struct error *error) {
+    (void)error;
+    struct tuning tuning;
+    struct scope steady = *scope;
+    tuning_find(&tuning, scope->process, scope->survey, scope->device);
+    tuning_say(request, scope->process, scope->device, &tuning, document);
+    steady.levels = tuning_levels(&tuning, scope->survey, scope->device);
+    advise(request, &steady, document);
+    tuning_clear(&tuning);
     return true;
 }
 

@@ -118,16 +118,16 @@ void findings_gather(struct findings *findings, const struct scope *scope, enum 
         advise_leaks,       advise_no_backward,   advise_stale_outputs,
         advise_huge_blocks, advise_setup_blocks,  advise_optimizer_temporaries,
         advise_gradients,   advise_fragmentation, advise_distributed};
-    struct adviser adviser = {scope,
-                              scope->process,
-                              unit,
-                              .findings = findings,
-                              .peak = scope->levels->peak_allocated,
-                              .peak_position = scope->levels->peak.position};
+    struct scope steady = *scope;
+    struct adviser adviser = {&steady, scope->process, unit, .findings = findings};
+    excerpt_take(&adviser.excerpt, scope);
+    steady.levels = tuning_levels(&adviser.excerpt.tuning, scope->survey, scope->device);
+    adviser.peak = steady.levels->peak_allocated;
+    adviser.peak_position = steady.levels->peak.position;
     findings_clear(findings);
     if (failures) advise_failures(&adviser);
-    excerpt_take(&adviser.excerpt, scope);
     for (size_t i = 0; i < COUNT_OF(rules); i++) rules[i](&adviser);
+    array_each (finding, findings) finding->peak = finding->of_reserved ? steady.levels->peak_reserved : adviser.peak;
     excerpt_clear(&adviser.excerpt);
     array_sort(findings, best_first);
 }
@@ -157,15 +157,14 @@ static void add_row(const struct scope *scope, const struct finding *finding, st
 }
 
 /* "2. Save about 1.0 GiB (12%). The title" */
-static void put_opening(struct buffer *text, const struct request *request, const struct scope *scope,
-                        const struct finding *finding, size_t number) {
-    uint64_t peak = finding->of_reserved ? scope->levels->peak_reserved : scope->levels->peak_allocated;
+static void put_opening(struct buffer *text, const struct request *request, const struct finding *finding,
+                        size_t number) {
     bool is_bound = finding->kind == FINDING_DISTRIBUTED || finding->kind == FINDING_SETUP_BLOCKS;
     const char *hedge = is_bound ? "up to " : finding->estimated ? "about " : "";
     buffer_print(text, "%zu. ", number);
     if (finding->saving)
         buffer_print(text, "Save %s%s (%s%s). ", hedge, request_size(request, finding->saving).text,
-                     wording_percent(finding->saving, peak).text, finding->of_reserved ? " of reserved" : "");
+                     wording_percent(finding->saving, finding->peak).text, finding->of_reserved ? " of reserved" : "");
     buffer_print(text, "%s", finding->title);
 }
 
@@ -174,7 +173,7 @@ void finding_add(const struct request *request, const struct scope *scope, const
     add_row(scope, finding, document);
     if (!format_is_for_people(request->render.format)) return;
     struct buffer text = {0};
-    put_opening(&text, request, scope, finding, number);
+    put_opening(&text, request, finding, number);
     document_say(document, &scope->origin, SENTENCE_TEXT, "%s. %s%s%s", buffer_text(&text), finding->evidence,
                  *finding->evidence ? " " : "", finding->change);
     buffer_clear(&text);
@@ -185,7 +184,7 @@ static void add_briefly(const struct request *request, const struct scope *scope
     struct buffer text = {0};
     struct source_line line = stack_frame_line(scope->process, finding->frame);
     add_row(scope, finding, document);
-    put_opening(&text, request, scope, finding, number);
+    put_opening(&text, request, finding, number);
     if (line.file) buffer_print(&text, ", at %s:%u", wording_base_name(line.file), line.line);
     if (finding->remedy) buffer_print(&text, ": %s", finding->remedy);
     document_say(document, &scope->origin, SENTENCE_TEXT, "%s.", buffer_text(&text));

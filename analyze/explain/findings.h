@@ -31,6 +31,7 @@ struct finding {
     uint32_t frame;     /* the line that it is about, or 0 */
     uint32_t node;      /* the module, or NODE_NONE */
     const char *remedy; /* the change in a few words, where there is no room for more; static, or NULL */
+    uint64_t peak;      /* the one that the saving is of, which leaves out an algorithm search's blocks */
 };
 
 /* Failures first, then by saving. Zeroed is empty. */
