@@ -32,6 +32,12 @@ static struct gap missing_ranks(const struct run *run) {
     if (said.items.count)
         gap = gap_of(false, "%s Give every host's trace, or check one --rank.", said.items.items[0].text);
     document_clear(&said);
+    int next = 0; /* dumps do not say how many ranks there were, but a hole among them shows */
+    array_each (process, &run->processes) {
+        if ((*process)->rank > next && !gap_exists(&gap))
+            gap = gap_of(false, "There is no trace here of rank %d. Give every rank's, or check one --rank.", next);
+        next = (*process)->rank + 1;
+    }
     return gap;
 }
 

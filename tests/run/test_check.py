@@ -123,6 +123,12 @@ def test_a_process_that_crashed_before_it_trained_counts(traces):
     assert "Another process" in reasons(traces / "healthy.zst", traces / "no_data.zst", *ROOMY)
 
 
+def test_a_set_of_snapshots_must_have_every_rank(tmp_path):
+    paths = [saved(tmp_path, training_snapshot(), f"rank{rank}.pickle") for rank in range(3)]
+    assert passes(*paths, *ROOMY)
+    assert "rank 1" in reasons(paths[0], paths[2], *ROOMY)
+
+
 def test_a_snapshot_proves_only_what_it_could_have_shown(tmp_path):
     whole = saved(tmp_path, training_snapshot(6))
     assert passes(whole, "--max-peak", "57MiB", "--no-leaks") and not passes(whole, "--max-peak", "56MiB")
