@@ -1,57 +1,69 @@
 """Notices an optimizer step that Dynamo compiled whole, and that so ran none of our hooks.
 
-Nothing may be added to a graph. But such a step changes tensors in place, which PyTorch counts: so it is a compiled
-call that ends with the optimizer's tensors changed since the last backward pass, with no step seen in between.
+Nothing may be added to a graph. But such a step changes tensors in place, which PyTorch counts. So it is a compiled
+call that ends with a change to an optimizer that Dynamo has traced, since the last backward pass and with no step seen.
 """
 
+import functools
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import torch
 from torch.optim import Optimizer
 
-from memcap import _agent, marks
+from memcap import _agent, failures, instrument, marks
+from memcap.imports import when_imported
 
-_waiting: list[tuple["weakref.ref[Optimizer]", list[int]]] = []
+# Both by id(optimizer).
+_traced: weakref.WeakValueDictionary[int, Optimizer] = weakref.WeakValueDictionary()
+_unchanged: dict[int, list[int]] = {}
 
 
 def install(stepped: Callable[[Optimizer], None]) -> None:
+    def met(_: object, optimizer: Optimizer, *rest: object) -> None:
+        _watch_calls(stepped)
+        _traced[id(optimizer)] = optimizer
+        _unchanged[id(optimizer)] = _versions(optimizer)
+
+    def watch_dynamo(module: ModuleType) -> None:
+        with failures.placing("optimizer steps that are compiled whole"):
+            instrument.insert(module.OptimizerVariable.__init__, _agent.hook(met, None), in_compiler=True)
+
+    when_imported("torch._dynamo.variables.optimizer", watch_dynamo)
+
+
+def expect() -> None:
+    """A backward pass has ended."""
+    if _traced:
+        _unchanged.update((key, _versions(optimizer)) for key, optimizer in _traced.items())
+
+
+def forget() -> None:
+    """A step was seen, which explains any change."""
+    _unchanged.clear()
+
+
+@functools.cache
+def _watch_calls(stepped: Callable[[Optimizer], None]) -> None:
     """What torch.compile returns is pickled by value, so the hook is on a function that it calls as it ends."""
     functorch: Any = torch._C._functorch
     tidy_up = functorch.pop_dynamic_layer_stack_and_undo_to_depth
 
     def call_ended(depth: int) -> None:
         tidy_up(depth)
-        if _waiting and _agent.is_recording() and not marks.is_compiling():
-            for optimizer in _take_changed():
+        if not _agent.is_recording() or marks.is_compiling():
+            return
+        for key, versions in list(_unchanged.items()):
+            if (optimizer := _traced.get(key)) is not None and _versions(optimizer) != versions:
+                del _unchanged[key]
                 stepped(optimizer)
 
     functorch.pop_dynamic_layer_stack_and_undo_to_depth = _agent.unseen(call_ended)
 
 
-def expect(references: Iterable["weakref.ref[Optimizer]"]) -> None:
-    """A backward pass has ended."""
-    _waiting[:] = [(reference, _versions(reference())) for reference in references]
-
-
-def forget() -> None:
-    """A step was seen, which explains any change."""
-    _waiting.clear()
-
-
-def _take_changed() -> list[Optimizer]:
-    changed, unchanged = [], []
-    for reference, versions in _waiting:
-        if (optimizer := reference()) is not None and _versions(optimizer) != versions:
-            changed.append(optimizer)
-        else:
-            unchanged.append((reference, versions))
-    _waiting[:] = unchanged
-    return changed
-
-
-def _versions(optimizer: Optimizer | None) -> list[int]:
+def _versions(optimizer: Optimizer) -> list[int]:
     """Of one parameter, and of its state, since a change by way of `.data` is not counted."""
     for group in reversed(getattr(optimizer, "param_groups", ())):
         for parameter in reversed(group["params"]):

@@ -46,10 +46,13 @@ def bracket(
     insert(function, _agent.hook(before, after))
 
 
-def insert(function: Any, hook: Callable[..., object]) -> None:
-    """The same for a hook in C. Behind decorators, it is the innermost function that changes."""
+def insert(function: Any, hook: Callable[..., object], *, in_compiler: bool = False) -> None:
+    """The same for a hook in C. Behind decorators, it is the innermost function that changes.
+
+    `in_compiler` is for a function of Dynamo's own, which is never traced, and whose hook must run while that compiles.
+    """
     function = inspect.unwrap(getattr(function, "__func__", function))
-    code = _rewrite(function.__code__, hook)
+    code = _rewrite(function.__code__, hook, "False" if in_compiler else f"{_IS_COMPILING}()")
     _originals.setdefault(function, function.__code__)
     function.__code__ = code
 
@@ -61,7 +64,7 @@ def remove_all() -> None:
     _originals.clear()
 
 
-def _rewrite(code: CodeType, hook: Callable[..., object]) -> CodeType:
+def _rewrite(code: CodeType, hook: Callable[..., object], is_traced: str) -> CodeType:
     """Hooks that the code already has are kept."""
     if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise TypeError(f"{code.co_name} is a generator")
@@ -71,7 +74,7 @@ def _rewrite(code: CodeType, hook: Callable[..., object]) -> CodeType:
         raise ValueError(f"the source of {code.co_name} is not what is running")
     hook_names.append(f"_memcap_hook{next(_numbers)}")
     vars(builtins).update({hook_names[-1]: hook, _IS_COMPILING: marks.is_compiling})
-    _wrap_body(definition, hook_names)
+    _wrap_body(definition, hook_names, is_traced)
     return _compile(definition, code)
 
 
@@ -122,12 +125,12 @@ class _PassResults(ast.NodeTransformer):
         return node
 
 
-def _wrap_body(definition: ast.FunctionDef, hook_names: list[str]) -> None:
+def _wrap_body(definition: ast.FunctionDef, hook_names: list[str], is_traced: str) -> None:
     arguments = definition.args
     parameters = [*arguments.posonlyargs, *arguments.args, arguments.vararg, *arguments.kwonlyargs, arguments.kwarg]
     passed = ", ".join(parameter.arg for parameter in parameters if parameter)
     items = ", ".join(f"{name}({passed}) as {_SCOPE}{index}" for index, name in enumerate(hook_names))
-    shell: Any = ast.parse(f"if {_IS_COMPILING}(): pass\nelse:\n with {items}: pass").body[0]
+    shell: Any = ast.parse(f"if {is_traced}: pass\nelse:\n with {items}: pass").body[0]
 
     kept = int(ast.get_docstring(definition) is not None)
     body = definition.body[kept:] or [shell.body[0]]

@@ -62,10 +62,9 @@ def install() -> None:
         for name in "__init__", "__setstate__":
             instrument.bracket(hooked := overlays.twin(vars(Optimizer)[name]), after=_constructed)
             overlays.cover(Optimizer, name, hooked, on_class=True)
-    with failures.placing("optimizer steps that are compiled whole"):
-        compiled_steps.install(_note_unseen_step)
     with failures.placing("steps that GradScaler skips"):
         instrument.bracket(torch.amp.GradScaler._maybe_opt_step, _before_scaled_step, _after_scaled_step)
+    compiled_steps.install(_note_unseen_step)
 
 
 def forget() -> None:
@@ -149,7 +148,7 @@ def _end_backward(began: bool, _: object, error: BaseException | None) -> None:
             else:
                 record_after_failure()
             _look_at_silent_optimizers()
-            compiled_steps.expect(known.reference for known in list(_known.values()))
+            compiled_steps.expect()
             _made_by_backward = _agent.activity()[0]
     finally:
         _agent.emit(_agent.EVENT_BACKWARD_END, flags=_failure(error))
@@ -209,6 +208,8 @@ def _label_exiting(label: object, _: object, error: BaseException | None, *rest:
 
 
 def _note_unseen_step(optimizer: Optimizer) -> None:
+    if _stepping:  # the change is that step's own work, as when L-BFGS calls a compiled closure
+        return
     _begin_step(optimizer)
     record_roles(optimizer)
     _end_step(optimizer, None)

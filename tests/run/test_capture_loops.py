@@ -63,6 +63,10 @@ def test_a_step_that_is_compiled_whole_ends_an_iteration(cases, name):
     assert cases[name].highest("optimizer") == BLOCK
 
 
+def test_a_change_of_weights_by_hand_is_not_taken_for_a_compiled_step(cases):
+    assert cases["weights_changed_between_compiled_passes"].iterations == 3
+
+
 def test_an_optimizer_whose_class_came_from_a_pickle_ends_iterations(cases):
     assert cases["optimizer_from_a_pickle"].iterations == 3
 
