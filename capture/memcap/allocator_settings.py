@@ -47,7 +47,7 @@ def _snapshot() -> dict[str, Any]:
     """Of a pool that has no blocks, and with no history, as far as this release lets us choose."""
     for arguments in [(_NO_SUCH_POOL, _NO_SUCH_POOL, False)], [(_NO_SUCH_POOL, _NO_SUCH_POOL)]:
         try:
-            return torch._C._cuda_memorySnapshot(*arguments)  # type: ignore[arg-type]
+            return torch._C._cuda_memorySnapshot(*arguments)  # type: ignore[arg-type, no-any-return, unused-ignore]
         except (TypeError, RuntimeError):
             continue
     return torch.cuda.memory._snapshot()  # type: ignore[no-any-return, no-untyped-call, unused-ignore]

@@ -33,6 +33,8 @@ def begin() -> None:
 def end() -> None:
     """At its end: a model that never ran still gets its name and roles."""
     _agent.unseen(tree.refresh)()
+    _agent.unseen(cuda.check_variables)()
+    _agent.unseen(training.record_trained)()
 
 
 def _install_guard() -> None:

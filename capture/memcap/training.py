@@ -14,12 +14,14 @@ from memcap import (
     attach,
     compiled_steps,
     compiling,
+    cuda,
     failures,
     gradients,
     instrument,
     marks,
     optimized,
     overlays,
+    trained,
     tree,
 )
 
@@ -109,6 +111,11 @@ def count_iteration() -> None:
     if _iterations <= 2 or time.monotonic() - _sampled_at > _SAMPLE_SECONDS:
         _sampled_at = time.monotonic()
         _agent.sample_devices()
+        cuda.check_variables()
+
+
+def record_trained() -> None:
+    trained.record(known.reference() for known in list(_known.values()))
 
 
 def _let_distributed_go_first(name: str, *arguments: object) -> None:
