@@ -1,6 +1,7 @@
 /* When one rank dies, the others fail in a collective or are stopped by the launcher, often within milliseconds. */
 #include "analyze/distributed/cluster.h"
 
+#include "analyze/measure/retries.h"
 #include "analyze/report/phrases.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
@@ -84,7 +85,7 @@ static void say_failure(const struct request *request, const struct process *fir
     if (followers.count)
         buffer_print(&text, " Rank%s %s followed.", text_plural(followers.count),
                      phrase_numbers(followers.items, followers.count).text);
-    if (first->trace->flags & CHUNK_HAS_OUT_OF_MEMORY)
+    if (process_ran_out(first))
         buffer_print(&text, " It ran out of memory: `memreport oom %s --rank %d` says why.",
                      phrase_traces(request).text, first->rank);
     document_say(document, NULL, SENTENCE_LEAD, "%s", buffer_text(&text));

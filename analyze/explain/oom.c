@@ -172,10 +172,12 @@ static void explain(const struct request *request, const struct scope *scope, co
     if (diagnosis->verdict == VERDICT_FRAGMENTATION) add_pins(scope, &diagnosis->map, document);
     add_holders(scope, moment, document);
     if (diagnosis->outside < 0 && scope->device != DEVICE_CPU && diagnosis->verdict != VERDICT_LIMIT)
-        document_say(document, &scope->origin, SENTENCE_NOTE,
-                     "This input does not say how much of the device was held outside the allocator, so that cannot "
-                     "be ruled out: compare the %s reserved with the device's size.",
-                     request_size(request, (uint64_t)MAXIMUM(diagnosis->reserved, 0)).text);
+        document_say(
+            document, &scope->origin, SENTENCE_NOTE,
+            "This input does not say how much of the device was held outside the allocator, so that cannot "
+            "be ruled out: compare the %s %s with the device's size.",
+            request_size(request, diagnosis->reserved < 0 ? diagnosis->allocated : (uint64_t)diagnosis->reserved).text,
+            diagnosis->reserved < 0 ? "of tensors" : "reserved");
     free(title);
     free(evidence);
     free(change);

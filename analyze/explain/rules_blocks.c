@@ -123,10 +123,12 @@ static bool is_loss(const struct adviser *adviser, const struct huge *huge) {
 
 static char *huge_change(const struct adviser *adviser, const struct huge *huge) {
     if (is_loss(adviser, huge))
-        return text_format("These are the logits, their copies (a cast to float32 doubles them) and their gradients. "
-                           "Compute the last layer and the loss on %d chunks of the tokens, each under "
-                           "`torch.utils.checkpoint.checkpoint`, or use a fused linear cross-entropy.",
-                           CHUNKS);
+        return text_format(
+            "If these are the logits, their copies (a cast to float32 doubles them) and their gradients, "
+            "compute the last layer and the loss on %d chunks of the tokens, each under "
+            "`torch.utils.checkpoint.checkpoint`, or use a fused linear cross-entropy. Any other loss can be done in "
+            "chunks the same way.",
+            CHUNKS);
     return text_format("Do that work on %d chunks of the batch, each under `torch.utils.checkpoint.checkpoint` if it "
                        "needs gradients%s.",
                        CHUNKS,

@@ -150,6 +150,18 @@ def test_an_algorithm_search_is_in_the_peak_and_in_nothing_else(scenes, name, tw
     assert only(scenes.report("plan", name, "--budget", "2GiB")["plan"])["change"] == "no change"
 
 
+def test_a_search_is_found_far_into_a_run(scenes):
+    assert only(scenes.report("summary", "search_late")["processes"])["events"] > 1 << 16
+    steady = on_device(scenes.report("summary", "search_late")["devices"])["steady_peak"]
+    assert steady == scenes.truths["search_late"]["peaks"][-1]
+
+
+def test_a_refusal_under_the_asynchronous_backend_is_one_failure(record):
+    environment = {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync", "NO_GPU_MIB": 200}
+    died = record("explain/library_fails.py", no_gpu=True, env=environment, check=False)
+    assert only(died.report("oom")["ooms"])["requested"] == 300 * MIB
+
+
 def test_a_searchs_refusals_are_no_trouble(scenes):
     assert only(scenes.report("summary", "search_refused")["processes"])["out_of_memory_events"] >= 4
     assert scenes.report("oom", "search_refused")["ooms"] == []

@@ -103,7 +103,11 @@ static int hook_free(void *block) {
 
 static int hook_malloc_async(void **block, size_t size, void *stream) {
     int status = real_malloc_async(block, size, stream);
-    if (recorder_is_on()) note_direct_block(status, block, size);
+    /* PyTorch asks once more after a refusal, and the two are one failure. */
+    static _Thread_local size_t refused;
+    bool is_retry = status == API_OUT_OF_MEMORY && size == refused;
+    refused = status == API_OUT_OF_MEMORY && !is_retry ? size : 0;
+    if (recorder_is_on() && !is_retry) note_direct_block(status, block, size);
     return status;
 }
 
