@@ -9,7 +9,7 @@ from support import MIB, PYTHON, SCRIPTS, only, report, run
 
 BLOCKS, STEPS = 4, 3
 ADAM_COPIES = 4  # parameters, gradients and two moments
-ROUNDING = 0.01  # of CUDA's blocks, to 512 bytes
+ROUNDING = 128  # what these sizes gain as CUDA's blocks, which are multiples of 512 bytes
 
 
 def test_ddp_buckets_count_as_gradients_after_they_are_rebuilt(record):
@@ -92,7 +92,7 @@ def test_states_agree_with_fsdp_mem_tracker(record):
             # It takes a full gradient for Temp until the unit's backward pass is over.
             assert 0 <= ours["unsharded_gradient"] - theirs["Unsharded Grad"] <= theirs["Temp"]
             if state.endswith("Forward"):
-                assert ours["activation"] + ours["input"] == pytest.approx(theirs["Activation"], rel=0.01)
+                assert ours["activation"] + ours["input"] == theirs["Activation"]
 
 
 def test_wrappers_stay_out_of_module_names(record):
@@ -109,15 +109,15 @@ def test_a_flat_shard_belongs_to_the_modules_whose_parameters_it_holds(record, n
     rows = case.last_step("modules", "--depth", "all", "--root", f"{name}.layers.0", "--device", "cuda:0")["modules"]
     norm, up, down = (only(rows, module=f"{name}.layers.0.{child}") for child in ("norm", "up", "down"))
     assert (norm["parameter"], norm["optimizer"]) == (2 * 128 * 4, 2 * 2 * 128 * 4)
-    assert up["parameter"] == pytest.approx(case.truth["block"] / 4 - norm["parameter"], rel=ROUNDING)
-    assert up["optimizer"] == pytest.approx(2 * up["parameter"], rel=ROUNDING)
+    assert up["parameter"] == pytest.approx(case.truth["block"] / 4 - norm["parameter"], abs=ROUNDING)
+    assert up["optimizer"] == 2 * up["parameter"]
     assert (down["parameter"], down["optimizer"]) == (0, 0)
 
 
 def test_the_wrappers_casts_are_its_all_gather_and_reduce_scatter_buffers(record):
     case = on_fake_group(record, "Mixed")
     peaks = case.category_peaks("cuda:0")
-    assert peaks["all_gather"] == pytest.approx(case.truth["block"] / 4 / 2, rel=ROUNDING)
+    assert peaks["all_gather"] == pytest.approx(case.truth["block"] / 4 / 2, abs=ROUNDING)
     assert peaks["reduce_scatter"] == case.truth["block"]
 
 

@@ -5,6 +5,7 @@ import pytest
 from support import MIB, only
 
 RUNS = [("llama", "cuda"), ("llama", "cpu"), ("gpt2", "cpu"), ("resnet", "cpu")]
+TOKENS = 4 * 128 * 8  # the batch, which MemTracker is not shown
 ROLES = ["parameter", "gradient", "optimizer"]
 
 
@@ -49,11 +50,11 @@ def test_each_module_holds_the_bytes_of_its_real_tensors(trained):
             assert least <= row[role] <= least + spare, (row["module"], role)
 
 
-def test_nearly_all_of_the_peak_has_a_category(trained):
+def test_all_of_the_peak_has_a_category(trained):
     recording, device = trained
     rows = recording.report("summary", "--device", device)["categories"]
     assert sum(row["at_peak"] for row in rows) == recording.truth["peak_allocated"]
-    assert only(rows, category="other")["at_peak"] <= 0.01 * recording.truth["peak_allocated"]
+    assert only(rows, category="other")["at_peak"] == 0
 
 
 def test_the_top_rows_sum_to_the_peak_and_categories_to_each_row(trained):
@@ -80,9 +81,9 @@ def test_states_agree_with_mem_tracker(record):
     rows = recording.report("states", "--iteration", 2, "--depth", "all")["states"]
     root = "LlamaForCausalLM"
     theirs, ours = recording.truth[root]["POST_FW"], only(rows, module=root, state="post_forward")
-    assert ours["activation"] == pytest.approx(theirs["ACT"], rel=0.01)
+    assert ours["activation"] == theirs["ACT"]
     assert (ours["parameter"], ours["buffer"], ours["optimizer"]) == (theirs["PARAM"], theirs["BUFFER"], theirs["OPT"])
     for module in [root, f"{root}.model.layers.0", f"{root}.model.layers.2.mlp"]:
         for state, name in [("pre_forward", "PRE_FW"), ("post_forward", "POST_FW"), ("pre_backward", "PRE_BW")]:
             total = only(rows, module=module, state=state)["total"]
-            assert total == pytest.approx(recording.truth[module][name]["Total"], rel=0.01), (module, state)
+            assert total == recording.truth[module][name]["Total"] + TOKENS, (module, state)

@@ -24,8 +24,9 @@ def test_stages_hold_what_theory_says(record, name, schedule, held):
 def test_bytes_in_flight_are_those_of_the_microbatches_held(record):
     """A block saves its norm's output and two tensors of four times the width; then come its output and the stage's."""
     one = (1 + 4 + 4 + 1 + 1) * on_two_ranks(record, "GPipe").truth["activation"]
+    statistics = 2 * 32 * 4  # the norm's mean and deviation, for each row
     for name, held in ("GPipe", 6), ("Kept", 2):
-        assert (held - 0.6) * one <= stages(record, name)[0]["peak_activation_bytes"] <= held * one * 1.01
+        assert stages(record, name)[0]["peak_activation_bytes"] == held * (one + statistics)
 
 
 def test_another_schedule_is_measured_under_its_own_name(record):

@@ -59,7 +59,7 @@ def test_where_nothing_fits_the_floor_is_explained(folder):
     answer = report("plan", trace(folder, LEAN), "--budget", "20MiB")
     floor = answer["floor"][0]
     assert answer["plan"] == []
-    assert floor["optimizer"] == pytest.approx(2 * floor["parameter"], rel=0.02)
+    assert floor["optimizer"] == 2 * floor["parameter"]
     assert any("follows the parameters" in note["text"] for note in answer["notes"])
 
 
@@ -67,7 +67,7 @@ def test_a_death_in_the_second_step_is_predicted_from_the_first(folder):
     row = only(report("whatif", trace(folder, DIED_SECOND))["whatif"], device="cuda:0")
     assert ran_out(folder, DIED_SECOND)
     assert not row["fits"]
-    assert row["predicted_peak"] == pytest.approx(cases.real_peaks(folder, ROOMY, "allocated")[0], rel=0.005)
+    assert row["predicted_peak"] == pytest.approx(cases.real_peaks(folder, ROOMY, "allocated")[0], abs=32 << 10)
 
 
 @pytest.mark.parametrize(("recorded", "words"), [(DIED_FIRST, "at batch size 1"), (COMPILED, "layers.1 is a compiled")])

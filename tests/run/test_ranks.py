@@ -48,7 +48,7 @@ def test_the_outlier_is_traced_to_its_module_and_line(troubled):
     tables = troubled.report("ranks")
     assert only(tables["ranks"], outlier=True)["rank"] == 2
     assert tables["outlier"][0]["module"] == "Net.layers.1.up"
-    assert tables["outlier"][0]["excess"] == pytest.approx(HOARD, rel=0.01)
+    assert 0 <= tables["outlier"][0]["excess"] - HOARD < 600_000  # the rest of what the module holds just then
     assert "in hoard" in " ".join(run("memreport", "ranks", troubled.trace).stdout.split())
 
 
@@ -59,7 +59,7 @@ def test_ranks_that_load_onto_device_0_are_named(troubled):
         (1, "cuda:0", 0),
         (2, "cuda:0", 0),
     ]
-    assert all(row["peak_allocated"] == pytest.approx(CHECKPOINT, abs=1024) for row in tables["foreign"])
+    assert all(row["peak_allocated"] == pytest.approx(CHECKPOINT, abs=512) for row in tables["foreign"])
     assert "in load_checkpoint" in only(tables["findings"], rank=1)["problem"]
     assert only(tables["ranks"], rank=1, own_device=True)["device"] == "cuda:1"
 

@@ -8,7 +8,7 @@ from support import MIB, SCRIPTS, TRACES, only, report, run
 
 sys.path.insert(0, str(SCRIPTS / "whatif"))
 import cases
-from cases import Case, batch, checkpointing, pipeline, shape, sharded_pipeline, sharding, together, undoing
+from cases import Case, batch, checkpointing, pipeline, shape, sharded_pipeline, sharding, together, undoing, unseen
 
 CPU = {"model": "plain"}
 CUDA = {"model": "plain", "device": "cuda"}
@@ -16,70 +16,63 @@ LLAMA = {"model": "llama"}
 RESNET = {"model": "resnet"}
 MIXED = {"model": "llama", "device": "cuda", "precision": "autocast"}
 MASKED = {"model": "llama", "device": "cuda"}  # on the stand-in it has a mask, which attention saves for every head
-# Its set-up uses up all the saves that a recording has room for, so that those of its layers must be inferred.
-UNSEEN = {**LLAMA, "code": "import torch\nx = torch.ones(1, requires_grad=True)\nfor _ in range(100_000): x * x"}
+UNSEEN = {**LLAMA, "unseen": True}
 EXPANDABLE = {"allocator": "expandable_segments:True"}
-ONE_F_ONE_B = pipeline(CPU, "1f1b", 2, 4)
 GPIPE = pipeline(CPU, "gpipe", 2, 4)
 
-# Each case has the most that it may be out by, in percent.
-PEAKS = {
-    "checkpointing a decoder": (checkpointing(LLAMA, 1), 0.5),
-    "checkpointing a convolutional model": (checkpointing(RESNET, 2), 0.5),
-    "checkpointing parts of layers": (checkpointing(LLAMA, 1, suffix=".mlp"), 0.5),
-    "undoing checkpointing": (undoing(LLAMA, 1), 0.5),
-    "undoing reentrant checkpointing": (undoing(LLAMA, 2, style="reentrant"), 0.5),
+# Each case has the most that its peak may be out by, in bytes. Those of under a KiB are a few scalars.
+ON_CPU = {
+    "checkpointing a decoder": (checkpointing(LLAMA, 1), 0),
+    "checkpointing a convolutional model": (checkpointing(RESNET, 2), 0),
+    "checkpointing parts of layers": (checkpointing(LLAMA, 1, suffix=".mlp"), 0),
+    "undoing checkpointing": (undoing(LLAMA, 1), 0),
+    "undoing reentrant checkpointing": (undoing(LLAMA, 2, style="reentrant"), 640),
     "moving recorded checkpointing": (
         Case({**CPU, "every": 1, "style": "wrapper"}, {"every": 2}, "--checkpoint-ratio 0.5"),
-        0.5,
+        0,
     ),
-    "checkpointing, with saves inferred": (checkpointing(UNSEEN, 1), 0.5),
-    "undoing it, with saves inferred": (undoing(UNSEEN, 1), 0.5),
-    "offloading on the stand-in": (checkpointing(CUDA, 1, offload=True), 0.5),
-    "batch from two traces": (batch(RESNET, 16, other=2), 0.5),
-    "batch from one trace": (batch(RESNET, 16), 3),
-    "batch and checkpointing on the stand-in": (together(batch(CUDA, 16, other=2), checkpointing(CUDA, 2)), 1.5),
-    "gpipe": (GPIPE, 2),
-    "1f1b": (ONE_F_ONE_B, 2),
-    "interleaved, from a pipeline": (Case(GPIPE.rerun, shape("interleaved", 2, 4), "--schedule interleaved"), 2),
-    "checkpointing in a pipeline": (together(GPIPE, checkpointing(CPU, 1)), 2),
-    "sharding with gloo": (sharding(CPU, 2), 5),
-    "sharding with accumulation on the stand-in": (sharding({**CUDA, "accumulate": 2}, 4), 5),
-    "another world size on the stand-in": (sharding({**CUDA, "shard": 4}, 2), 5),
-    "sharding and checkpointing on the stand-in": (together(sharding(CUDA, 4), checkpointing(CUDA, 1)), 5),
+    "checkpointing, with saves inferred": (unseen(checkpointing(LLAMA, 1)), 0),
+    "undoing it, with saves inferred": (unseen(undoing(LLAMA, 1)), 640),
+    "batch from two traces": (batch(RESNET, 16, other=2), 0),
+    "batch from one trace": (batch(RESNET, 16), 20_000),  # 16,504; oneDNN's scratch depends on the processor
+    "gpipe": (GPIPE, 32),
+    "1f1b": (pipeline(CPU, "1f1b", 2, 4), 32),
+    "interleaved, from a pipeline": (Case(GPIPE.rerun, shape("interleaved", 2, 4), "--schedule interleaved"), 32),
+    "checkpointing in a pipeline": (together(GPIPE, checkpointing(CPU, 1)), 20_224),  # four states of the generator
 }
-RESERVED = {
+# The same for the allocated peak. The reserved one is always the rerun's.
+ON_STAND_IN = {
     "unchanged": (Case(CUDA, {}, ""), 0),
     "unchanged, with FSDP's streams": (Case({**CUDA, "shard": 4}, {}, ""), 0),
     "unchanged, with expandable segments": (Case({**CUDA, **EXPANDABLE}, {}, ""), 0),
-    "with expandable segments": (Case(CUDA, EXPANDABLE, "--allocator expandable_segments:True"), 0),
-    "with a limit on splitting": (
-        Case(CUDA, {"allocator": "max_split_size_mb:24"}, "--allocator max_split_size_mb:24"),
-        0,
-    ),
-    "with coarser rounding": (
+    "expandable segments": (Case(CUDA, EXPANDABLE, "--allocator expandable_segments:True"), 0),
+    "a limit on splitting": (Case(CUDA, {"allocator": "max_split_size_mb:24"}, "--allocator max_split_size_mb:24"), 0),
+    "coarser rounding": (
         Case(CUDA, {"allocator": "roundup_power2_divisions:2"}, "--allocator roundup_power2_divisions:2"),
         0,
     ),
-    "with a larger batch": (batch(CUDA, 16), 2),
-    "in a pipeline": (pipeline(CUDA, "1f1b", 2, 4), 2),
-    "in a sharded pipeline": (sharded_pipeline(CUDA, "1f1b", 2, 4, 4), 2),
-    "at another world size": (sharding({**CUDA, "shard": 4}, 3), 2),
-    "with sharding": (sharding(CUDA, 4), 2),
+    "checkpointing under autocast": (checkpointing(MIXED, 2), 0),
+    "undoing checkpointing": (undoing(MIXED, 2), 0),
+    "offloading": (checkpointing(CUDA, 1, offload=True), 0),
+    "undoing checkpointing and offloading": (undoing(CUDA, 1, offload=True), 0),
+    "offloading a broadcast mask": (checkpointing(MASKED, 1, offload=True, recompute=False), 0),
+    "a larger batch": (batch(CUDA, 16), 0),
+    "batch and checkpointing": (together(batch(CUDA, 16, other=2), checkpointing(CUDA, 2)), 0),
+    "a pipeline": (pipeline(CUDA, "1f1b", 2, 4), 1536),
+    "a sharded pipeline": (sharded_pipeline(CUDA, "1f1b", 2, 4, 4), 1536),
+    "sharding": (sharding(CUDA, 4), 0),
+    "sharding with accumulation": (sharding({**CUDA, "accumulate": 2}, 4), 0),
+    "sharding and checkpointing": (together(sharding(CUDA, 4), checkpointing(CUDA, 1)), 0),
+    "half the world size": (sharding({**CUDA, "shard": 4}, 2), 0),
+    "a world size that pads": (sharding({**CUDA, "shard": 4}, 3), 0),
 }
-# With the saves recorded, these predict every allocation and free of the rerun.
-EXACT = {
-    "checkpointing under autocast": checkpointing(MIXED, 2),
-    "undoing checkpointing": undoing(MIXED, 2),
-    "undoing it and offloading": undoing(CUDA, 1, offload=True),
-    "offloading a broadcast mask": checkpointing(MASKED, 1, offload=True, recompute=False),
-}
+GLOO = sharding(CPU, 2)
 
 
 @pytest.fixture(scope="module")
 def folder(record):
     folder = record.folder_for("whatif/runs.py")
-    every = [case for case, _ in [*PEAKS.values(), *RESERVED.values()]] + list(EXACT.values())
+    every = [case for case, _ in [*ON_CPU.values(), *ON_STAND_IN.values()]] + [GLOO]
     cases.record(folder, [one for case in every for one in case.runs])
     return folder
 
@@ -88,21 +81,23 @@ def trace(folder, recorded):
     return cases.files(folder, recorded, "zst")[0]
 
 
-@pytest.mark.parametrize("name", PEAKS)
+@pytest.mark.parametrize("name", ON_CPU)
 def test_the_predicted_peak_is_the_reruns(folder, name):
-    case, allowed = PEAKS[name]
-    assert abs(case.error(folder)) <= allowed
+    case, allowed = ON_CPU[name]
+    assert case.bytes_out(folder) <= allowed
 
 
-@pytest.mark.parametrize("name", RESERVED)
-def test_predicted_reserved_memory_on_the_stand_in_is_the_reruns(folder, name):
-    case, allowed = RESERVED[name]
-    assert abs(case.error(folder, "reserved")) <= allowed
+@pytest.mark.parametrize("name", ON_STAND_IN)
+def test_both_predicted_peaks_on_the_stand_in_are_the_reruns(folder, name):
+    case, allowed = ON_STAND_IN[name]
+    assert case.bytes_out(folder) <= allowed
+    assert case.bytes_out(folder, "reserved") == 0
 
 
-@pytest.mark.parametrize("name", EXACT)
-def test_with_recorded_saves_both_peaks_on_the_stand_in_are_the_reruns_to_the_byte(folder, name):
-    assert (EXACT[name].error(folder), EXACT[name].error(folder, "reserved")) == (0, 0)
+def test_the_peak_under_gloo_is_the_reruns_but_for_a_buffer_that_its_thread_may_free_late(folder):
+    [(predicted, real)] = GLOO.peaks(folder)
+    largest_unit = 4 * (2 * 600 * 96 + 600)  # the embedding and the head
+    assert 0 <= real - predicted <= 32 + largest_unit
 
 
 def test_a_prediction_says_when_it_infers_what_layers_save(folder):

@@ -83,6 +83,29 @@ static void a_very_long_run_keeps_few_rows_and_still_finds_one_iteration(void **
     run_close(process->run);
 }
 
+static void a_replaced_optimizer_is_not_waited_for_even_once(void **state) {
+    (void)state;
+    expect_iterations("Af.gaBf.gb.", "123/2");
+}
+
+static void joined_iterations_keep_the_higher_reserved_peak(void **state) {
+    (void)state;
+    enum { COUNT = 300000, SEGMENT = 2 << 20 };
+    struct story story;
+    story_begin(&story, &(struct trace_writer_options){.level = 1});
+    story_allocate(&story, 8);
+    story_event(&story, (struct event){EVENT_BACKWARD_BEGIN});
+    story_event(&story, (struct event){EVENT_BACKWARD_END});
+    story_event(&story, (struct event){EVENT_SEGMENT_ADD, story.device, .address = SEGMENT, .size = SEGMENT});
+    story_event(&story, (struct event){EVENT_SEGMENT_REMOVE, story.device, .address = SEGMENT, .size = SEGMENT});
+    for (int i = 0; i < COUNT; i++) story_event(&story, (struct event){EVENT_USER_STEP});
+    const struct process *process = story_open(&story);
+    const struct survey *survey = survey_of(process);
+    assert_true(survey->iterations.items[1].number == 1 && survey->iterations.items[1].last_number > 1);
+    assert_int_equal(survey->devices[story.device]->iterations.items[1].peak_reserved, SEGMENT);
+    run_close(process->run);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(accumulated_batches_are_one_iteration),
@@ -91,6 +114,8 @@ int main(void) {
         cmocka_unit_test(with_no_optimizer_each_call_is_an_iteration),
         cmocka_unit_test(the_users_own_steps_overrule_the_optimizer_from_the_start),
         cmocka_unit_test(a_very_long_run_keeps_few_rows_and_still_finds_one_iteration),
+        cmocka_unit_test(a_replaced_optimizer_is_not_waited_for_even_once),
+        cmocka_unit_test(joined_iterations_keep_the_higher_reserved_peak),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

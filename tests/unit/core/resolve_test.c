@@ -227,6 +227,52 @@ static void a_total_that_pytorch_disputes_is_counted(void **state) {
     run_close(process->run);
 }
 
+static void in_an_unfinished_first_pass_an_earlier_layer_speaks_for_a_later_one(void **state) {
+    (void)state;
+    struct story story;
+    struct training training;
+    story_begin(&story, NULL);
+    training_begin(&training, &story, 2, 100);
+    story_enter(&story, training.root, STORY_TRAINING);
+    for (int layer = 0; layer < 2; layer++) {
+        story_enter(&story, training.layers[layer], STORY_TRAINING);
+        story_at(&story, "train.py", 3);
+        uint64_t temporary = story_allocate(&story, 7);
+        story_at(&story, "train.py", 4);
+        story_allocate(&story, 8);
+        if (layer) break;
+        story_free(&story, temporary);
+        story_exit(&story, training.layers[layer]);
+    }
+    const struct process *process = story_open(&story);
+    const uint64_t *categories = survey_of(process)->devices[CUDA]->peak_categories;
+    assert_int_equal(categories[CATEGORY_TEMPORARY], 7);
+    assert_int_equal(categories[CATEGORY_ACTIVATION], 2 * 8);
+    run_close(process->run);
+}
+
+static void a_block_that_two_modules_share_is_one_block_of_its_category(void **state) {
+    (void)state;
+    struct story story;
+    story_begin(&story, NULL);
+    uint32_t root = story_module(&story, 0, "", "Net");
+    uint64_t flat = story_allocate(&story, 200);
+    for (uint64_t half = 0; half < 2; half++)
+        story_event(&story, (struct event){EVENT_ROLE, CUDA, .address = flat, .size = 100,
+                                           .module = story_module(&story, root, half ? "b" : "a", "Linear"),
+                                           .role = {CATEGORY_PARAMETER, 100 * half}});
+    const struct process *process = story_open(&story);
+    struct replay *replay = replay_open_after(process, process->trace->event_count - 1);
+    struct groups groups = {0};
+    groups_gather(&groups, process, replay_moment(replay), CUDA, NODE_NONE, GROUP_BY_CATEGORY);
+    assert_int_equal(groups.count, 1);
+    assert_int_equal(groups.items[0].bytes, 200);
+    assert_int_equal(groups.items[0].blocks, 1);
+    array_clear(&groups);
+    replay_close(replay);
+    run_close(process->run);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_training_run_has_the_peaks_of_its_arithmetic),
@@ -238,6 +284,8 @@ int main(void) {
         cmocka_unit_test(a_loose_module_with_no_parameters_counts_as_its_caller),
         cmocka_unit_test(a_role_beyond_the_look_ahead_moves_the_block),
         cmocka_unit_test(a_total_that_pytorch_disputes_is_counted),
+        cmocka_unit_test(in_an_unfinished_first_pass_an_earlier_layer_speaks_for_a_later_one),
+        cmocka_unit_test(a_block_that_two_modules_share_is_one_block_of_its_category),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

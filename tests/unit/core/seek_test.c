@@ -1,3 +1,4 @@
+#include "analyze/export/timeline.h"
 #include "tests/unit/support/opened.h"
 #include "tests/unit/support/training.h"
 
@@ -17,6 +18,8 @@ static void assert_same_moment(const struct moment *a, const struct moment *b) {
     assert_int_equal(a->instant.time, b->instant.time);
     assert_int_equal(a->instant.context.iteration, b->instant.context.iteration);
     assert_int_equal(a->instant.context.phase, b->instant.context.phase);
+    assert_int_equal(a->instant.context.evaluating, b->instant.context.evaluating);
+    assert_int_equal(a->devices[CUDA].reserved, b->devices[CUDA].reserved);
     assert_int_equal(a->instant.node, b->instant.node);
     assert_int_equal(a->running.count, b->running.count);
     assert_memory_equal(a->devices[CUDA].categories, b->devices[CUDA].categories, sizeof a->devices[CUDA].categories);
@@ -32,10 +35,21 @@ static void assert_same_moment(const struct moment *a, const struct moment *b) {
     assert_null(other);
 }
 
+/* As in a profiler's trace, only the totals tell what is reserved. */
+static void tell_evaluation(struct story *story) {
+    uint32_t judge = story_module(story, 0, "", "Judge");
+    story_event(story, (struct event){EVENT_ALLOCATE, CUDA, MEMORY_TOTALS, .address = 1, .size = UNIT,
+                                      .memory.reserved = 1 << 20});
+    story_enter(story, judge, CALL_HAS_PARAMETERS);
+    for (int i = 0; i < KEYFRAME_EVENTS; i++) story_free(story, story_allocate(story, UNIT));
+    story_exit(story, judge);
+}
+
 static void a_seek_to_any_event_agrees_with_a_full_replay(void **state) {
     (void)state;
     struct story story;
     tell_training(&story, 0);
+    tell_evaluation(&story);
     const struct process *process = story_open(&story);
     assert_true(process->trace->keyframes.count > ITERATIONS);
     struct replay *whole = replay_open(process, 0);
@@ -106,12 +120,31 @@ static void replay_carries_on_after_damage_and_says_what_was_lost(void **state) 
     run_close(process->run);
 }
 
+static void a_spike_between_two_columns_of_a_timeline_is_drawn(void **state) {
+    (void)state;
+    struct story story;
+    story_begin(&story, NULL);
+    story_allocate(&story, UNIT);
+    for (int i = 0; i < 20 * TIMELINE_COLUMNS; i++)
+        story_free(&story, story_allocate(&story, i == 1010 ? 9 * UNIT : UNIT));
+    const struct process *process = story_open(&story);
+    struct request request = request_default(process->run);
+    struct scope scope;
+    assert_true(scope_make(&request, process, CUDA, &scope, NULL));
+    struct timeline *timeline = timeline_create(&scope, WHOLE_RUN);
+    assert_int_equal(timeline->columns[timeline->peak].levels.allocated, 10 * UNIT);
+    free(timeline);
+    scope_clear(&scope);
+    run_close(process->run);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_seek_to_any_event_agrees_with_a_full_replay),
         cmocka_unit_test(a_survey_of_one_iteration_has_its_own_peak),
         cmocka_unit_test(a_survey_in_pieces_agrees_with_one_pass),
         cmocka_unit_test(replay_carries_on_after_damage_and_says_what_was_lost),
+        cmocka_unit_test(a_spike_between_two_columns_of_a_timeline_is_drawn),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,6 @@
 #include "formats/base/file.h"
+#include "formats/state/segments.h"
+#include "formats/trace/chunk.h"
 #include "formats/trace/cursor.h"
 #include "tests/unit/support/opened.h"
 #include "tests/unit/support/seeded.h"
@@ -227,6 +229,33 @@ static void an_index_in_several_pieces_finds_every_chunk(void **state) {
     run_close(process->run);
 }
 
+static void a_descriptor_with_any_bit_changed_is_refused(void **state) {
+    (void)state;
+    struct buffer encoded = {0};
+    struct chunk decoded;
+    struct chunk_totals totals[DEVICE_COUNT];
+    chunk_encode(&(struct chunk){.kind = CHUNK_EVENTS, .stored_size = 90, .size = 300, .count = 7}, NULL, &encoded);
+    assert_true(chunk_decode(&(struct slice){encoded.bytes, encoded.bytes + encoded.size}, &decoded, totals));
+    for (size_t bit = 0; bit < 8 * encoded.size; bit++) {
+        encoded.bytes[bit / 8] ^= 1 << bit % 8;
+        assert_false(chunk_decode(&(struct slice){encoded.bytes, encoded.bytes + encoded.size}, &decoded, totals));
+        encoded.bytes[bit / 8] ^= 1 << bit % 8;
+    }
+    buffer_clear(&encoded);
+}
+
+static void expandable_ranges_that_touch_are_one_segment_only_on_one_stream(void **state) {
+    (void)state;
+    struct segment_set set = {0};
+    const uint32_t streams[] = {0, 0, 1};
+    for (uint64_t i = 0; i < COUNT_OF(streams); i++)
+        segment_set_apply(&set, &(struct event){EVENT_SEGMENT_ADD, DEVICE_FIRST_CUDA, MEMORY_EXPANDABLE,
+                                                .stream = streams[i], .address = 100 * (i + 1), .size = 100});
+    assert_int_equal(set.count, 2);
+    assert_int_equal(set.items[0].size, 200);
+    array_clear(&set);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_events_round_trip_and_replay),
@@ -237,6 +266,8 @@ int main(void) {
         cmocka_unit_test(a_newer_format_is_refused_with_advice),
         cmocka_unit_test(a_growing_trace_is_read_as_it_comes),
         cmocka_unit_test(an_index_in_several_pieces_finds_every_chunk),
+        cmocka_unit_test(a_descriptor_with_any_bit_changed_is_refused),
+        cmocka_unit_test(expandable_ranges_that_touch_are_one_segment_only_on_one_stream),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

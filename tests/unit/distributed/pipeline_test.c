@@ -98,12 +98,30 @@ static void evaluation_holds_one_microbatch_at_a_time(void **state) {
     asking_clear(&asking);
 }
 
+static void count_until_backward(uint32_t stage, bool forward, void *context) {
+    (void)stage;
+    int *passes = context; /* forward, and backward */
+    if (!passes[1]) passes[!forward]++;
+}
+
+/* As _get_warmup_ops() in torch/distributed/pipelining/schedules.py has it: a round, and two for each later rank. */
+static void an_interleaved_rank_warms_up_as_pytorchs_does(void **state) {
+    (void)state;
+    struct pipeline_shape shape = {SCHEDULE_INTERLEAVED, 8, 4, 16};
+    for (uint32_t rank = 0; rank < shape.ranks; rank++) {
+        int passes[2] = {0};
+        schedule_order(&shape, rank, count_until_backward, passes);
+        assert_int_equal(passes[0], 4 + 2 * (3 - rank) + 1);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_formulas_equal_a_walk_through_every_pass),
         cmocka_unit_test(kept_outputs_scratch_and_parameters_are_not_in_flight),
         cmocka_unit_test(a_split_backward_pass_holds_its_microbatch_to_the_second_half),
         cmocka_unit_test(evaluation_holds_one_microbatch_at_a_time),
+        cmocka_unit_test(an_interleaved_rank_warms_up_as_pytorchs_does),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,3 +1,4 @@
+#include "analyze/host/samples.h"
 #include "analyze/host/workers.h"
 #include "tests/unit/support/story.h"
 
@@ -122,6 +123,14 @@ static void only_a_kill_near_the_end_explains_the_end(void **state) {
     assert_int_equal(kills_at_the_end(20), 0);
 }
 
+static void a_cgroups_file_cache_is_no_pressure(void **state) {
+    (void)state;
+    struct host_machine machine = {64000, 50000, .cgroup_limit = 1000, .cgroup_usage = 990, .cgroup_cache = 700};
+    struct host_pressure pressure = host_pressure_of(&machine);
+    assert_true(pressure.is_cgroup);
+    assert_int_equal(pressure.used, 290);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_leak_under_passing_batches_is_named_with_its_rate),
@@ -130,6 +139,7 @@ int main(void) {
         cmocka_unit_test(three_readings_give_no_verdict),
         cmocka_unit_test(faults_show_the_course_of_copying_between_rare_readings),
         cmocka_unit_test(only_a_kill_near_the_end_explains_the_end),
+        cmocka_unit_test(a_cgroups_file_cache_is_no_pressure),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

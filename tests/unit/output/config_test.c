@@ -89,6 +89,11 @@ TEST(a_mistake_gets_its_line_and_the_nearest_name) {
     assert_has(outcome("", "enabled"), "--set takes KEY=VALUE");
 }
 
+TEST(a_tilde_in_a_folder_is_the_home_folder) {
+    setenv("HOME", "/no/such/home", 1);
+    assert_has(outcome("save_dir: ~/runs", NULL), "\"save_dir\": \"/no/such/home/runs\"");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_empty_file_gives_the_defaults),
@@ -97,6 +102,7 @@ int main(void) {
         cmocka_unit_test(only_our_section_of_a_larger_file_is_read),
         cmocka_unit_test(finetuning_schedulers_paths_mean_our_hooks),
         cmocka_unit_test(a_mistake_gets_its_line_and_the_nearest_name),
+        cmocka_unit_test(a_tilde_in_a_folder_is_the_home_folder),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

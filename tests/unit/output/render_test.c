@@ -1,3 +1,4 @@
+#include "analyze/table/cell.h"
 #include "analyze/table/fold.h"
 #include "analyze/table/render.h"
 #include "formats/base/text.h"
@@ -175,6 +176,20 @@ TEST(colour_is_never_the_only_signal) {
     assert_string_equal(finish((struct render_options){.colour = true}), "\033[33mWarning: Events were lost.\033[0m\n");
 }
 
+TEST(a_layer_that_is_three_percent_out_stays_apart) {
+    add_layers(4, 2, 63);
+    assert_lacks(finish((struct render_options){0}), "alike");
+}
+
+TEST(a_change_shows_its_sign) {
+    const char *const texts[] = {"-3.0", "0", "+3.0"};
+    for (int64_t i = 0; i < 3; i++) {
+        char *text = cell_text(&(struct cell){.known = true, .integer = (i - 1) * 3 * MIB}, COLUMN_CHANGE, UNIT_MIB);
+        assert_string_equal(text, texts[i]);
+        free(text);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(numbers_align_right_under_their_unit_and_wide_names_line_up),
@@ -188,6 +203,8 @@ int main(void) {
         cmocka_unit_test(several_origins_get_a_heading_each_and_one_gets_none),
         cmocka_unit_test(a_table_across_origins_shows_the_parts_that_tell_them_apart),
         cmocka_unit_test(colour_is_never_the_only_signal),
+        cmocka_unit_test(a_layer_that_is_three_percent_out_stays_apart),
+        cmocka_unit_test(a_change_shows_its_sign),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
