@@ -2,6 +2,7 @@
 #include "formats/base/file.h"
 #include "formats/base/text.h"
 #include "formats/cli/program.h"
+#include "analyze/commands/commands.h"
 
 #include <unistd.h>
 

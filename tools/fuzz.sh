@@ -14,7 +14,7 @@ quietly ninja -C build/fuzz tests/fuzz/trace_seed "${targets[@]/#/tests/fuzz/}"
 seeds=build/fuzz/seeds
 mkdir -p "$seeds"/{trace,pickle,profiler,config}
 build/fuzz/tests/fuzz/trace_seed "$seeds"/trace/{packed,bare}
-python tests/run/handmade_dumps.py "$seeds"
+python tests/run/support/handmade_dumps.py "$seeds"
 cp fixtures/scripts/profiling/*.yaml "$seeds/config"
 
 for target in "${targets[@]}"; do

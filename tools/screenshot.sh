@@ -5,4 +5,4 @@ mkdir -p "$root/build/screenshot"
 cd "$root/build/screenshot"
 cp "$root/fixtures/scripts/viewer/llama.py" train.py
 "$root/build/no_gpu/run" memcap --force -q -- python train.py
-python "$root/tests/run/screenshot.py" trace.zst "$root/docs/memview.svg"
+python "$root/tests/run/support/screenshot.py" trace.zst "$root/docs/memview.svg"

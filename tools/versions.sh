@@ -27,7 +27,7 @@ try_pair() {
     quietly meson install -C "$folder/build" --only-changed || return
     "$folder/bin/python" -c 'import platform, torch; print("Python", platform.python_version(), "PyTorch", torch.__version__)'
     # The stand-in runtime is built for the main environment's PyTorch, so these are the tests on CPU.
-    (cd "$root" && "$folder/bin/python" -m pytest -q -p no:cacheprovider tests/run/test_capture_{unchanged,loops,roles,processes,saves}.py)
+    (cd "$root" && "$folder/bin/python" -m pytest -q -p no:cacheprovider tests/run/capture/test_capture_{unchanged,loops,roles,processes,saves}.py)
 }
 
 if (($#)); then

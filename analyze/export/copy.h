@@ -2,13 +2,8 @@
  * and what damage took becomes a count of lost events. */
 #pragma once
 
-#include "analyze/report/report.h"
+#include "analyze/replay/scope.h"
 #include "formats/trace/writer.h"
-
-struct ranges {
-    struct range *items; /* rising, and apart */
-    size_t count, capacity;
-};
 
 /* Changes what is copied. `begin` fills the empty catalog, in which frames and modules must keep their ids. */
 struct copy_editor {

@@ -1,6 +1,6 @@
 #include "analyze/export/html.h"
 
-#include "analyze/explain/findings.h"
+#include "analyze/findings/findings.h"
 #include "analyze/export/chart.h"
 #include "analyze/export/markup.h"
 #include "analyze/replay/stacks.h"

@@ -1,6 +1,6 @@
 #include "analyze/measure/rest_of_run.h"
 
-#include "analyze/explain/room.h"
+#include "analyze/measure/capacity.h"
 #include "formats/event/facts.h"
 
 enum { EVENTS_AFTER = 1 << 16 };

@@ -1,6 +1,6 @@
 #include "analyze/measure/retries.h"
 
-#include "analyze/explain/walker.h"
+#include "analyze/replay/walker.h"
 
 enum { MOST_HALVINGS = 64, RETRY_EVENTS = 1 << 12 };
 

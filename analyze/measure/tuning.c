@@ -2,7 +2,7 @@
  * free, and its segment goes straight back to the device. And it does not come again for work of the same size. */
 #include "analyze/measure/tuning.h"
 
-#include "analyze/explain/room.h"
+#include "analyze/measure/capacity.h"
 #include "analyze/measure/retries.h"
 
 enum { SMALLEST = 4 << 20, FIRST_EVENTS = 1 << 16, PEAK_REACH = 1 << 10, MOST_KEPT = 1 << 18, PLAIN_RATIO = 16 };

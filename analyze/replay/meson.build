@@ -1,13 +1,16 @@
 analyze_sources += files(
   'groups.c',
   'holding.c',
+  'kept_ranges.c',
   'lookahead.c',
   'loops.c',
   'positions.c',
   'replay.c',
   'run.c',
+  'scope.c',
   'stacks.c',
   'survey.c',
   'surveyor.c',
   'tree.c',
+  'walker.c',
 )

@@ -9,6 +9,11 @@ struct range {
     uint64_t first, last;
 };
 
+struct ranges {
+    struct range *items; /* rising, and apart */
+    size_t count, capacity;
+};
+
 #define WHOLE_RUN ((struct range){0, POSITION_END})
 
 struct node_peaks {

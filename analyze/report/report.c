@@ -1,20 +1,6 @@
 #include "analyze/report/report.h"
 
-#include "analyze/distributed/cluster.h"
-#include "analyze/report_list.h"
-
-#define REPORT(name) extern const struct report name##_report;
-ALL_REPORTS
-#undef REPORT
-
-#define REPORT(name) &name##_report,
-const struct report *const reports[] = {ALL_REPORTS NULL};
-
-const struct report *report_find(const char *name) {
-    const struct report *const *report = reports;
-    while (*report && strcmp((*report)->name, name) != 0) report++;
-    return *report;
-}
+#include "analyze/measure/ranks/cluster.h"
 
 static bool build_scopes(const struct report *report, const struct request *request, struct document *document,
                          struct error *error) {

@@ -1,11 +1,11 @@
 /* A report turns a request into a document. memreport prints that, and memview draws it. */
 #pragma once
 
-#include "analyze/replay/survey.h"
-#include "analyze/table/render.h"
+#include "analyze/replay/scope.h"
+#include "analyze/document/render.h"
 #include "formats/cli/arguments.h"
 
-enum { ANY = -1, DEPTH_ALL = 1 << 20 };
+enum { DEPTH_ALL = 1 << 20 };
 
 struct request {
     struct run *run; /* NULL where no trace was given, or the report opens its own */
@@ -21,18 +21,6 @@ struct request {
     struct render_options render;
     const char *output;                /* -o, or NULL */
     const struct arguments *arguments; /* for the report's own options; or NULL */
-};
-
-/* One device of one process, under the request's filters. */
-struct scope {
-    const struct process *process;
-    unsigned device;
-    struct origin origin;
-    uint32_t root;                      /* NODE_NONE for everything */
-    struct range range;                 /* the whole run, or the chosen iterations */
-    const struct survey *survey;        /* of that range */
-    const struct device_survey *levels; /* the survey's, for this device */
-    struct survey *own_survey;
 };
 
 struct report {
@@ -58,9 +46,6 @@ struct report {
     bool quick;            /* it replays only parts, so its warnings must not need a survey */
 };
 
-/* All of them, in the order of the help, ended by NULL. */
-extern const struct report *const reports[];
-const struct report *report_find(const char *name);
 /* Builds it, and adds the warnings that every report owes: damage, lost events, and what was inferred. */
 bool report_run(const struct report *report, const struct request *request, struct document *document,
                 struct error *error);
@@ -74,11 +59,6 @@ extern const size_t request_filter_count, request_option_count;
 bool request_read(struct request *request, const struct arguments *arguments, struct error *error);
 /* In the request's unit, for a sentence. */
 struct size_text request_size(const struct request *request, uint64_t bytes);
-
-struct process_list {
-    struct process **items;
-    size_t count, capacity;
-};
 
 struct scopes {
     struct scope *items;
@@ -94,12 +74,7 @@ void scopes_clear(struct scopes *scopes);
 /* One scope, whatever the request's rank and device. Release it with scope_clear(). */
 bool scope_make(const struct request *request, const struct process *process, unsigned device, struct scope *scope,
                 struct error *error);
-void scope_clear(struct scope *scope);
-/* `device` may be ANY, for a row about the whole process. */
-struct origin process_origin(const struct process *process, int device);
 
-/* Whether nothing casts doubt on the device's totals. */
-bool scope_is_exact(const struct scope *scope);
 /* The warnings that report_run() adds, for a report that opens its own runs. */
 void report_warn(const struct process *process, bool surveyed, struct document *document);
 /* The position that "peak", "end", "oom", a time in seconds or "#POSITION" names. NULL is the peak. */

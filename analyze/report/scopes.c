@@ -9,10 +9,6 @@
 
 enum { ALIKE_PERCENT = 2, MOST_UNFOLDED = 4 };
 
-struct origin process_origin(const struct process *process, int device) {
-    return (struct origin){process->host, process->rank, process->attempt, device};
-}
-
 static bool holds_nothing(const struct run *run, const char *otherwise, struct error *error) {
     struct trace_damage damage = trace_reader_damage(run->files.items[0].reader);
     if (damage.skipped_bytes || damage.bad_chunks || damage.torn_bytes || damage.unfinished)
@@ -68,11 +64,6 @@ bool scope_make(const struct request *request, const struct process *process, un
     error_set(error, "%s: %s", process->path, scope->survey->why_stopped.message);
     scope_clear(scope);
     return false;
-}
-
-void scope_clear(struct scope *scope) {
-    survey_destroy(scope->own_survey);
-    scope->survey = scope->own_survey = NULL;
 }
 
 void scopes_clear(struct scopes *scopes) {

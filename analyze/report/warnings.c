@@ -6,20 +6,6 @@
 
 #include <inttypes.h>
 
-static bool has_inexact_fact(const struct catalog *catalog) {
-    array_each (fact, &catalog->facts) {
-        if (*fact->value && text_starts_with(fact->key, FACT_INEXACT_PREFIX)) return true;
-    }
-    return catalog_fact(catalog, FACT_PREDICTED);
-}
-
-bool scope_is_exact(const struct scope *scope) {
-    const struct process *process = scope->process;
-    struct trace_damage damage = trace_reader_damage(process->trace->reader);
-    return !damage.unfinished && !damage.torn_bytes && !damage.skipped_bytes && !survey_of(process)->lost_events &&
-           !scope->levels->disagreements && !has_inexact_fact(process->catalog);
-}
-
 static void warn_of_damage(const struct process *process, struct document *document) {
     struct trace_damage damage = trace_reader_damage(process->trace->reader);
     if (damage.skipped_bytes || damage.bad_chunks || (damage.torn_bytes && !damage.unfinished))

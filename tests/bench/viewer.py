@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "run"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "run" / "support"))
 from terminal import LEFT, RIGHT, TAB, Memview
 
 # Every way to move, at every zoom, and then in every view with a mark set.

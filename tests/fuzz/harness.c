@@ -3,6 +3,7 @@
 #include "analyze/export/snapshot.h"
 #include "analyze/report/report.h"
 #include "formats/base/file.h"
+#include "analyze/commands/commands.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

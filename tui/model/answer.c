@@ -1,4 +1,5 @@
 #include "tui/model/answer.h"
+#include "analyze/commands/commands.h"
 
 void answer_fill(struct answer *answer, const char *report, const struct order *order) {
     struct error error;

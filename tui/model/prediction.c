@@ -1,6 +1,6 @@
 #include "tui/model/prediction.h"
 
-#include "analyze/whatif/whatif.h"
+#include "analyze/commands/whatif.h"
 #include "formats/event/facts.h"
 
 static const struct process *counterpart(const struct run *run, const struct process *recorded) {

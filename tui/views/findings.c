@@ -1,7 +1,7 @@
 /* Failures, leaks and advice, each a key away from its moment; and whatever casts doubt on the figures. */
 #include "tui/views/view.h"
 
-#include "analyze/explain/findings.h"
+#include "analyze/findings/findings.h"
 #include "analyze/report/phrases.h"
 
 static const struct column columns[] = {

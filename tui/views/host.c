@@ -1,7 +1,7 @@
 /* Host memory and CPU along time, above the report `host`. */
 #include "tui/views/view.h"
 
-#include "analyze/host/samples.h"
+#include "analyze/measure/host/samples.h"
 #include "tui/model/answer.h"
 
 #include <math.h>

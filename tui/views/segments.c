@@ -1,7 +1,7 @@
 /* The allocator's segments at the cursor, each with a map of its used and free pieces. */
 #include "tui/views/view.h"
 
-#include "analyze/explain/segment_map.h"
+#include "analyze/allocator/segment_map.h"
 
 #include <inttypes.h>
 #include <math.h>

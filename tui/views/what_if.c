@@ -1,5 +1,6 @@
 /* A prediction over the recorded curve, and the two peaks side by side. */
 #include "tui/views/view.h"
+#include "analyze/commands/commands.h"
 
 enum { LEAST_TABLE = 3 };
 

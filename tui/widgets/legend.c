@@ -1,7 +1,7 @@
 /* The timeline's key, which also gives each category's bytes at the cursor. */
 #include "tui/widgets/chart.h"
 
-#include "analyze/table/cell.h"
+#include "analyze/document/cell.h"
 
 struct legend {
     enum unit unit;

@@ -1,7 +1,7 @@
 /* Lines of text to scroll through and search. */
 #pragma once
 
-#include "analyze/table/render.h"
+#include "analyze/document/render.h"
 #include "tui/widgets/scroll.h"
 
 struct pager_line {

@@ -1,7 +1,7 @@
 #include "tui/widgets/sheet.h"
 
-#include "analyze/table/cell.h"
-#include "analyze/table/render.h"
+#include "analyze/document/cell.h"
+#include "analyze/document/render.h"
 
 static int sort_column(const struct sheet *sheet) {
     return sheet->sort_name ? table_column(sheet->table->spec, sheet->sort_name) : -1;

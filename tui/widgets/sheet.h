@@ -2,7 +2,7 @@
  * carries over when the table is made again for another moment. */
 #pragma once
 
-#include "analyze/table/table.h"
+#include "analyze/document/document.h"
 #include "formats/base/map.h"
 #include "tui/widgets/scroll.h"
 

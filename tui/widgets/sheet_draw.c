@@ -1,7 +1,7 @@
 /* Fits a sheet's columns to the screen, and draws it. */
 #include "tui/widgets/sheet.h"
 
-#include "analyze/table/cell.h"
+#include "analyze/document/cell.h"
 #include "formats/base/text.h"
 #include "tui/widgets/bar.h"
 

@@ -1,0 +1,24 @@
+/* The allocator's settings, and its cap, as they stood at a moment. */
+#pragma once
+
+#include "analyze/replay/survey.h"
+#include "analyze/allocator/model.h"
+
+struct in_force {
+    struct allocator_settings settings; /* of no capacity */
+    char text[512];                     /* the same, as in PYTORCH_ALLOC_CONF */
+    uint64_t limit;                     /* the most that the allocator may reserve; 0 if no such figure is known */
+    uint64_t until;                     /* the position of the next change */
+    unsigned device;
+    bool was_asked;     /* the allocator itself gave the settings */
+    bool asked_in_vain; /* the input's text asks for expandable segments, and its own are not */
+};
+
+/* What the records say after the event at `position`, or else the facts. It needs no replay. */
+struct in_force in_force_stated(const struct process *process, unsigned device, uint64_t position);
+/* Where the allocator was not asked, the input has only a variable's text, and a moment's segments overrule that. */
+void in_force_check(struct in_force *in_force, const struct moment *moment);
+/* Both. */
+struct in_force in_force_after(const struct process *process, unsigned device, uint64_t position);
+/* Whether the settings are known to have changed within the range. */
+bool in_force_changes(const struct process *process, struct range range);

@@ -1,0 +1,135 @@
+#include "analyze/allocator/segment_map.h"
+
+#include "analyze/replay/walker.h"
+#include "formats/event/facts.h"
+
+/* The caching allocator's own constants. */
+enum {
+    BLOCK_UNIT = 512,
+    SMALL_BLOCK = 1 << 20,
+    SMALL_SEGMENT = 2 << 20,
+    MEDIUM_BLOCK = 10 << 20,
+    LARGE_SEGMENT = 20 << 20,
+};
+
+struct pieces {
+    struct piece *items;
+    size_t count, capacity;
+};
+
+static uint64_t round_up(uint64_t size, uint64_t unit) { return size + (unit - size % unit) % unit; }
+
+uint64_t segment_size_for(uint64_t request, bool expandable) {
+    if (request <= SMALL_BLOCK) return SMALL_SEGMENT;
+    return round_up(request, expandable || request < MEDIUM_BLOCK ? LARGE_SEGMENT : SMALL_SEGMENT);
+}
+
+void segment_usage_add(struct segment_usage *total, const struct segment_usage *part) {
+    total->reserved += part->reserved;
+    total->allocated += part->allocated;
+    total->held += part->held;
+    total->releasable += part->releasable;
+    total->largest_free = MAXIMUM(total->largest_free, part->largest_free);
+}
+
+static int by_address(const void *a, const void *b) {
+    return COMPARE(((const struct piece *)a)->address, ((const struct piece *)b)->address);
+}
+
+static void gather_taken(struct pieces *taken, const struct moment *moment, unsigned device, const struct map *held) {
+    moment_each_holding (holding, moment) {
+        const struct block *block = &holding->block;
+        if (block->device != device || !block->size) continue;
+        const struct share *share = holding_main_share(holding);
+        *array_push(taken) = (struct piece){block->address, block->size,  PIECE_USED, share->category,
+                                            block->birth,   block->stack, share->node};
+    }
+    for (size_t i = 0; held && i < held->capacity; i++) {
+        uint64_t address = tracker_key(device, held->entries[i].key); /* the key is its own inverse */
+        if (held->entries[i].value && segment_set_find(&moment->segments, device, address))
+            *array_push(taken) = (struct piece){address, held->entries[i].value, PIECE_HELD};
+    }
+    array_sort(taken, by_address);
+}
+
+static bool is_small(const struct segment *segment, const struct piece *first_taken) {
+    if (!(segment->flags & MEMORY_EXPANDABLE)) return segment->size <= SMALL_SEGMENT;
+    return segment->size % LARGE_SEGMENT || (first_taken && first_taken->size <= SMALL_BLOCK);
+}
+
+/* A block is its request rounded up, with any rest that was too small to split off. */
+static uint64_t infer_size(const struct mapped_segment *mapped, uint64_t requested, uint64_t room) {
+    uint64_t size = MINIMUM(round_up(requested, BLOCK_UNIT), room);
+    bool splits_finely = mapped->small || mapped->segment.flags & MEMORY_EXPANDABLE;
+    return !splits_finely && room - size <= SMALL_BLOCK ? room : size;
+}
+
+static void add_piece(struct segment_map *map, struct mapped_segment *mapped, struct piece piece) {
+    if (!piece.size) return;
+    *array_push(&map->pieces) = piece;
+    mapped->piece_count++;
+    if (piece.state == PIECE_USED) mapped->usage.allocated += piece.size;
+    if (piece.state == PIECE_HELD) mapped->usage.held += piece.size;
+    if (piece.state == PIECE_FREE) mapped->usage.largest_free = MAXIMUM(mapped->usage.largest_free, piece.size);
+}
+
+/* empty_cache() waits for held blocks, and leaves alone a private pool that is still in use. */
+static uint64_t releasable(const struct segment_map *map, const struct mapped_segment *mapped) {
+    const struct segment *segment = &mapped->segment;
+    if (segment->pool) return 0;
+    if (!(segment->flags & MEMORY_EXPANDABLE)) return mapped->usage.allocated ? 0 : segment->size;
+    uint64_t page = mapped->small ? SMALL_SEGMENT : LARGE_SEGMENT, total = 0, start = 0;
+    for (size_t i = 0; i <= mapped->piece_count; i++) {
+        const struct piece *piece = i < mapped->piece_count ? &map->pieces.items[mapped->first_piece + i] : NULL;
+        if (piece && piece->state != PIECE_USED) continue;
+        uint64_t offset = piece ? piece->address - segment->address : segment->size, end = offset - offset % page;
+        if (end > start) total += end - start;
+        if (piece) start = round_up(offset + piece->size, page);
+    }
+    return total;
+}
+
+static void map_segment(struct segment_map *map, const struct segment *segment, const struct piece *taken,
+                        size_t count) {
+    struct mapped_segment mapped = {
+        *segment, {segment->size}, is_small(segment, count ? taken : NULL), map->pieces.count};
+    uint64_t reached = segment->address, end = segment->address + segment->size;
+    for (size_t i = 0; i < count; i++) {
+        struct piece piece = taken[i];
+        uint64_t room = (i + 1 < count ? taken[i + 1].address : end) - piece.address;
+        piece.size = map->rounded ? infer_size(&mapped, piece.size, room) : MINIMUM(piece.size, room);
+        add_piece(map, &mapped, (struct piece){reached, piece.address - reached, PIECE_FREE});
+        add_piece(map, &mapped, piece);
+        reached = piece.address + piece.size;
+    }
+    add_piece(map, &mapped, (struct piece){reached, end - reached, PIECE_FREE});
+    mapped.usage.releasable = releasable(map, &mapped);
+    segment_usage_add(&map->usage, &mapped.usage);
+    *array_push(&map->segments) = mapped;
+}
+
+void segment_map_build(struct segment_map *map, const struct process *process, const struct moment *moment,
+                       unsigned device, const struct map *held) {
+    struct pieces taken = {0};
+    segment_map_clear(map);
+    map->rounded = catalog_fact(process->catalog, FACT_SIZE_BASIS) &&
+                   !strcmp(catalog_fact(process->catalog, FACT_SIZE_BASIS), "requested");
+    gather_taken(&taken, moment, device, held);
+    size_t next = 0;
+    array_each (segment, &moment->segments) {
+        if (segment->device != device) continue;
+        while (next < taken.count && taken.items[next].address < segment->address)
+            map->unplaced += taken.items[next++].size;
+        size_t first = next;
+        while (next < taken.count && taken.items[next].address - segment->address < segment->size) next++;
+        map_segment(map, segment, next > first ? &taken.items[first] : NULL, next - first);
+    }
+    while (next < taken.count) map->unplaced += taken.items[next++].size;
+    array_clear(&taken);
+}
+
+void segment_map_clear(struct segment_map *map) {
+    array_clear(&map->segments);
+    array_clear(&map->pieces);
+    *map = (struct segment_map){0};
+}

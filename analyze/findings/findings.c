@@ -1,0 +1,207 @@
+#include "analyze/findings/findings.h"
+
+#include "analyze/findings/distributed.h"
+#include "analyze/findings/internal.h"
+#include "analyze/replay/stacks.h"
+#include "formats/event/facts.h"
+
+enum { LEAST_SAVING = 16 << 10, LEAST_PERCENT = 2 };
+
+static const struct column columns[] = {
+    {"kind", COLUMN_TEXT, "What kind of finding it is"},
+    {"saving", COLUMN_BYTES, "How far the change would lower the peak"},
+    {"lowers", COLUMN_TEXT, "Which peak: allocated or reserved"},
+    {"estimated", COLUMN_BOOLEAN, "The saving rests on a model of the changed run, or on a sample of this one"},
+    {"title", COLUMN_TEXT, "The finding, in a line"},
+    {"evidence", COLUMN_TEXT, "What the trace shows"},
+    {"change", COLUMN_TEXT, "What to do"},
+    LINE_COLUMNS,
+    {"module", COLUMN_TEXT, "The module that it is about"},
+    {"position", COLUMN_INTEGER, "The moment that shows it, for `live --at #POSITION`"},
+};
+
+const struct table_spec advice_table = {"advice", NULL, COLUMNS(columns), TABLE_OF_DEVICES | TABLE_DATA_ONLY};
+
+const char *finding_kind_name(enum finding_kind kind) {
+    static const char *const names[] = {
+        [FINDING_FAILURE] = "out_of_memory",
+        [FINDING_LEAK] = "leak",
+        [FINDING_NO_BACKWARD] = "no_backward",
+        [FINDING_HUGE_BLOCKS] = "huge_blocks",
+        [FINDING_OPTIMIZER_TEMPORARIES] = "optimizer_temporaries",
+        [FINDING_STALE_GRADIENTS] = "stale_gradients",
+        [FINDING_UNUSED_GRADIENTS] = "unused_gradients",
+        [FINDING_STALE_OUTPUTS] = "stale_outputs",
+        [FINDING_SETUP_BLOCKS] = "setup_blocks",
+        [FINDING_FRAGMENTATION] = "fragmentation",
+        [FINDING_DISTRIBUTED] = "distributed",
+    };
+    return names[kind];
+}
+
+struct phrase blind_spot_words(const struct scope *scope, enum blind_spot spot) {
+    struct phrase phrase = {""};
+    const char *origin = catalog_fact(scope->process->catalog, FACT_ORIGIN);
+    /* The warning that every report carries says how to record what a dump lacks. */
+    if (spot == BLIND_UNSEEN)
+        snprintf(phrase.text, sizeof phrase.text, "This dump does not record the device's allocations.");
+    if (spot == BLIND_LOST_EVENTS)
+        snprintf(phrase.text, sizeof phrase.text,
+                 "Events are missing from this trace, and the fault could be among them: record the run again.");
+    if (spot == BLIND_OLDER_PEAK)
+        snprintf(phrase.text, sizeof phrase.text,
+                 "%.16s of the peak was allocated before the recording began, so nothing shows what it is. %s",
+                 wording_percent(blind_bytes_at_peak(scope), scope->levels->peak_allocated).text,
+                 origin && !strcmp(origin, "snapshot")
+                     ? "Start recording before the model is built, with a `max_entries` that holds the whole run, or "
+                       "run it under memcap."
+                     : "Record from the start, with `memcap -- python ...`.");
+    return phrase;
+}
+
+static int best_first(const void *first, const void *second) {
+    const struct finding *a = first, *b = second;
+    if ((a->kind == FINDING_FAILURE) != (b->kind == FINDING_FAILURE)) return a->kind == FINDING_FAILURE ? -1 : 1;
+    if (a->saving != b->saving) return COMPARE(b->saving, a->saving);
+    return a->kind != b->kind ? COMPARE(a->kind, b->kind) : COMPARE(b->position, a->position);
+}
+
+void adviser_relieve(const struct adviser *adviser, struct relief *relief, struct share_of_peak *share,
+                     const struct life *life, uint64_t from, uint64_t until) {
+    relief_add(relief, life, life->size, from, until);
+    uint64_t peak = adviser->peak_position;
+    if (!life_is_live(life, peak) || peak < from || peak >= until) return;
+    share->bytes += life->size;
+    share->blocks++;
+    if (!share->largest || life->size > share->largest->size) share->largest = life;
+}
+
+struct finding *adviser_propose(struct adviser *adviser, enum finding_kind kind, struct relief *relief,
+                                const struct life *example) {
+    if (!example) array_clear(&relief->changes);
+    uint64_t saving = relief_saving(relief, &adviser->excerpt, adviser->peak);
+    if (!example || saving < MAXIMUM(LEAST_SAVING, adviser->peak / 100 * LEAST_PERCENT)) return NULL;
+    struct finding *finding = array_push(adviser->findings);
+    *finding = (struct finding){kind,
+                                saving,
+                                .estimated = !adviser->excerpt.whole,
+                                .position = adviser->peak_position,
+                                .frame = stack_user_frame(adviser->process, example->stack),
+                                .node = example->node};
+    return finding;
+}
+
+static void advise_distributed(struct adviser *adviser) {
+    struct request request = request_default(adviser->process->run);
+    struct distributed_findings found = {0};
+    request.render.unit = adviser->unit;
+    distributed_findings(&request, adviser->scope, &found);
+    array_each (other, &found) {
+        const char *rest = strstr(other->problem, ". ");
+        size_t length =
+            rest ? (size_t)(rest - other->problem) : strlen(other->problem) - text_ends_with(other->problem, ".");
+        *array_push(adviser->findings) = (struct finding){
+            FINDING_DISTRIBUTED,
+            MINIMUM(other->bytes, adviser->peak),
+            .estimated = true,
+            .title = text_format("%.*s", (int)length, other->problem),
+            .evidence = memory_string(rest ? rest + 2 : ""),
+            .change = memory_string(other->remedy),
+            .position = adviser->peak_position,
+        };
+    }
+    array_clear(&found);
+}
+
+void findings_gather(struct findings *findings, const struct scope *scope, enum unit unit, bool failures) {
+    static void (*const rules[])(struct adviser *) = {
+        advise_leaks,       advise_no_backward,   advise_stale_outputs,
+        advise_huge_blocks, advise_setup_blocks,  advise_optimizer_temporaries,
+        advise_gradients,   advise_fragmentation, advise_distributed};
+    struct scope steady = *scope;
+    struct adviser adviser = {&steady, scope->process, unit, .findings = findings};
+    excerpt_take(&adviser.excerpt, scope);
+    steady.levels = tuning_levels(&adviser.excerpt.tuning, scope->survey, scope->device);
+    adviser.peak = steady.levels->peak_allocated;
+    adviser.peak_position = steady.levels->peak.position;
+    findings_clear(findings);
+    if (failures) advise_failures(&adviser);
+    for (size_t i = 0; i < COUNT_OF(rules); i++) rules[i](&adviser);
+    array_each (finding, findings) finding->peak = finding->of_reserved ? steady.levels->peak_reserved : adviser.peak;
+    excerpt_clear(&adviser.excerpt);
+    array_sort(findings, best_first);
+}
+
+void findings_clear(struct findings *findings) {
+    array_each (finding, findings) {
+        free(finding->title);
+        free(finding->evidence);
+        free(finding->change);
+    }
+    array_clear(findings);
+}
+
+static void add_row(const struct scope *scope, const struct finding *finding, struct document *document) {
+    struct row *row = table_add_row(document_table(document, &advice_table), &scope->origin);
+    row->key = finding->position;
+    row_text(row, finding_kind_name(finding->kind));
+    row_integer(row, (int64_t)finding->saving);
+    row_text(row, finding->of_reserved ? "reserved" : "allocated");
+    row_integer(row, finding->estimated);
+    row_text(row, finding->title);
+    row_text(row, finding->evidence);
+    row_text(row, finding->change);
+    row_source_line(row, scope->process, finding->frame);
+    row_text(row, node_name(scope->process, finding->node));
+    row_integer(row, (int64_t)finding->position);
+}
+
+/* "2. Save about 1.0 GiB (12%). The title" */
+static void put_opening(struct buffer *text, const struct request *request, const struct finding *finding,
+                        size_t number) {
+    bool is_bound = finding->kind == FINDING_DISTRIBUTED || finding->kind == FINDING_SETUP_BLOCKS;
+    const char *hedge = is_bound ? "up to " : finding->estimated ? "about " : "";
+    buffer_print(text, "%zu. ", number);
+    if (finding->saving)
+        buffer_print(text, "Save %s%s (%s%s). ", hedge, request_size(request, finding->saving).text,
+                     wording_percent(finding->saving, finding->peak).text, finding->of_reserved ? " of reserved" : "");
+    buffer_print(text, "%s", finding->title);
+}
+
+void finding_add(const struct request *request, const struct scope *scope, const struct finding *finding, size_t number,
+                 struct document *document) {
+    add_row(scope, finding, document);
+    if (!format_is_for_people(request->render.format)) return;
+    struct buffer text = {0};
+    put_opening(&text, request, finding, number);
+    document_say(document, &scope->origin, SENTENCE_TEXT, "%s. %s%s%s", buffer_text(&text), finding->evidence,
+                 *finding->evidence ? " " : "", finding->change);
+    buffer_clear(&text);
+}
+
+static void add_briefly(const struct request *request, const struct scope *scope, const struct finding *finding,
+                        size_t number, struct document *document) {
+    struct buffer text = {0};
+    struct source_line line = stack_frame_line(scope->process, finding->frame);
+    add_row(scope, finding, document);
+    put_opening(&text, request, finding, number);
+    if (line.file) buffer_print(&text, ", at %s:%u", wording_base_name(line.file), line.line);
+    if (finding->remedy) buffer_print(&text, ": %s", finding->remedy);
+    document_say(document, &scope->origin, SENTENCE_TEXT, "%s.", buffer_text(&text));
+    buffer_clear(&text);
+}
+
+size_t findings_add_top(const struct request *request, const struct scope *scope, size_t most,
+                        struct document *document) {
+    struct findings findings = {0};
+    findings_gather(&findings, scope, request->render.unit, false);
+    size_t count = MINIMUM(most, findings.count);
+    bool brief = request->render.format == FORMAT_TABLE;
+    if (count && format_is_for_people(request->render.format))
+        document_say(document, &scope->origin, SENTENCE_LEAD,
+                     "What to change%s:", brief ? " (`memreport advice` says why and how)" : "");
+    for (size_t i = 0; i < count; i++)
+        (brief ? add_briefly : finding_add)(request, scope, &findings.items[i], i + 1, document);
+    findings_clear(&findings);
+    return count;
+}

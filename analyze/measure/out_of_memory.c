@@ -1,0 +1,218 @@
+#include "analyze/measure/out_of_memory.h"
+
+#include "analyze/findings/internal.h"
+#include "analyze/measure/host/samples.h"
+#include "analyze/measure/retries.h"
+#include "analyze/replay/stacks.h"
+#include "formats/event/facts.h"
+
+enum {
+    SMALL_BLOCK = 1 << 20,
+    USUAL_GAPS_PERCENT = 1,   /* of what is reserved: any allocator leaves as much */
+    DEVICE_SLACK = 128 << 20, /* a device can refuse a request that is this close to all that it has free */
+    FAILURES_IN_FINDINGS = 3,
+};
+
+const char *verdict_name(enum verdict verdict) {
+    static const char *const names[] = {"live", "fragmentation", "outside", "limit", "pool"};
+    return names[verdict];
+}
+
+enum outcome failure_outcome(const struct process *process, const struct failure *failure) {
+    if (failure_was_caught(process, failure)) return OUTCOME_CAUGHT;
+    bool has_ending = catalog_fact(process->catalog, FACT_EXCEPTION) || strcmp(process_ended(process), "unknown") != 0;
+    return has_ending ? OUTCOME_FATAL : OUTCOME_UNKNOWN;
+}
+
+/* A request is served only from its own stream's segments, in the pool for its size. An expandable segment can also
+ * grow from a free piece at its end. */
+static void read_map(struct diagnosis *diagnosis) {
+    const struct segment_map *map = &diagnosis->map;
+    uint64_t growing_end = 0;
+    if (map->segments.count || !diagnosis->reserved) {
+        diagnosis->largest_free = (int64_t)map->usage.largest_free;
+        diagnosis->usable_free = 0;
+    }
+    array_each (mapped, &map->segments) {
+        if (mapped->segment.pool) {
+            diagnosis->pooled += mapped->usage.reserved;
+            diagnosis->pooled_free += mapped->usage.reserved - mapped->usage.allocated;
+        }
+        if (mapped->small != (diagnosis->requested <= SMALL_BLOCK) || mapped->segment.pool ||
+            mapped->segment.stream != diagnosis->failure->event.stream)
+            continue;
+        diagnosis->usable_free = MAXIMUM(diagnosis->usable_free, (int64_t)mapped->usage.largest_free);
+        const struct piece *last = &map->pieces.items[mapped->first_piece + mapped->piece_count - 1];
+        if (mapped->segment.flags & MEMORY_EXPANDABLE) growing_end = last->state == PIECE_FREE ? last->size : 0;
+    }
+    uint64_t rest = diagnosis->requested - MINIMUM(growing_end, diagnosis->requested);
+    if (diagnosis->requested > SMALL_BLOCK) rest = MAXIMUM(rest, SMALL_BLOCK + 1);
+    diagnosis->needed =
+        (int64_t)MINIMUM(segment_size_for(rest, diagnosis->in_force.settings.expandable), ROOM_MOST_BYTES);
+}
+
+static uint64_t known(int64_t size) { return (uint64_t)MAXIMUM(size, 0); }
+
+static uint64_t reserved_of(const struct diagnosis *diagnosis) {
+    return MAXIMUM(known(diagnosis->reserved), MINIMUM(diagnosis->allocated, ROOM_MOST_BYTES));
+}
+
+static void read_device(struct diagnosis *diagnosis, const struct process *process) {
+    const struct event *event = &diagnosis->failure->event;
+    const struct device_reading *reading = &diagnosis->reading;
+    uint64_t capacity = process_capacity(process, event->device);
+    diagnosis->capacity = reading->total > 0 ? reading->total : capacity ? (int64_t)capacity : -1;
+    diagnosis->device_free = event->flags & MEMORY_DEVICE_FREE
+                                 ? (int64_t)MINIMUM(event->failure.device_free, ROOM_MOST_BYTES)
+                                 : reading->free;
+    diagnosis->others = reading->others_used;
+    uint64_t reserved = (uint64_t)MAXIMUM(diagnosis->reserved, 0);
+    if (diagnosis->capacity >= 0 && diagnosis->device_free >= 0 && diagnosis->reserved >= 0) {
+        uint64_t used = (uint64_t)(diagnosis->capacity - MINIMUM(diagnosis->capacity, diagnosis->device_free));
+        diagnosis->outside = (int64_t)(used - MINIMUM(used, reserved));
+    }
+    diagnosis->recoverable =
+        room_recoverable(known(diagnosis->outside), known(diagnosis->others), known(diagnosis->capacity));
+}
+
+/* An input that does not give the cap still shows one, where the device had plenty of what was asked for. */
+static void read_cap(struct diagnosis *diagnosis) {
+    uint64_t limit = diagnosis->in_force.limit, reserved = reserved_of(diagnosis), needed = known(diagnosis->needed);
+    int64_t room = diagnosis->device_free;
+    if (limit && reserved + needed > limit) {
+        int64_t under_limit = (int64_t)(limit - MINIMUM(limit, reserved));
+        diagnosis->capped = room < 0 || under_limit < room;
+        if (diagnosis->capped) room = under_limit;
+    } else if (!limit && room >= 0) {
+        diagnosis->capped = (uint64_t)room >= needed + (diagnosis->in_force.settings.fraction < 1 ? 0 : DEVICE_SLACK);
+    }
+    if (room >= 0 && room < diagnosis->needed) diagnosis->shortfall = diagnosis->needed - room;
+}
+
+int64_t diagnosis_room(const struct diagnosis *diagnosis) {
+    if (diagnosis->capped)
+        return diagnosis->in_force.limit ? (int64_t)MINIMUM(diagnosis->in_force.limit, ROOM_MOST_BYTES) : -1;
+    return diagnosis->device_free < 0 ? -1 : (int64_t)reserved_of(diagnosis) + diagnosis->device_free;
+}
+
+static enum verdict judge_cache(const struct diagnosis *diagnosis) {
+    uint64_t reserved = reserved_of(diagnosis), cached = reserved - diagnosis->allocated;
+    uint64_t requested = diagnosis->requested, room = known(diagnosis_room(diagnosis));
+    uint64_t free = room - MINIMUM(room, reserved), pooled = MINIMUM(diagnosis->pooled_free, cached);
+    if (room && diagnosis->rest.needed > room) return VERDICT_LIVE;
+    uint64_t own = cached - pooled, usual = reserved / 100 * USUAL_GAPS_PERCENT;
+    if (own >= requested || (free < requested && own + free >= requested + usual)) return VERDICT_FRAGMENTATION;
+    return pooled && cached + free >= requested ? VERDICT_POOL : VERDICT_LIVE;
+}
+
+/* A cause is one that can be removed, and whose removal makes room for the request and for what is known to follow.
+ * Of two such, the cap comes first, and then the one that holds more. */
+static enum verdict judge(const struct diagnosis *diagnosis) {
+    uint64_t reserved = reserved_of(diagnosis), free = known(diagnosis->device_free);
+    uint64_t wanted =
+        MAXIMUM(known(diagnosis->needed), diagnosis->rest.needed - MINIMUM(diagnosis->rest.needed, reserved));
+    if (diagnosis->capped && (diagnosis->device_free < 0 || free >= wanted)) return VERDICT_LIMIT;
+    enum verdict verdict = judge_cache(diagnosis);
+    if (!diagnosis->recoverable || free + diagnosis->recoverable < wanted) return verdict;
+    if (verdict != VERDICT_LIVE && diagnosis->recoverable <= reserved - diagnosis->allocated) return verdict;
+    bool cap_remains = diagnosis->in_force.limit && reserved + wanted > diagnosis->in_force.limit;
+    if (cap_remains) return verdict == VERDICT_LIVE ? VERDICT_LIMIT : verdict;
+    return VERDICT_OUTSIDE;
+}
+
+static bool keep_pressure(const struct host_sample *sample, void *context) {
+    struct diagnosis *diagnosis = context;
+    struct host_pressure pressure = host_pressure_of(&sample->machine);
+    if (pressure.limit > 0 && pressure.used >= 0) {
+        diagnosis->capacity = pressure.limit;
+        diagnosis->device_free = MAXIMUM(pressure.limit - pressure.used, 0);
+    }
+    return sample->time < diagnosis->failure->instant.time;
+}
+
+struct examiner examiner_start(const struct process *process) {
+    struct examiner examiner = {{process}, room_failure_readings(process)};
+    retries_find(process, &examiner.retried);
+    return examiner;
+}
+
+bool examiner_takes(const struct examiner *examiner, const struct failure *failure, unsigned device) {
+    return failure->event.device == device && !map_get(&examiner->retried, failure->instant.position);
+}
+
+void examiner_clear(struct examiner *examiner) {
+    walker_clear(&examiner->walker);
+    array_clear(&examiner->readings);
+    map_clear(&examiner->retried);
+}
+
+const struct moment *diagnosis_make(struct diagnosis *diagnosis, struct examiner *examiner,
+                                    const struct failure *failure) {
+    struct walker *walker = &examiner->walker;
+    const struct process *process = walker->process;
+    const struct event *event = &failure->event;
+    const struct moment *moment = walker_after(walker, failure->instant.position);
+    const struct levels *levels = &moment->devices[event->device];
+    *diagnosis = (struct diagnosis){failure,
+                                    VERDICT_LIVE,
+                                    failure_outcome(process, failure),
+                                    MINIMUM(event->size, ROOM_MOST_BYTES),
+                                    event->flags & MEMORY_TOTALS ? event->failure.allocated : levels->allocated,
+                                    -1,
+                                    -1,
+                                    -1,
+                                    -1,
+                                    -1,
+                                    -1,
+                                    -1,
+                                    -1,
+                                    -1};
+    diagnosis->rest = rest_of_run_at(process, failure, moment);
+    if (event->device == DEVICE_CPU) {
+        host_samples_each(process, keep_pressure, diagnosis);
+        if (diagnosis->device_free >= 0 && (uint64_t)diagnosis->device_free < diagnosis->requested)
+            diagnosis->shortfall = (int64_t)diagnosis->requested - diagnosis->device_free;
+        return moment;
+    }
+    if (levels->has_reserved) diagnosis->reserved = (int64_t)MINIMUM(levels->reserved, ROOM_MOST_BYTES);
+    segment_map_build(&diagnosis->map, process, moment, event->device, &walker->held);
+    if (diagnosis->map.rounded && !diagnosis->map.unplaced && !(event->flags & MEMORY_TOTALS))
+        diagnosis->allocated = diagnosis->map.usage.allocated;
+    diagnosis->reading = room_reading_at(&examiner->readings, event->device, failure->instant.position);
+    if (examiner->stated.device != event->device || examiner->stated.until <= failure->instant.position)
+        examiner->stated = in_force_stated(process, event->device, failure->instant.position);
+    diagnosis->in_force = examiner->stated;
+    in_force_check(&diagnosis->in_force, moment);
+    read_map(diagnosis);
+    read_device(diagnosis, process);
+    read_cap(diagnosis);
+    diagnosis->verdict = judge(diagnosis);
+    return moment;
+}
+
+void diagnosis_clear(struct diagnosis *diagnosis) { segment_map_clear(&diagnosis->map); }
+
+void advise_failures(struct adviser *adviser) {
+    const struct survey *survey = adviser->scope->survey;
+    struct examiner examiner = examiner_start(adviser->process);
+    size_t first = survey->failures.count;
+    for (size_t wanted = FAILURES_IN_FINDINGS; first && wanted; first--)
+        wanted -= examiner_takes(&examiner, &survey->failures.items[first - 1], adviser->scope->device);
+    for (size_t i = first; i < survey->failures.count; i++) {
+        const struct failure *failure = &survey->failures.items[i];
+        if (!examiner_takes(&examiner, failure, adviser->scope->device)) continue;
+        struct diagnosis diagnosis;
+        diagnosis_make(&diagnosis, &examiner, failure);
+        *array_push(adviser->findings) = (struct finding){
+            FINDING_FAILURE,
+            .title = diagnosis_title(&diagnosis, adviser->unit),
+            .evidence = diagnosis_evidence(&diagnosis, adviser->unit),
+            .change = diagnosis_change(&diagnosis),
+            .position = failure->instant.position,
+            .frame = stack_user_frame(adviser->process, failure->instant.context.stack),
+            .node = failure->instant.node,
+        };
+        diagnosis_clear(&diagnosis);
+    }
+    examiner_clear(&examiner);
+}

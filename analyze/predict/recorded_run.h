@@ -1,0 +1,57 @@
+/* What predictions are made from: one process, or all the ranks of a pipeline, read once. */
+#pragma once
+
+#include "analyze/allocator/in_force.h"
+#include "analyze/report/report.h"
+#include "analyze/predict/batch/batch.h"
+#include "analyze/predict/script/play.h"
+#include "analyze/predict/settings.h"
+
+/* A recorded run, and how its blocks follow the batch. */
+struct sample {
+    struct script script;
+    struct batch_fit fit; /* empty where the batch size is unknown */
+    uint64_t batch;
+    bool fills_cache; /* see checkpoint_meets_cache() */
+};
+
+struct source {
+    const struct process *process;
+    struct sample own, other; /* `other` is that of --with, if its `batch` is not 0 */
+    double paired;            /* the share of the growing bytes that the two have in common */
+    unsigned device;
+    uint32_t shards; /* as recorded; 0 without FSDP */
+    /* The device's bytes that the process held outside the allocator, that others did, and that private pools did. */
+    uint64_t outside, by_others, pooled;
+    struct in_force in_force; /* at the peak, or at the failure that ended the run */
+    struct tuning tuning;
+    bool ran_out;          /* a failed allocation on the device ended the run */
+    uint64_t died_needing; /* what the iteration that it died in needed, if that is more than those in `own` do */
+};
+
+struct basis {
+    ARRAY(struct source) sources;
+    struct pipeline_shape pipeline; /* as recorded */
+};
+
+/* `other` is the run of --with, or NULL. See script_load() for `steady`. Clear it after a failure too. */
+bool basis_load(struct basis *basis, const struct process_list *processes, const struct run *other,
+                const struct settings *settings, bool steady, struct error *error);
+void basis_clear(struct basis *basis);
+
+/* The run that --with names: `*other` is NULL if there is none. */
+bool basis_open_other(struct run **other, const struct request *request, struct error *error);
+/* Where a rank was restarted, only its last attempt that completed an iteration, unless the request names one. */
+bool basis_processes(const struct request *request, bool every_rank, struct process_list *list, struct error *error);
+
+/* Fills in all but the samples. */
+struct source source_describe(const struct process *process);
+void source_clear(struct source *source);
+/* The budget, or the recorded device's size; 0 if there is neither. */
+uint64_t source_budget(const struct source *source, const struct settings *settings);
+/* Whether others, or a cap, keep a part of the recorded device from the run. --budget names a device without them. */
+bool source_is_crowded(const struct source *source, const struct settings *settings);
+/* Whether the unchanged run is known to fail with that much for its allocator, whatever the model makes of it. */
+bool source_fails_in(const struct source *source, const struct settings *settings, uint64_t capacity);
+/* The recorded allocator with the settings' changes. Its capacity is what the budget leaves to it. */
+struct allocator_settings source_allocator(const struct source *source, const struct settings *settings);

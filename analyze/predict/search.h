@@ -1,0 +1,38 @@
+/* Looks for the changes that make a run fit. */
+#pragma once
+
+#include "analyze/predict/prediction.h"
+
+struct plan {
+    struct settings settings; /* that give it, with `memreport whatif` */
+    struct outcome outcome;   /* of the rank that needs the most */
+    const struct source *source;
+    ARRAY(char *) chosen, units; /* paths from the root, as get_submodule() takes them */
+    char *words;
+    struct pipeline_shape pipeline;
+    size_t layer_count;
+    uint64_t ranks; /* for each recorded one, or in all where sharding changes */
+    double extra_time;
+    bool undoes_checkpointing;
+};
+
+/* The largest batch that fits, or 0, under one kind of change. */
+struct batch_limit {
+    const char *change;
+    uint64_t batch;
+};
+
+/* Zeroed is empty. It borrows from the basis. */
+struct search {
+    ARRAY(struct plan) plans; /* those on the fewest devices first, and among them the quickest */
+    ARRAY(struct batch_limit) limits;
+    struct plan floor; /* the least that the recorded devices can do with, at this batch size */
+};
+
+/* `given` holds the budget, and whatever every plan is to have. Clear it after a failure too. */
+bool search_run(struct search *search, const struct basis *basis, const struct settings *given, struct error *error);
+void search_clear(struct search *search);
+
+/* recipe.c: the flags for `memreport whatif`, and the lines of PyTorch. The caller frees them. */
+char *plan_flags(const struct plan *plan);
+char *plan_code(const struct plan *plan);

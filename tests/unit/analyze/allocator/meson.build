@@ -1,0 +1,3 @@
+foreach name : ['allocator']
+  unit_tests += [[name, []]]
+endforeach

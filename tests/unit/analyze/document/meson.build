@@ -1,0 +1,3 @@
+foreach name : ['render']
+  unit_tests += [[name, []]]
+endforeach

@@ -1,0 +1,3 @@
+foreach name : ['explain']
+  unit_tests += [[name, []]]
+endforeach

@@ -1,0 +1,3 @@
+foreach name : ['cluster', 'pipeline', 'workers']
+  unit_tests += [[name, []]]
+endforeach

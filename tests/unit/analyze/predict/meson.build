@@ -1,0 +1,3 @@
+foreach name : ['damage', 'rewrite', 'settings']
+  unit_tests += [[name, []]]
+endforeach

@@ -1,0 +1,3 @@
+foreach name : ['iterations', 'resolve', 'seek', 'tree']
+  unit_tests += [[name, []]]
+endforeach

@@ -1,3 +1,0 @@
-foreach name : ['base', 'trace', 'resolve', 'iterations', 'seek', 'tree']
-  unit_tests += [[name, []]]
-endforeach

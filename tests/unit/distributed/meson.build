@@ -1,3 +1,0 @@
-foreach name : ['cluster', 'pipeline']
-  unit_tests += [[name, []]]
-endforeach

@@ -1,0 +1,3 @@
+foreach name : ['arguments', 'base', 'config', 'display', 'parts', 'trace', 'yaml']
+  unit_tests += [[name, []]]
+endforeach

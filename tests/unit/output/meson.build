@@ -1,1 +1,0 @@
-unit_tests += [['arguments', []], ['config', []], ['display', []], ['render', []], ['yaml', []]]

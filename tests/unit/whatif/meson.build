@@ -1,3 +1,0 @@
-foreach name : ['allocator', 'damage', 'rewrite', 'settings']
-  unit_tests += [[name, []]]
-endforeach
