@@ -1,8 +1,8 @@
+#include "analyze/commands/commands.h"
 #include "analyze/report/report.h"
 #include "formats/base/file.h"
 #include "formats/base/text.h"
 #include "formats/cli/program.h"
-#include "analyze/commands/commands.h"
 
 #include <unistd.h>
 

@@ -64,8 +64,8 @@ static void follow(struct follower *follower, const struct step *step) {
     follower->releasing |= event->kind == EVENT_SEGMENT_REMOVE;
 }
 
-static struct outcome play(const struct process *process, unsigned device, const struct tuning *tuning,
-                           const struct allocator_settings *settings) {
+static struct played play(const struct process *process, unsigned device, const struct tuning *tuning,
+                          const struct allocator_settings *settings) {
     struct follower follower = {process, allocator_create(settings, NULL), .device = device,
                                 .expandable = settings->expandable, .fits = true};
     struct replay *replay = replay_open(process, 0);
@@ -82,17 +82,17 @@ static struct outcome play(const struct process *process, unsigned device, const
         if (!follower.releasing) follower.reserved = now->devices[device].reserved;
     }
     const struct allocator_totals *totals = allocator_totals(follower.allocator);
-    struct outcome outcome = {totals->peak_allocated, totals->peak_reserved,
-                              .fits = follower.fits && totals->peak_reserved <= settings->capacity};
+    struct played outcome = {totals->peak_allocated, totals->peak_reserved,
+                             .fits = follower.fits && totals->peak_reserved <= settings->capacity};
     replay_close(replay);
     allocator_destroy(follower.allocator);
     map_clear(&follower.addresses);
     return outcome;
 }
 
-struct outcome play_recorded(const struct process *process, unsigned device, const struct tuning *tuning,
-                             const struct allocator_settings *settings) {
-    struct outcome outcome = play(process, device, tuning, settings);
+struct played play_recorded(const struct process *process, unsigned device, const struct tuning *tuning,
+                            const struct allocator_settings *settings) {
+    struct played outcome = play(process, device, tuning, settings);
     if (outcome.fits) return outcome;
     struct allocator_settings unlimited = *settings;
     unlimited.capacity = UINT64_MAX;

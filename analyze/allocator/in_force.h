@@ -1,8 +1,8 @@
 /* The allocator's settings, and its cap, as they stood at a moment. */
 #pragma once
 
-#include "analyze/replay/survey.h"
 #include "analyze/allocator/model.h"
+#include "analyze/replay/survey.h"
 
 struct in_force {
     struct allocator_settings settings; /* of no capacity */

@@ -1,6 +1,6 @@
 #include "analyze/findings/leak.h"
-#include "analyze/report/wording.h"
 #include "analyze/report/peaks.h"
+#include "analyze/report/wording.h"
 #include "formats/event/facts.h"
 
 /* A prediction needs every module's calls, and weights that are not sharded already. */

@@ -1,6 +1,6 @@
 #include "analyze/commands/check_budget.h"
-#include "analyze/measure/comparison.h"
 #include "analyze/findings/leak.h"
+#include "analyze/measure/comparison.h"
 #include "analyze/measure/proof.h"
 #include "analyze/report/wording.h"
 #include "formats/base/text.h"

@@ -1,6 +1,6 @@
 #include "analyze/measure/comparison.h"
-#include "analyze/report/wording.h"
 #include "analyze/replay/stacks.h"
+#include "analyze/report/wording.h"
 #include "formats/base/text.h"
 
 enum { ROWS_FOR_PEOPLE = 8 };

@@ -1,7 +1,7 @@
-#include "analyze/measure/host/growth.h"
 #include "analyze/findings/leak.h"
-#include "analyze/report/wording.h"
+#include "analyze/measure/host/growth.h"
 #include "analyze/replay/stacks.h"
+#include "analyze/report/wording.h"
 #include "formats/base/text.h"
 
 #include <inttypes.h>

@@ -1,10 +1,10 @@
-#include "analyze/measure/out_of_memory.h"
 #include "analyze/findings/findings.h"
 #include "analyze/measure/host/kill.h"
-#include "analyze/replay/user_lines.h"
-#include "analyze/report/wording.h"
+#include "analyze/measure/out_of_memory.h"
 #include "analyze/measure/retries.h"
+#include "analyze/replay/user_lines.h"
 #include "analyze/report/peaks.h"
+#include "analyze/report/wording.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 

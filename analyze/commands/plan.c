@@ -1,5 +1,5 @@
-#include "analyze/report/phrases.h"
 #include "analyze/predict/search.h"
+#include "analyze/report/phrases.h"
 
 #include <inttypes.h>
 
@@ -42,7 +42,7 @@ struct planner {
     const struct request *request;
     struct document *document;
     struct search search;
-    const struct source *source;
+    const struct recorded_process *source;
     struct origin origin;
     uint64_t budget;
 };
@@ -94,7 +94,7 @@ static void say_best(const struct planner *planner, const struct plan *best) {
     free(code);
 }
 
-static const char *remedy_for(const struct outcome *outcome) {
+static const char *remedy_for(const struct played *outcome) {
     uint64_t state = outcome->categories[CATEGORY_PARAMETER] + outcome->categories[CATEGORY_GRADIENT] +
                      outcome->categories[CATEGORY_OPTIMIZER];
     if (outcome->peak_phase == PHASE_SETUP)

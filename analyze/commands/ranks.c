@@ -1,5 +1,5 @@
-#include "analyze/measure/ranks/cluster.h"
 #include "analyze/findings/distributed.h"
+#include "analyze/measure/ranks/cluster.h"
 #include "analyze/measure/ranks/outlier.h"
 #include "analyze/measure/ranks/placement.h"
 #include "analyze/report/phrases.h"

@@ -1,7 +1,7 @@
-#include "analyze/export/destination.h"
-#include "analyze/replay/kept_ranges.h"
-#include "analyze/export/scrub.h"
 #include "analyze/commands/share_text.h"
+#include "analyze/export/destination.h"
+#include "analyze/export/scrub.h"
+#include "analyze/replay/kept_ranges.h"
 #include "formats/base/text.h"
 
 #include <sys/stat.h>

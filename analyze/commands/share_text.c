@@ -1,9 +1,9 @@
 #include "analyze/commands/share_text.h"
 
+#include "analyze/commands/commands.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 #include "formats/import/words.h"
-#include "analyze/commands/commands.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
-#include "analyze/report/phrases.h"
 #include "analyze/commands/stats_attributes.h"
 #include "analyze/commands/stats_files.h"
+#include "analyze/report/phrases.h"
 #include "formats/base/text.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 #include "analyze/commands/stats_attributes.h"
 
-#include "analyze/report/phrases.h"
 #include "analyze/document/fold.h"
+#include "analyze/report/phrases.h"
 #include "formats/base/text.h"
 
 #include <inttypes.h>

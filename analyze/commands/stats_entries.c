@@ -1,8 +1,8 @@
 /* rank_R_memory_stats.yaml and .pickle, which hold the same mapping. */
 #include "analyze/commands/stats_files.h"
 
-#include "analyze/export/pickler.h"
 #include "analyze/document/escape.h"
+#include "analyze/export/pickler.h"
 #include "formats/base/text.h"
 
 #include <inttypes.h>

@@ -1,10 +1,10 @@
 #include "analyze/commands/stats_files.h"
 
+#include "analyze/commands/commands.h"
 #include "analyze/export/snapshot.h"
 #include "formats/base/file.h"
 #include "formats/base/text.h"
 #include "formats/cli/display.h"
-#include "analyze/commands/commands.h"
 
 #include <inttypes.h>
 #include <sys/stat.h>

@@ -1,9 +1,9 @@
-#include "analyze/measure/ranks/cluster.h"
 #include "analyze/findings/findings.h"
+#include "analyze/measure/owners.h"
+#include "analyze/measure/ranks/cluster.h"
 #include "analyze/replay/stacks.h"
 #include "analyze/report/peaks.h"
 #include "analyze/report/phrases.h"
-#include "analyze/measure/owners.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 

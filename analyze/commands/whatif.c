@@ -1,5 +1,5 @@
-#include "analyze/report/phrases.h"
 #include "analyze/predict/prediction.h"
+#include "analyze/report/phrases.h"
 #include "formats/base/file.h"
 
 #include <math.h>
@@ -29,7 +29,7 @@ struct answer {
     struct document rest;        /* what follows the lead: the table and the notes */
 
     /* Of the rank that needs the most. */
-    struct outcome worst;
+    struct played worst;
     struct origin origin;
     uint64_t recorded, budget;
     char *words;
@@ -59,9 +59,9 @@ static bool is_rewritten(const struct answer *answer, const struct forecast *for
 }
 
 /* With no change to the events, the whole recording is played, however long it is. */
-static struct outcome measure(const struct answer *answer, const struct forecast *forecast, unsigned device,
-                              uint64_t capacity) {
-    const struct source *source = forecast->source;
+static struct played measure(const struct answer *answer, const struct forecast *forecast, unsigned device,
+                             uint64_t capacity) {
+    const struct recorded_process *source = forecast->source;
     struct allocator_settings allocator = forecast->allocator;
     allocator.capacity = capacity;
     if (is_rewritten(answer, forecast))
@@ -71,7 +71,7 @@ static struct outcome measure(const struct answer *answer, const struct forecast
     const struct survey *survey = survey_of(source->process);
     const struct device_survey *levels =
         device == source->device ? tuning_levels(&source->tuning, survey, device) : survey->devices[device];
-    struct outcome outcome = {levels->peak_allocated, .fits = levels->peak_allocated <= capacity};
+    struct played outcome = {levels->peak_allocated, .fits = levels->peak_allocated <= capacity};
     if (device != DEVICE_CPU) outcome = play_recorded(source->process, device, &source->tuning, &allocator);
     outcome.peak_phase = levels->peak.context.phase;
     return outcome;
@@ -82,8 +82,8 @@ static bool fits_in(const struct answer *answer, const struct forecast *forecast
 }
 
 /* The caller frees it. NULL if the outcome stands. */
-static char *find_doubt(const struct answer *answer, const struct forecast *forecast, const struct outcome *outcome) {
-    const struct source *source = forecast->source;
+static char *find_doubt(const struct answer *answer, const struct forecast *forecast, const struct played *outcome) {
+    const struct recorded_process *source = forecast->source;
     uint64_t room = forecast->allocator.capacity;
     if (!outcome->fits)
         return source->pooled && room && fits_in(answer, forecast, room + source->pooled)
@@ -102,7 +102,7 @@ static char *find_doubt(const struct answer *answer, const struct forecast *fore
 
 /* The caller frees it. NULL if it would not fit on the whole device either. */
 static char *find_obstacle(const struct answer *answer, const struct forecast *forecast) {
-    const struct source *source = forecast->source;
+    const struct recorded_process *source = forecast->source;
     struct settings alone = *answer->settings;
     alone.budget = source_budget(source, &alone);
     if (!source_is_crowded(source, answer->settings) || source->died_needing ||
@@ -112,8 +112,8 @@ static char *find_obstacle(const struct answer *answer, const struct forecast *f
 }
 
 static void add_row(struct answer *answer, const struct prediction *prediction, const struct forecast *forecast,
-                    unsigned device, const struct outcome *outcome) {
-    const struct source *source = forecast->source;
+                    unsigned device, const struct played *outcome) {
+    const struct recorded_process *source = forecast->source;
     const struct settings *settings = answer->settings;
     struct origin origin = process_origin(source->process, (int)device);
     origin.rank = forecast->rank;
@@ -163,8 +163,8 @@ static void add_row(struct answer *answer, const struct prediction *prediction, 
 }
 
 /* The model's reserved figure leaves them out, but with no change the recorded one stands wherever it fits. */
-static void allow_for_pools(const struct answer *answer, const struct forecast *forecast, struct outcome *outcome) {
-    const struct source *source = forecast->source;
+static void allow_for_pools(const struct answer *answer, const struct forecast *forecast, struct played *outcome) {
+    const struct recorded_process *source = forecast->source;
     uint64_t recorded = survey_of(source->process)->devices[source->device]->peak_reserved;
     bool stands = !is_rewritten(answer, forecast) && !answer->settings->allocator &&
                   recorded - MINIMUM(recorded, source->pooled) <= forecast->allocator.capacity &&
@@ -182,7 +182,7 @@ static void add_rows(struct answer *answer, const struct prediction *prediction)
             if (!process_uses(forecast->source->process, device) ||
                 (request->device != ANY && request->device != (int)device))
                 continue;
-            struct outcome outcome =
+            struct played outcome =
                 measure(answer, forecast, device,
                         device == forecast->source->device ? forecast->allocator.capacity : UINT64_MAX);
             if (device == forecast->source->device && forecast->source->pooled)
@@ -194,7 +194,7 @@ static void add_rows(struct answer *answer, const struct prediction *prediction)
 
 /* The allocator's model needs only allocations, so it also answers for compiled runs and PyTorch's own dumps. */
 static bool predict_allocator_only(struct answer *answer, const struct process *process) {
-    struct source source = source_describe(process);
+    struct recorded_process source = source_describe(process);
     struct forecast forecast = {&source, .allocator = source_allocator(&source, answer->settings),
                                 .rank = process->rank};
     add_rows(answer, &(struct prediction){{&forecast, 1}, .fits = true});
@@ -240,7 +240,7 @@ static bool predict_all(struct answer *answer, struct error *error) {
 
 static void say_lead(const struct answer *answer, struct document *document) {
     const struct request *request = answer->request;
-    const struct outcome *worst = &answer->worst;
+    const struct played *worst = &answer->worst;
     struct buffer text = {0};
     buffer_print(&text, "With %s, %s", answer->words, device_name((unsigned)answer->origin.device));
     if (answer->ranks > 1) buffer_print(&text, " of rank %d", answer->origin.rank);

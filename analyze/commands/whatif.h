@@ -1,8 +1,8 @@
 /* What-if, for callers that want the predicted run itself. */
 #pragma once
 
-#include "analyze/replay/run.h"
 #include "analyze/document/document.h"
+#include "analyze/replay/run.h"
 
 /* `settings` are flags as typed after `memreport whatif TRACE`: "--checkpoint uniform --batch 8". The result is a run
  * like any other, with one process for each of `run`'s, or for each rank of a predicted pipeline, and FACT_PREDICTED

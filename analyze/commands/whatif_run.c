@@ -1,8 +1,8 @@
 #include "analyze/commands/whatif.h"
 
+#include "analyze/commands/commands.h"
 #include "analyze/report/report.h"
 #include "formats/base/text.h"
-#include "analyze/commands/commands.h"
 
 #include <errno.h>
 #include <unistd.h>

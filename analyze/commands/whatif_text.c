@@ -36,7 +36,7 @@ char *prediction_words(const struct prediction *prediction, const struct setting
     return text;
 }
 
-char *prediction_crowding(const struct request *request, const struct source *source) {
+char *prediction_crowding(const struct request *request, const struct recorded_process *source) {
     struct buffer text = {0};
     if (source->by_others)
         buffer_print(&text, "other processes hold %s of it", request_size(request, source->by_others).text);
@@ -46,7 +46,7 @@ char *prediction_crowding(const struct request *request, const struct source *so
     return buffer_text(&text);
 }
 
-char *prediction_death(const struct request *request, const struct source *source) {
+char *prediction_death(const struct request *request, const struct recorded_process *source) {
     return text_format("iteration %u needed at least %s when the run died, which is more than the complete ones that a "
                        "prediction is made from. `memreport oom` says why; if its inputs were larger, record two steps "
                        "with such inputs at a smaller batch size",
@@ -54,7 +54,7 @@ char *prediction_death(const struct request *request, const struct source *sourc
                        request_size(request, source->died_needing).text);
 }
 
-static void note_batch(const struct source *source, struct document *document) {
+static void note_batch(const struct recorded_process *source, struct document *document) {
     if (!source->other.batch) {
         document_say(document, NULL, SENTENCE_NOTE,
                      "Figures at another batch size are an estimate, from one trace at batch size %" PRIu64
@@ -89,8 +89,8 @@ static void note_iterations(const struct script *script, struct document *docume
                      "This covers set-up, the first iterations, and those that set a new peak.");
 }
 
-static void note_device(const struct request *request, const struct source *source, const struct settings *settings,
-                        struct document *document) {
+static void note_device(const struct request *request, const struct recorded_process *source,
+                        const struct settings *settings, struct document *document) {
     if (source->device == DEVICE_CPU) {
         if (settings->offload || settings->allocator)
             document_say(document, NULL, SENTENCE_WARNING, "The run was on the CPU, where %s nothing.",
@@ -133,7 +133,7 @@ static void note_device(const struct request *request, const struct source *sour
 
 void prediction_notes(const struct request *request, const struct basis *basis, const struct settings *settings,
                       struct document *document) {
-    const struct source *source = &basis->sources.items[0];
+    const struct recorded_process *source = &basis->sources.items[0];
     if (settings->batch && (settings->batch != source->own.batch || source->other.batch)) note_batch(source, document);
     if (settings_pipeline(settings))
         document_say(document, NULL, SENTENCE_NOTE, "Each microbatch is as large as %s.",

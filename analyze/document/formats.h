@@ -9,7 +9,7 @@ void render_for_people(const struct document *document, const struct table *only
                        FILE *stream);
 
 /* A format for people. Texts are already safe, and each function appends whole lines. */
-struct style {
+struct page_style {
     void (*heading)(struct buffer *page, const char *text, const struct render_options *options);
     void (*title)(struct buffer *page, const char *text, const struct render_options *options);
     void (*sentence)(struct buffer *page, enum sentence_kind kind, const char *text,
@@ -18,7 +18,7 @@ struct style {
     const char *indent; /* one level of a tree */
 };
 
-extern const struct style terminal_style, markdown_style, rst_style;
+extern const struct page_style terminal_style, markdown_style, rst_style;
 
 static inline void page_flush(struct buffer *page, FILE *stream) {
     if (page->size) fwrite(page->bytes, 1, page->size, stream);

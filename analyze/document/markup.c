@@ -125,5 +125,6 @@ static void rst_grid(struct buffer *page, struct grid *grid, const struct render
 }
 
 /* Both formats drop a cell's leading spaces, so a tree is indented with dots. */
-const struct style markdown_style = {markdown_heading, markdown_title, markdown_sentence, markdown_grid, "\u00b7 "};
-const struct style rst_style = {rst_heading, rst_title, rst_sentence, rst_grid, "\u00b7 "};
+const struct page_style markdown_style = {markdown_heading, markdown_title, markdown_sentence, markdown_grid,
+                                          "\u00b7 "};
+const struct page_style rst_style = {rst_heading, rst_title, rst_sentence, rst_grid, "\u00b7 "};

@@ -28,7 +28,7 @@ enum { SEVERAL_DEVICES = DEVICE_COUNT + 1 };
 
 struct printer {
     const struct render_options *options;
-    const struct style *style;
+    const struct page_style *style;
     struct buffer page;
     bool started, explained_folding;
     const struct document_item *previous; /* or NULL after a heading */

@@ -266,4 +266,4 @@ static void put_grid(struct buffer *page, struct grid *grid, const struct render
     array_clear(&panel.slots);
 }
 
-const struct style terminal_style = {put_heading, put_title, put_sentence, put_grid, "  "};
+const struct page_style terminal_style = {put_heading, put_title, put_sentence, put_grid, "  "};

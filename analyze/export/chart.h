@@ -1,6 +1,8 @@
 /* A timeline drawn in SVG, stacked by category. It needs markup_style(), and takes under 150 KB. */
 #pragma once
 
+#include "analyze/report/report.h"
+
 #include "analyze/measure/timeline.h"
 
 enum { CHART_WIDTH = 1000, CHART_HEIGHT = 360 };

@@ -1,8 +1,8 @@
 #include "analyze/export/html.h"
 
-#include "analyze/findings/findings.h"
 #include "analyze/export/chart.h"
 #include "analyze/export/markup.h"
+#include "analyze/findings/findings.h"
 #include "analyze/replay/stacks.h"
 #include "analyze/report/phrases.h"
 #include "formats/event/facts.h"

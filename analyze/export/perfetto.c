@@ -1,7 +1,7 @@
 #include "analyze/export/perfetto.h"
 
-#include "analyze/report/phrases.h"
 #include "analyze/document/escape.h"
+#include "analyze/report/phrases.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 

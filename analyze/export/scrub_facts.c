@@ -1,7 +1,7 @@
 /* Which of a process's facts and records are copied, and with what text. */
+#include "analyze/commands/stats_calls.h"
 #include "analyze/export/public.h"
 #include "analyze/export/scrub.h"
-#include "analyze/commands/stats_calls.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 #include "formats/import/words.h"

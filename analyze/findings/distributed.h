@@ -1,6 +1,8 @@
 /* Ways in which a distributed job wastes memory. A healthy run has none. */
 #pragma once
 
+#include "analyze/report/report.h"
+
 #include "analyze/measure/ranks/sharding.h"
 #include "analyze/measure/ranks/stages.h"
 

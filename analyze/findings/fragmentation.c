@@ -1,7 +1,7 @@
 /* What the caching allocator reserves and cannot use. */
+#include "analyze/allocator/in_force.h"
 #include "analyze/findings/internal.h"
 #include "analyze/replay/walker.h"
-#include "analyze/allocator/in_force.h"
 #include "formats/event/facts.h"
 
 enum {

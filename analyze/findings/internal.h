@@ -1,9 +1,9 @@
 /* Each rule looks for one kind of waste, tries its cure on the excerpt, and adds a finding if the peak falls. */
 #pragma once
 
-#include "analyze/predict/script/excerpt.h"
 #include "analyze/findings/findings.h"
 #include "analyze/measure/leaks/growth.h"
+#include "analyze/predict/script/excerpt.h"
 #include "analyze/report/wording.h"
 #include "formats/base/text.h"
 

@@ -1,6 +1,6 @@
 /* What forward passes leave behind. */
-#include "analyze/measure/host/kill.h"
 #include "analyze/findings/internal.h"
+#include "analyze/measure/host/kill.h"
 #include "analyze/replay/user_lines.h"
 #include "formats/event/facts.h"
 

@@ -1,6 +1,6 @@
 /* Gradients that outlive their use, and those that never had one. */
-#include "analyze/measure/optimized.h"
 #include "analyze/findings/internal.h"
+#include "analyze/measure/optimized.h"
 #include "analyze/replay/stacks.h"
 
 static uint64_t update_key(const struct range *backward, uint32_t node, const struct life *life) {

@@ -1,7 +1,7 @@
 #include "analyze/measure/capacity.h"
 
-#include "analyze/measure/host/samples.h"
 #include "analyze/allocator/in_force.h"
+#include "analyze/measure/host/samples.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 #include "analyze/measure/comparison.h"
 
-#include "analyze/report/wording.h"
 #include "analyze/replay/stacks.h"
+#include "analyze/report/wording.h"
 #include "formats/event/facts.h"
 
 static struct change *change_for(struct changes *changes, struct map *places, const char *name) {

@@ -1,12 +1,13 @@
 /* Why an allocation failed. */
 #pragma once
 
-#include "analyze/measure/capacity.h"
-#include "analyze/allocator/segment_map.h"
-#include "analyze/replay/walker.h"
 #include "analyze/allocator/in_force.h"
+#include "analyze/allocator/segment_map.h"
+#include "analyze/measure/capacity.h"
 #include "analyze/measure/rest_of_run.h"
 #include "analyze/replay/scope.h"
+#include "analyze/replay/walker.h"
+#include "formats/base/units.h"
 
 enum verdict { VERDICT_LIVE, VERDICT_FRAGMENTATION, VERDICT_OUTSIDE, VERDICT_LIMIT, VERDICT_POOL };
 enum outcome { OUTCOME_UNKNOWN, OUTCOME_CAUGHT, OUTCOME_FATAL };

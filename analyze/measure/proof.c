@@ -1,10 +1,10 @@
 #include "analyze/measure/proof.h"
 
-#include "analyze/measure/ranks/cluster.h"
-#include "analyze/measure/blind_spot.h"
-#include "analyze/measure/out_of_memory.h"
 #include "analyze/findings/findings.h"
+#include "analyze/measure/blind_spot.h"
 #include "analyze/measure/host/kill.h"
+#include "analyze/measure/out_of_memory.h"
+#include "analyze/measure/ranks/cluster.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 #include "formats/import/words.h"

@@ -14,7 +14,7 @@ enum {
 
 /* A model that layers are chosen in: a rank's, or a whole pipeline's. */
 struct model {
-    const struct source *source;
+    const struct recorded_process *source;
     struct script script;
     struct layers layers, units;
     bool *chosen;  /* by node */
@@ -36,8 +36,9 @@ static uint64_t iteration_time(const struct script *script) {
 }
 
 /* From the run that is nearer in size, since operators choose their algorithms by size. */
-static bool copy_at_batch(struct script *copy, const struct source *source, uint64_t batch, struct error *error) {
-    const struct sample *sample = &source->own;
+static bool copy_at_batch(struct script *copy, const struct recorded_process *source, uint64_t batch,
+                          struct error *error) {
+    const struct batch_sample *sample = &source->own;
     if (batch && source->other.batch &&
         fabs(log((double)batch / (double)source->other.batch)) < fabs(log((double)batch / (double)sample->batch)))
         sample = &source->other;
@@ -145,7 +146,8 @@ static bool prepare(struct predictor *predictor, struct model *model) {
     return !needs_units || find_units(predictor, model);
 }
 
-static struct forecast *add_forecast(const struct predictor *predictor, const struct source *source, int rank) {
+static struct forecast *add_forecast(const struct predictor *predictor, const struct recorded_process *source,
+                                     int rank) {
     struct forecast *forecast = array_push(&predictor->prediction->forecasts);
     *forecast = (struct forecast){source, .allocator = source_allocator(source, predictor->settings), .rank = rank};
     return forecast;
@@ -163,9 +165,9 @@ static bool add_stages(const struct predictor *predictor, const struct model *mo
                          plan.shape.microbatches);
     struct agenda *agendas = made ? agendas_make(&plan.shape) : NULL;
     for (uint32_t rank = 0; made && rank < plan.shape.ranks; rank++) {
-        const struct source *source = prediction->joined && rank < predictor->basis->sources.count
-                                          ? &predictor->basis->sources.items[rank]
-                                          : model->source;
+        const struct recorded_process *source = prediction->joined && rank < predictor->basis->sources.count
+                                                    ? &predictor->basis->sources.items[rank]
+                                                    : model->source;
         struct forecast *forecast = add_forecast(predictor, source, (int)rank);
         forecast->is_new = prediction->joined && source->process->rank != (int)rank;
         pipeline_write_rank(&forecast->script, &plan, rank, &agendas[rank]);
@@ -214,7 +216,7 @@ static bool rewrite(const struct predictor *predictor, const struct model *model
     return true;
 }
 
-double prediction_margin(const struct source *source, const struct settings *settings) {
+double prediction_margin(const struct recorded_process *source, const struct settings *settings) {
     bool on_device = source->device != DEVICE_CPU;
     double margin = settings->strategy || settings->batch ? (on_device ? 0.02 : 0.005) : 0;
     if (settings->batch && settings->batch != source->own.batch && !source->other.batch) margin += 0.02;
@@ -297,7 +299,7 @@ static bool choose_layers(const struct predictor *predictor, struct model *model
                      "--checkpoint adaptive needs --budget, as the trace does not give a device's size");
 }
 
-static bool predict_model(struct predictor *predictor, const struct source *source) {
+static bool predict_model(struct predictor *predictor, const struct recorded_process *source) {
     struct prediction *prediction = predictor->prediction;
     struct model model = {source};
     bool made = prepare(predictor, &model) && choose_layers(predictor, &model) && rewrite(predictor, &model);
@@ -323,7 +325,7 @@ bool prediction_make(struct prediction *prediction, const struct basis *basis, c
     bool is_unchanged = !prediction->chosen.count && !prediction->undid_checkpointing && !settings->shards &&
                         !prediction->pipeline.stages;
     array_each (forecast, &prediction->forecasts) {
-        const struct source *source = forecast->source;
+        const struct recorded_process *source = forecast->source;
         if (is_unchanged && (!settings->batch || settings->batch >= source->own.batch))
             prediction->fits &= !source_fails_in(source, settings, forecast->allocator.capacity);
         forecast->outcome = play_measure(&forecast->script, forecast->source->device, &forecast->allocator);

@@ -1,15 +1,15 @@
 /* A basis, rewritten by the settings. */
 #pragma once
 
-#include "analyze/predict/recorded_run.h"
 #include "analyze/predict/pipeline/pipeline.h"
+#include "analyze/predict/recorded_run.h"
 
 /* One rank. */
 struct forecast {
-    const struct source *source; /* the recorded rank that is most like it */
+    const struct recorded_process *source; /* the recorded rank that is most like it */
     struct script script;
     struct allocator_settings allocator;
-    struct outcome outcome;
+    struct played outcome;
     int rank;
     bool is_new; /* no recorded rank had this number */
 };
@@ -35,14 +35,14 @@ void prediction_clear(struct prediction *prediction);
 /* The rank that needs the most. */
 const struct forecast *prediction_worst(const struct prediction *prediction);
 /* The share of the budget that `fits` leaves free. */
-double prediction_margin(const struct source *source, const struct settings *settings);
+double prediction_margin(const struct recorded_process *source, const struct settings *settings);
 
 /* words.c: "4 of 8 layers checkpointed, batch size 16", or "no change". The caller frees it. */
 char *prediction_words(const struct prediction *prediction, const struct settings *settings);
 /* "other processes hold 4 GiB of it", and the same of a cap. The caller frees it. */
-char *prediction_crowding(const struct request *request, const struct source *source);
+char *prediction_crowding(const struct request *request, const struct recorded_process *source);
 /* Why the complete iterations do not stand for the one that the run died in. The caller frees it. */
-char *prediction_death(const struct request *request, const struct source *source);
+char *prediction_death(const struct request *request, const struct recorded_process *source);
 /* What the reader should know of how it was made. */
 void prediction_notes(const struct request *request, const struct basis *basis, const struct settings *settings,
                       struct document *document);

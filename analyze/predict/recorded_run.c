@@ -2,9 +2,9 @@
 
 #include "analyze/measure/rest_of_run.h"
 #include "analyze/measure/retries.h"
-#include "analyze/report/phrases.h"
 #include "analyze/predict/checkpoint/checkpoint.h"
 #include "analyze/predict/pipeline/pipeline.h"
+#include "analyze/report/phrases.h"
 #include "formats/event/facts.h"
 
 #include <inttypes.h>
@@ -25,7 +25,7 @@ static bool read_device(const struct record *record, void *context) {
     return true;
 }
 
-static void measure_outside(struct source *source) {
+static void measure_outside(struct recorded_process *source) {
     struct device_sample sample = {source->device};
     trace_process_records(source->process->trace, "device", read_device, &sample);
     if (!sample.position || source->ran_out) trace_process_records(source->process->trace, "oom", read_device, &sample);
@@ -50,7 +50,7 @@ static uint64_t pooled_at(const struct moment *moment, unsigned device) {
 }
 
 /* The most, in the first chunk that reserved the most. */
-static void measure_pools(struct source *source) {
+static void measure_pools(struct recorded_process *source) {
     const struct trace_process *trace = source->process->trace;
     array_each (chunk, &trace->events) {
         const struct chunk_totals *totals = trace_process_totals(trace, chunk, source->device);
@@ -66,7 +66,7 @@ static void measure_pools(struct source *source) {
 }
 
 /* The one that the run ended on, or NULL. */
-static const struct failure *last_failure(const struct source *source) {
+static const struct failure *last_failure(const struct recorded_process *source) {
     const struct survey *survey = survey_of(source->process);
     if (!script_run_died(source->process) || !process_ran_out(source->process) || !survey->failures.count) return NULL;
     const struct failure *failure = array_last(&survey->failures);
@@ -74,8 +74,9 @@ static const struct failure *last_failure(const struct source *source) {
     return is_last && failure->event.device == source->device ? failure : NULL;
 }
 
-struct source source_describe(const struct process *process) {
-    struct source source = {process, .device = process_main_device(process), .in_force = {allocator_defaults()}};
+struct recorded_process source_describe(const struct process *process) {
+    struct recorded_process source = {process, .device = process_main_device(process),
+                                      .in_force = {allocator_defaults()}};
     trace_process_records(process->trace, "fsdp.unit", read_shards, &source.shards);
     if (source.device == DEVICE_CPU) return source;
     const struct survey *survey = survey_of(process);
@@ -89,7 +90,7 @@ struct source source_describe(const struct process *process) {
     return source;
 }
 
-void source_clear(struct source *source) {
+void source_clear(struct recorded_process *source) {
     script_clear(&source->own.script);
     script_clear(&source->other.script);
     array_clear(&source->own.fit);
@@ -97,16 +98,16 @@ void source_clear(struct source *source) {
     tuning_clear(&source->tuning);
 }
 
-uint64_t source_budget(const struct source *source, const struct settings *settings) {
+uint64_t source_budget(const struct recorded_process *source, const struct settings *settings) {
     if (settings->budget) return settings->budget;
     return source->device == DEVICE_CPU ? 0 : process_capacity(source->process, source->device);
 }
 
-bool source_is_crowded(const struct source *source, const struct settings *settings) {
+bool source_is_crowded(const struct recorded_process *source, const struct settings *settings) {
     return !settings->budget && (source->by_others || source->in_force.limit);
 }
 
-struct allocator_settings source_allocator(const struct source *source, const struct settings *settings) {
+struct allocator_settings source_allocator(const struct recorded_process *source, const struct settings *settings) {
     struct allocator_settings allocator = source->in_force.settings;
     allocator.fraction = -1;
     allocator_settings_parse(&allocator, settings->allocator, NULL);
@@ -120,7 +121,7 @@ struct allocator_settings source_allocator(const struct source *source, const st
     return allocator;
 }
 
-bool source_fails_in(const struct source *source, const struct settings *settings, uint64_t capacity) {
+bool source_fails_in(const struct recorded_process *source, const struct settings *settings, uint64_t capacity) {
     uint64_t recorded = source_allocator(source, &(struct settings){0}).capacity;
     return source->ran_out && !settings->allocator && recorded != UINT64_MAX && capacity <= recorded;
 }
@@ -177,7 +178,7 @@ static bool check_origin(const struct process *process, struct error *error) {
     return true;
 }
 
-static bool load_sample(struct sample *sample, const struct process *process, const struct tuning *tuning,
+static bool load_sample(struct batch_sample *sample, const struct process *process, const struct tuning *tuning,
                         uint64_t batch, bool steady, struct error *error) {
     if (!check_origin(process, error) || !script_load(&sample->script, process, tuning, steady, error)) return false;
     if (!sample->script.last_iteration) return explain_no_iteration(process, &sample->script, error);
@@ -193,15 +194,15 @@ static uint64_t weight_bytes(const struct script *script) {
     return bytes;
 }
 
-static bool load_other(struct source *source, const struct run *other, const struct settings *settings, bool steady,
-                       struct error *error) {
+static bool load_other(struct recorded_process *source, const struct run *other, const struct settings *settings,
+                       bool steady, struct error *error) {
     const struct process *process = NULL;
     array_each (candidate, &other->processes) {
         if ((*candidate)->rank == source->process->rank) process = *candidate;
     }
     if (!process)
         return error_set(error, "--with: %s has no rank %d", other->files.items[0].path, source->process->rank);
-    struct sample *own = &source->own, *second = &source->other;
+    struct batch_sample *own = &source->own, *second = &source->other;
     struct tuning tuning;
     tuning_find(&tuning, process, survey_of(process), process_main_device(process));
     bool loaded = load_sample(second, process, &tuning, settings->other_batch, steady, error);
@@ -230,7 +231,7 @@ static bool load_other(struct source *source, const struct run *other, const str
     return true;
 }
 
-static void measure_death(struct source *source) {
+static void measure_death(struct recorded_process *source) {
     const struct failure *failure = last_failure(source);
     if (!source->ran_out) return;
     struct replay *replay = replay_open_after(source->process, failure->instant.position);
@@ -244,7 +245,7 @@ bool basis_load(struct basis *basis, const struct process_list *processes, const
                 const struct settings *settings, bool steady, struct error *error) {
     *basis = (struct basis){.pipeline = pipeline_recorded_shape(processes->items[0])};
     array_each (process, processes) {
-        struct source *source = array_push(&basis->sources);
+        struct recorded_process *source = array_push(&basis->sources);
         *source = source_describe(*process);
         if (!load_sample(&source->own, *process, &source->tuning, settings->recorded_batch, steady, error) ||
             (other && !load_other(source, other, settings, steady, error)))

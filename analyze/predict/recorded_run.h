@@ -2,23 +2,23 @@
 #pragma once
 
 #include "analyze/allocator/in_force.h"
-#include "analyze/report/report.h"
 #include "analyze/predict/batch/batch.h"
 #include "analyze/predict/script/play.h"
 #include "analyze/predict/settings.h"
+#include "analyze/report/report.h"
 
 /* A recorded run, and how its blocks follow the batch. */
-struct sample {
+struct batch_sample {
     struct script script;
     struct batch_fit fit; /* empty where the batch size is unknown */
     uint64_t batch;
     bool fills_cache; /* see checkpoint_meets_cache() */
 };
 
-struct source {
+struct recorded_process {
     const struct process *process;
-    struct sample own, other; /* `other` is that of --with, if its `batch` is not 0 */
-    double paired;            /* the share of the growing bytes that the two have in common */
+    struct batch_sample own, other; /* `other` is that of --with, if its `batch` is not 0 */
+    double paired;                  /* the share of the growing bytes that the two have in common */
     unsigned device;
     uint32_t shards; /* as recorded; 0 without FSDP */
     /* The device's bytes that the process held outside the allocator, that others did, and that private pools did. */
@@ -30,7 +30,7 @@ struct source {
 };
 
 struct basis {
-    ARRAY(struct source) sources;
+    ARRAY(struct recorded_process) sources;
     struct pipeline_shape pipeline; /* as recorded */
 };
 
@@ -45,13 +45,13 @@ bool basis_open_other(struct run **other, const struct request *request, struct 
 bool basis_processes(const struct request *request, bool every_rank, struct process_list *list, struct error *error);
 
 /* Fills in all but the samples. */
-struct source source_describe(const struct process *process);
-void source_clear(struct source *source);
+struct recorded_process source_describe(const struct process *process);
+void source_clear(struct recorded_process *source);
 /* The budget, or the recorded device's size; 0 if there is neither. */
-uint64_t source_budget(const struct source *source, const struct settings *settings);
+uint64_t source_budget(const struct recorded_process *source, const struct settings *settings);
 /* Whether others, or a cap, keep a part of the recorded device from the run. --budget names a device without them. */
-bool source_is_crowded(const struct source *source, const struct settings *settings);
+bool source_is_crowded(const struct recorded_process *source, const struct settings *settings);
 /* Whether the unchanged run is known to fail with that much for its allocator, whatever the model makes of it. */
-bool source_fails_in(const struct source *source, const struct settings *settings, uint64_t capacity);
+bool source_fails_in(const struct recorded_process *source, const struct settings *settings, uint64_t capacity);
 /* The recorded allocator with the settings' changes. Its capacity is what the budget leaves to it. */
-struct allocator_settings source_allocator(const struct source *source, const struct settings *settings);
+struct allocator_settings source_allocator(const struct recorded_process *source, const struct settings *settings);

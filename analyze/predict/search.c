@@ -9,7 +9,7 @@ enum { MOST_SHARDS = 1024, MOST_STAGES = 16, MOST_BATCH = 1 << 20, MICROBATCHES_
 struct searcher {
     struct search *search;
     const struct basis *basis;
-    const struct source *source;
+    const struct recorded_process *source;
     bool has_layers, can_expand;
 };
 
@@ -178,7 +178,7 @@ static bool can_checkpoint(const struct basis *basis, struct settings settings) 
 
 bool search_run(struct search *search, const struct basis *basis, const struct settings *given, struct error *error) {
     *search = (struct search){0};
-    const struct source *source = &basis->sources.items[0];
+    const struct recorded_process *source = &basis->sources.items[0];
     struct searcher searcher = {search, basis, source, given->layers || can_checkpoint(basis, *given),
                                 source->device != DEVICE_CPU && !source_allocator(source, given).expandable};
     if (!find_floor(&searcher, given, error)) return false;

@@ -5,8 +5,8 @@
 
 struct plan {
     struct settings settings; /* that give it, with `memreport whatif` */
-    struct outcome outcome;   /* of the rank that needs the most */
-    const struct source *source;
+    struct played outcome;    /* of the rank that needs the most */
+    const struct recorded_process *source;
     ARRAY(char *) chosen, units; /* paths from the root, as get_submodule() takes them */
     char *words;
     struct pipeline_shape pipeline;

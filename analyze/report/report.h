@@ -1,8 +1,8 @@
 /* A report turns a request into a document. memreport prints that, and memview draws it. */
 #pragma once
 
-#include "analyze/replay/scope.h"
 #include "analyze/document/render.h"
+#include "analyze/replay/scope.h"
 #include "formats/cli/arguments.h"
 
 enum { DEPTH_ALL = 1 << 20 };

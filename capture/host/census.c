@@ -21,25 +21,25 @@ static double seconds_on(clockid_t clock) {
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-static struct member *member_of(const struct census *census, pid_t pid) {
+static struct member *member_of(const struct host_census *census, pid_t pid) {
     uint64_t place = map_get(&census->indices, (uint64_t)pid);
     return place ? &census->members.items[place - 1] : NULL;
 }
 
-const struct member *census_find(const struct census *census, pid_t pid) {
+const struct member *census_find(const struct host_census *census, pid_t pid) {
     const struct member *member = member_of(census, pid);
     return member && member->is_counted ? member : NULL;
 }
 
-bool census_descends_from(const struct census *census, const struct member *member, pid_t ancestor) {
+bool census_descends_from(const struct host_census *census, const struct member *member, pid_t ancestor) {
     for (int depth = 0; member && depth < LIMIT_NESTING; depth++, member = member_of(census, member->status.parent))
         if (member->status.parent == ancestor) return true;
     return false;
 }
 
 struct roll {
-    const struct census *before;
-    struct census *after;
+    const struct host_census *before;
+    struct host_census *after;
     pid_t self;
 };
 
@@ -80,7 +80,7 @@ static double credit_needed(const struct member *member, double now) {
 }
 
 /* Of those that can be afforded, the one that has waited longest. */
-static struct member *next_to_read(const struct census *census, double now) {
+static struct member *next_to_read(const struct host_census *census, double now) {
     struct member *found = NULL;
     array_each (member, &census->members) {
         if (!member->is_counted || member->reading.is_fresh || census->credit < credit_needed(member, now)) continue;
@@ -90,7 +90,7 @@ static struct member *next_to_read(const struct census *census, double now) {
     return found;
 }
 
-static void take_readings(struct census *census, double now, double spent) {
+static void take_readings(struct host_census *census, double now, double spent) {
     double earned = census->taken_at ? (now - census->taken_at) * CREDIT_SHARE : CREDIT_RESERVE;
     /* The census itself pays too, but not so much that frequent samples would leave nothing. */
     earned -= census->taken_at ? MINIMUM(spent, earned / 2) : 0;
@@ -104,7 +104,8 @@ static void take_readings(struct census *census, double now, double spent) {
 }
 
 /* PSS divides each page among those who share it, so a fork or an exit changes that of the parent and the siblings. */
-static void void_relatives(struct census *census, const struct census *with, const struct census *without) {
+static void void_relatives(struct host_census *census, const struct host_census *with,
+                           const struct host_census *without) {
     array_each (changed, &with->members) {
         if (!changed->is_counted || anonymous_of(changed) < SHARER_BYTES || census_find(without, changed->pid))
             continue;
@@ -115,10 +116,10 @@ static void void_relatives(struct census *census, const struct census *with, con
     }
 }
 
-void census_take(struct census *census, const pid_t *roots, size_t root_count) {
+void census_take(struct host_census *census, const pid_t *roots, size_t root_count) {
     double start = seconds_on(CLOCK_THREAD_CPUTIME_ID);
-    struct census before = *census;
-    *census = (struct census){.taken_at = before.taken_at, .credit = before.credit};
+    struct host_census before = *census;
+    *census = (struct host_census){.taken_at = before.taken_at, .credit = before.credit};
     proc_each(enrol, &(struct roll){&before, census, getpid()});
 
     double now = seconds_on(CLOCK_BOOTTIME);
@@ -138,7 +139,7 @@ void census_take(struct census *census, const pid_t *roots, size_t root_count) {
     census->taken_at = now;
 }
 
-void census_clear(struct census *census) {
+void census_clear(struct host_census *census) {
     array_clear(&census->members);
     map_clear(&census->indices);
 }

@@ -25,17 +25,17 @@ struct member {
 };
 
 /* Zeroed is empty. */
-struct census {
+struct host_census {
     ARRAY(struct member) members; /* every process of the host, but ours */
     struct map indices;           /* from an id to 1 + its index */
     double taken_at;
     double credit; /* CPU seconds that may go on reading PSS */
 };
 
-void census_take(struct census *census, const pid_t *roots, size_t root_count);
-void census_clear(struct census *census);
+void census_take(struct host_census *census, const pid_t *roots, size_t root_count);
+void census_clear(struct host_census *census);
 /* NULL unless it is counted. */
-const struct member *census_find(const struct census *census, pid_t pid);
-bool census_descends_from(const struct census *census, const struct member *member, pid_t ancestor);
+const struct member *census_find(const struct host_census *census, pid_t pid);
+bool census_descends_from(const struct host_census *census, const struct member *member, pid_t ancestor);
 /* Its latest reading, carried forward by what it has allocated or freed since; or -1. */
 int64_t member_pss(const struct member *member);

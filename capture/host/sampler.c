@@ -26,7 +26,7 @@ struct sampler {
     pthread_t thread;
     bool is_running;
     _Atomic bool sees_danger;
-    struct census census; /* the thread's own */
+    struct host_census census; /* the thread's own */
 
     pthread_mutex_t lock; /* guards the rest, and is never held while a file is read */
     pthread_cond_t changed;
@@ -84,11 +84,11 @@ static void put_worker(struct buffer *out, pid_t root, const struct member *work
                (struct record){"worker", time, 0, fields, COUNT_OF(fields) - (worker->reading.is_fresh ? 0 : 3)});
 }
 
-static bool is_worker(const struct census *census, const struct member *member, pid_t root) {
+static bool is_worker(const struct host_census *census, const struct member *member, pid_t root) {
     return member->is_counted && census_descends_from(census, member, root);
 }
 
-static void put_host(struct buffer *out, const struct census *census, const struct member *root,
+static void put_host(struct buffer *out, const struct host_census *census, const struct member *root,
                      const struct machine *machine, uint64_t time) {
     int64_t count = 0, rss = 0, vms = 0, pss = member_pss(root);
     double cpu = 0, to_percent = machine->host_total > 0 ? 100 / (double)machine->host_total : 0;

@@ -50,8 +50,8 @@ void process_describe(pid_t pid, int64_t wall_clock, struct catalog *catalog) {
     catalog_set_fact(catalog, FACT_MEMCAP_VERSION, MEMCAP_VERSION);
 }
 
-struct process *process_create(pid_t pid, struct trace_stream *stream, struct ring_consumer *ring, int socket) {
-    struct process *process = memory_zeroed(1, sizeof *process);
+struct watched_process *process_create(pid_t pid, struct trace_stream *stream, struct ring_consumer *ring, int socket) {
+    struct watched_process *process = memory_zeroed(1, sizeof *process);
     process->pid = pid;
     process->claimed_status = -1;
     process->stream = stream;
@@ -69,7 +69,7 @@ static void close_descriptor(int *descriptor) {
     *descriptor = -1;
 }
 
-void process_destroy(struct process *process) {
+void process_destroy(struct watched_process *process) {
     ring_consumer_destroy(process->ring);
     trace_stream_finish(process->stream);
     close_descriptor(&process->socket);
@@ -78,7 +78,7 @@ void process_destroy(struct process *process) {
 }
 
 static void take_event(void *owner, const struct event *event) {
-    struct process *process = owner;
+    struct watched_process *process = owner;
     if (event->kind == EVENT_OUT_OF_MEMORY) {
         process->has_urgent_news = process->is_out_of_memory = true;
     } else if (event->kind == EVENT_LOST) {
@@ -93,22 +93,22 @@ static void take_event(void *owner, const struct event *event) {
 }
 
 static void take_record(void *owner, const struct record *record) {
-    trace_stream_record(((struct process *)owner)->stream, record);
+    trace_stream_record(((struct watched_process *)owner)->stream, record);
 }
 
 static void take_child_end(void *owner, int pid, int ending) {
-    const struct process *process = owner;
+    const struct watched_process *process = owner;
     process->on_child_end(process->owner, pid, ending);
 }
 
-static uint64_t drain(struct process *process, bool is_last) {
+static uint64_t drain(struct watched_process *process, bool is_last) {
     struct ring_sink sink = {take_event, take_record, take_child_end, trace_stream_catalog(process->stream), process};
     return process->ring ? ring_consumer_drain(process->ring, &sink, is_last) : 0;
 }
 
-uint64_t process_drain(struct process *process) { return drain(process, false); }
+uint64_t process_drain(struct watched_process *process) { return drain(process, false); }
 
-void process_drain_last(struct process *process) {
+void process_drain_last(struct watched_process *process) {
     if (!process->ring) return;
     drain(process, true);
     process->claimed_status = ring_consumer_exit_status(process->ring);
@@ -120,19 +120,19 @@ void process_drain_last(struct process *process) {
 }
 
 /* A closed socket is no sign of death: daemons close every descriptor, and carry on. */
-void process_hear_socket(struct process *process) {
+void process_hear_socket(struct watched_process *process) {
     char bytes[256];
     ssize_t size = recv(process->socket, bytes, sizeof bytes, MSG_DONTWAIT);
     if (!size || (size < 0 && errno != EAGAIN)) close_descriptor(&process->socket);
 }
 
-bool process_is_dead(const struct process *process) {
+bool process_is_dead(const struct watched_process *process) {
     struct proc_status status;
     if (proc_status(process->pid, &status)) return status.is_dead || status.started != process->started;
     return kill(process->pid, 0) && errno == ESRCH;
 }
 
-void process_mark_dead(struct process *process, uint64_t time) {
+void process_mark_dead(struct watched_process *process, uint64_t time) {
     process->died_at = MAXIMUM(time, 1);
     catalog_set_fact_integer(trace_stream_catalog(process->stream), FACT_ENDED_TIME, (int64_t)time);
     if (!process->is_sampled) return;
@@ -143,7 +143,7 @@ void process_mark_dead(struct process *process, uint64_t time) {
                         &(struct record){"host_end", time, 0, fields, machine_fields(&machine, fields)});
 }
 
-void process_seek_ending(struct process *process) {
+void process_seek_ending(struct watched_process *process) {
     struct handle_information information = {.mask = INFORMATION_HAS_EXIT};
     struct proc_status status;
     if (process->has_ending) return;
@@ -155,11 +155,11 @@ void process_seek_ending(struct process *process) {
         process_set_ending(process, command_ending_of(information.wait_status));
 }
 
-void process_settle_ending(struct process *process) {
+void process_settle_ending(struct watched_process *process) {
     if (!process->has_ending && process->claimed_status >= 0) process_set_ending(process, process->claimed_status);
 }
 
-void process_set_ending(struct process *process, int ending) {
+void process_set_ending(struct watched_process *process, int ending) {
     char text[32];
     snprintf(text, sizeof text, ending < 0 ? "signal %d" : "exit %d", abs(ending));
     catalog_set_fact(trace_stream_catalog(process->stream), FACT_ENDED, text);
@@ -167,6 +167,6 @@ void process_set_ending(struct process *process, int ending) {
     process->ending = ending;
 }
 
-const char *process_fact(const struct process *process, const char *key) {
+const char *process_fact(const struct watched_process *process, const char *key) {
     return catalog_fact(trace_stream_catalog(process->stream), key);
 }

@@ -5,7 +5,7 @@
 #include "capture/ring/consumer.h"
 #include "formats/trace/writer.h"
 
-struct process {
+struct watched_process {
     pid_t pid;
     int handle; /* a pidfd, readable once it has died; -1 before Linux 5.3 */
     int socket; /* readable when it wants to be drained; -1 once closed */
@@ -32,23 +32,23 @@ struct process {
 void process_describe(pid_t pid, int64_t wall_clock, struct catalog *catalog);
 
 /* Takes over the ring and the socket, which may be NULL and -1. */
-struct process *process_create(pid_t pid, struct trace_stream *stream, struct ring_consumer *ring, int socket);
+struct watched_process *process_create(pid_t pid, struct trace_stream *stream, struct ring_consumer *ring, int socket);
 /* Finishes its stream. */
-void process_destroy(struct process *process);
+void process_destroy(struct watched_process *process);
 
 /* Returns how many slots it freed. */
-uint64_t process_drain(struct process *process);
+uint64_t process_drain(struct watched_process *process);
 /* Takes all that is left in the ring, and lets the ring go. */
-void process_drain_last(struct process *process);
-void process_hear_socket(struct process *process);
+void process_drain_last(struct watched_process *process);
+void process_hear_socket(struct watched_process *process);
 /* Asks the kernel. Where there is a `handle`, polling that is cheaper. */
-bool process_is_dead(const struct process *process);
+bool process_is_dead(const struct watched_process *process);
 /* Notes the time of death, and the state of the machine at that time. */
-void process_mark_dead(struct process *process, uint64_t time);
+void process_mark_dead(struct watched_process *process, uint64_t time);
 /* For one that is dead, and not our child. The kernel tells only at certain moments, so ask again. */
-void process_seek_ending(struct process *process);
+void process_seek_ending(struct watched_process *process);
 /* No better word will come: takes its own, if it left any. */
-void process_settle_ending(struct process *process);
-void process_set_ending(struct process *process, int ending);
+void process_settle_ending(struct watched_process *process);
+void process_set_ending(struct watched_process *process, int ending);
 
-const char *process_fact(const struct process *process, const char *key);
+const char *process_fact(const struct watched_process *process, const char *key);

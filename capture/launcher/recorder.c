@@ -39,7 +39,7 @@ struct recorder {
     struct trace_writer *writer;
     struct sampler *sampler;
     struct expected expected;
-    ARRAY(struct process *) processes;
+    ARRAY(struct watched_process *) processes;
     ARRAY(struct pollfd) polled;
     uint64_t sealed_at, hurry_until;
     bool is_busy, has_warned_of_loss;
@@ -75,7 +75,7 @@ void recorder_stop(struct recorder *recorder) {
 
 const char *recorder_address(const struct recorder *recorder) { return recorder->listener.address; }
 
-static bool is_helper(const struct process *process) { return process_fact(process, FACT_WORKER); }
+static bool is_helper(const struct watched_process *process) { return process_fact(process, FACT_WORKER); }
 
 struct recorder_outcome recorder_outcome(const struct recorder *recorder) {
     struct recorder_outcome outcome = recorder->outcome;
@@ -83,7 +83,7 @@ struct recorder_outcome recorder_outcome(const struct recorder *recorder) {
     return outcome;
 }
 
-static struct process *find_process(const struct recorder *recorder, pid_t pid) {
+static struct watched_process *find_process(const struct recorder *recorder, pid_t pid) {
     for (size_t i = recorder->processes.count; i--;)
         if (recorder->processes.items[i]->pid == pid) return recorder->processes.items[i];
     return NULL;
@@ -94,7 +94,7 @@ static void copy_facts(struct catalog *to, const struct catalog *from) {
 }
 
 static void note_child_end(void *recorder, int pid, int ending) {
-    struct process *process = find_process(recorder, pid);
+    struct watched_process *process = find_process(recorder, pid);
     if (process && !process->has_ending && ending > -NSIG && ending <= UINT8_MAX) process_set_ending(process, ending);
 }
 
@@ -105,8 +105,9 @@ static void forget_expected(struct recorder *recorder) {
     recorder->expected.pid = 0;
 }
 
-static struct process *add_process(struct recorder *recorder, pid_t pid, struct ring_consumer *ring, int socket) {
-    struct process *process = process_create(pid, trace_writer_add_process(recorder->writer), ring, socket);
+static struct watched_process *add_process(struct recorder *recorder, pid_t pid, struct ring_consumer *ring,
+                                           int socket) {
+    struct watched_process *process = process_create(pid, trace_writer_add_process(recorder->writer), ring, socket);
     *array_push(&recorder->processes) = process;
     process->on_child_end = note_child_end;
     process->owner = recorder;
@@ -137,19 +138,19 @@ void recorder_expect(struct recorder *recorder, pid_t pid) {
 
 static void take_sample(pid_t pid, const struct record *record, void *context) {
     struct recorder *recorder = context;
-    struct process *process = find_process(recorder, pid);
+    struct watched_process *process = find_process(recorder, pid);
     if (process && process->is_sampled && !spool_is_full(recorder->spool)) trace_stream_record(process->stream, record);
     if (pid != recorder->expected.pid) return;
     record_encode(record, &recorder->expected.records);
     if (recorder->expected.records.size > EARLY_BYTES) add_process(recorder, pid, NULL, -1);
 }
 
-static void stop_sampling(struct recorder *recorder, struct process *process) {
+static void stop_sampling(struct recorder *recorder, struct watched_process *process) {
     if (process->is_sampled) sampler_forget(recorder->sampler, process->pid);
     process->is_sampled = false;
 }
 
-static void bury(struct recorder *recorder, struct process *process) {
+static void bury(struct recorder *recorder, struct watched_process *process) {
     if (process->died_at) return;
     process_seek_ending(process);
     process_drain_last(process);
@@ -161,7 +162,7 @@ static void bury(struct recorder *recorder, struct process *process) {
 
 void recorder_note_ending(struct recorder *recorder, pid_t pid, int ending) {
     sampler_collect(recorder->sampler, take_sample, recorder);
-    struct process *process =
+    struct watched_process *process =
         pid == recorder->expected.pid ? add_process(recorder, pid, NULL, -1) : find_process(recorder, pid);
     if (!process) return;
     if (!recorder->outcome.processes)
@@ -176,14 +177,14 @@ static void warn(const struct recorder *recorder, char *message) {
     free(message);
 }
 
-static void tell_of_losses(struct recorder *recorder, const struct process *process) {
+static void tell_of_losses(struct recorder *recorder, const struct watched_process *process) {
     if (!process->lost_events || recorder->has_warned_of_loss) return;
     recorder->has_warned_of_loss = true;
     warn(recorder,
          text_format("some events of process %d were lost, so figures from there on are inexact", process->pid));
 }
 
-static void remove_process(struct recorder *recorder, struct process *process) {
+static void remove_process(struct recorder *recorder, struct watched_process *process) {
     process_drain_last(process);
     stop_sampling(recorder, process);
     tell_of_losses(recorder, process);
@@ -201,7 +202,7 @@ static void remove_process(struct recorder *recorder, struct process *process) {
 }
 
 static void admit(struct recorder *recorder, pid_t pid, int socket) {
-    struct process *earlier = find_process(recorder, pid); /* it has since called exec */
+    struct watched_process *earlier = find_process(recorder, pid); /* it has since called exec */
     if (earlier) remove_process(recorder, earlier);
     struct error error = {"a trace has no room for more processes"};
     struct ring_consumer *ring =
@@ -239,7 +240,7 @@ static void wait_for_work(struct recorder *recorder, int wake) {
     poll(recorder->polled.items, recorder->polled.count, recorder->is_busy ? 0 : TURN_MILLISECONDS);
 }
 
-static void tend(struct recorder *recorder, struct process *process, const struct pollfd polled[2]) {
+static void tend(struct recorder *recorder, struct watched_process *process, const struct pollfd polled[2]) {
     if (polled[0].revents) process_hear_socket(process);
     if (process->died_at) {
         process_seek_ending(process);
@@ -254,7 +255,7 @@ static void tend(struct recorder *recorder, struct process *process, const struc
     tell_of_losses(recorder, process);
 }
 
-static bool is_over(const struct recorder *recorder, const struct process *process) {
+static bool is_over(const struct recorder *recorder, const struct watched_process *process) {
     if (process->died_at) return process->has_ending || now(recorder) > process->died_at + ENDING_MICROSECONDS;
     return process->ring && ring_consumer_is_disconnected(process->ring);
 }

@@ -1,9 +1,9 @@
 #include "tests/fuzz/harness.h"
 
+#include "analyze/commands/commands.h"
 #include "analyze/export/snapshot.h"
 #include "analyze/report/report.h"
 #include "formats/base/file.h"
-#include "analyze/commands/commands.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

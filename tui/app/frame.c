@@ -113,13 +113,13 @@ static const char *label_of(const struct binding *binding) {
     return binding->ways[0].action == ACTION_UP ? glyph("↑↓", "j/k") : binding->label;
 }
 
-static int hint_width(enum action action) {
+static int hint_width(enum key_action action) {
     const struct binding *binding = keys_binding(action);
     return text_cells(label_of(binding)) + (int)strlen(binding->hint) + 3;
 }
 
 /* `kept` cells are left for the hints that must follow. */
-static void draw_hint(struct pen *pen, enum action action, int kept) {
+static void draw_hint(struct pen *pen, enum key_action action, int kept) {
     if (hint_width(action) + kept > pen_room(pen) + 1) return;
     pen_print(pen, STYLE_ACCENT, " %s", label_of(keys_binding(action)));
     pen_print(pen, STYLE_PLAIN, " %s", keys_binding(action)->hint);

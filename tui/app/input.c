@@ -80,7 +80,7 @@ static void set_depth(struct app *app, int digit) {
     sheet_set_depth(&app_pane(app)->sheet, app->scene.request.depth);
 }
 
-static void act_on_program(struct app *app, enum action action, int press) {
+static void act_on_program(struct app *app, enum key_action action, int press) {
     switch (action) {
     case ACTION_BACK: go_back(app); break;
     case ACTION_NEXT_VIEW: next_tab(app, 1); break;
@@ -102,7 +102,7 @@ static void act_on_program(struct app *app, enum action action, int press) {
     }
 }
 
-static bool act_on_view(struct app *app, enum action action) {
+static bool act_on_view(struct app *app, enum key_action action) {
     const struct view *view = app_view(app);
     bool moves = action >= ACTION_LEFT && action <= ACTION_BASELINE;
     /* Making the table again for each of a run of cursor keys would cost a seek apiece. */
@@ -112,7 +112,7 @@ static bool act_on_view(struct app *app, enum action action) {
     return pane->sheet.table ? sheet_act(&pane->sheet, action) : pager_act(&pane->pager, action);
 }
 
-static void act(struct app *app, enum action action, int press) {
+static void act(struct app *app, enum key_action action, int press) {
     struct scene *scene = &app->scene;
     const char *remark = NULL;
     if (!act_on_view(app, action) && !travel_act(&scene->subject, action, &remark)) act_on_program(app, action, press);
@@ -142,7 +142,7 @@ static void use_mouse(struct app *app, struct input input) {
 }
 
 void app_take(struct app *app, struct input input) {
-    enum action action = keys_action(input.press);
+    enum key_action action = keys_action(input.press);
     app->quitting = action == ACTION_QUIT && !app->prompt.label;
     if (!app->run || app->quitting) return;
     *app->scene.message = 0;

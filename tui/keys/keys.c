@@ -59,7 +59,7 @@ const struct binding bindings[] = {
 
 const size_t binding_count = COUNT_OF(bindings);
 
-enum action keys_action(int press) {
+enum key_action keys_action(int press) {
     for (const struct binding *binding = bindings; binding < bindings + binding_count; binding++)
         for (size_t way = 0; way < COUNT_OF(binding->ways); way++)
             for (size_t i = 0; i < COUNT_OF(binding->ways[way].presses); i++)
@@ -67,7 +67,7 @@ enum action keys_action(int press) {
     return ACTION_NONE;
 }
 
-const struct binding *keys_binding(enum action action) {
+const struct binding *keys_binding(enum key_action action) {
     for (const struct binding *binding = bindings; binding < bindings + binding_count; binding++)
         if (binding->ways[0].action == action || binding->ways[1].action == action) return binding;
     return NULL;

@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-enum action {
+enum key_action {
     ACTION_NONE,
 
     ACTION_LEFT,
@@ -63,7 +63,7 @@ struct binding {
     const char *label, *hint; /* the keys and a word, for the footer */
     const char *about;
     struct {
-        enum action action;
+        enum key_action action;
         int presses[10];
     } ways[2];
 };
@@ -71,5 +71,5 @@ struct binding {
 extern const struct binding bindings[];
 extern const size_t binding_count;
 
-enum action keys_action(int press);
-const struct binding *keys_binding(enum action action);
+enum key_action keys_action(int press);
+const struct binding *keys_binding(enum key_action action);

@@ -28,7 +28,7 @@ static void align(struct curve *curve, const struct order *order) {
     curve_destroy(model);
 }
 
-static void study(struct prediction *prediction, const struct run *run, const struct order *order) {
+static void study(struct predicted_curve *prediction, const struct run *run, const struct order *order) {
     const struct process *process = counterpart(run, order->process);
     unsigned device = !process || process_uses(process, order->device) ? order->device : process_main_device(process);
     if (!process || !process_uses(process, device) || (device == DEVICE_CPU) != (order->device == DEVICE_CPU)) {
@@ -47,7 +47,7 @@ static void study(struct prediction *prediction, const struct run *run, const st
 }
 
 static void *make(const struct order *order) {
-    struct prediction *prediction = memory_zeroed(1, sizeof *prediction);
+    struct predicted_curve *prediction = memory_zeroed(1, sizeof *prediction);
     const char *text = order->text;
     struct run *run = *text == '-'
                           ? whatif_predict_run(order->request.run, text, &prediction->notes, &prediction->error)
@@ -58,7 +58,7 @@ static void *make(const struct order *order) {
 }
 
 static void destroy(void *result) {
-    struct prediction *prediction = result;
+    struct predicted_curve *prediction = result;
     curve_destroy(prediction->curve);
     document_clear(&prediction->notes);
     free(prediction);

@@ -4,7 +4,7 @@
 #include "tui/model/curve.h"
 #include "tui/model/task.h"
 
-struct prediction {
+struct predicted_curve {
     struct curve *curve; /* in the recorded run's positions and times; NULL where `error` says why */
     struct error error;
     bool predicted; /* and not a second recording */
@@ -13,5 +13,5 @@ struct prediction {
     struct document notes; /* sentences: what was changed, and what casts doubt */
 };
 
-/* Makes a struct prediction. The order's `text` is the options of `memreport whatif`, or the path of a trace. */
+/* Makes a struct predicted_curve. The order's `text` is the options of `memreport whatif`, or the path of a trace. */
 extern const struct task_kind prediction_kind;

@@ -124,7 +124,7 @@ static const char *change_axis(struct subject *subject) {
     return window->by_time ? "The timeline is spaced by time" : "The timeline is spaced by events";
 }
 
-static const char *act_on_survey(struct subject *subject, enum action action) {
+static const char *act_on_survey(struct subject *subject, enum key_action action) {
     if (!subject->survey) return still_loading;
     if (action == ACTION_FAILURE) return next_failure(subject);
     if (!subject->survey->iterations.count) return "There are no iterations";
@@ -133,7 +133,7 @@ static const char *act_on_survey(struct subject *subject, enum action action) {
     return NULL;
 }
 
-bool travel_act(struct subject *subject, enum action action, const char **remark) {
+bool travel_act(struct subject *subject, enum key_action action, const char **remark) {
     switch (action) {
     case ACTION_LEFT:
     case ACTION_RIGHT: step_column(subject, action == ACTION_RIGHT ? 1 : -1); break;

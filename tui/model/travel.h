@@ -13,4 +13,4 @@ void travel_zoom(struct subject *subject, bool in, uint64_t anchor);
 /* Shows just those. A cursor that is then out of sight goes to their highest point. */
 void travel_show(struct subject *subject, struct range places);
 /* Returns false for an action that is not about moving. `*remark` is set where the user is owed a word. */
-bool travel_act(struct subject *subject, enum action action, const char **remark);
+bool travel_act(struct subject *subject, enum key_action action, const char **remark);

@@ -100,7 +100,7 @@ static void draw(struct scene *scene, struct pane *pane, struct area area) {
         draw_notice(area, "Looking for failures, leaks and savings.");
 }
 
-static bool act(struct scene *scene, struct pane *pane, enum action action) {
+static bool act(struct scene *scene, struct pane *pane, enum key_action action) {
     if (action == ACTION_PAGE_UP || action == ACTION_PAGE_DOWN) return pager_act(&pane->pager, action);
     if (action == ACTION_UP || action == ACTION_DOWN) pane->pager.scroll.selected *= !selected(pane);
     if (action != ACTION_OPEN || !selected(pane)) return false;

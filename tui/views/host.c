@@ -223,7 +223,7 @@ static void go_to(struct scene *scene, struct state *state, const struct point *
     state->cursor = scene->subject.cursor;
 }
 
-static bool act(struct scene *scene, struct pane *pane, enum action action) {
+static bool act(struct scene *scene, struct pane *pane, enum key_action action) {
     const struct history *history = pane->task.result;
     struct state *state = pane->state;
     if (!history || !history->points.count || action < ACTION_LEFT || action > ACTION_FAR_RIGHT) return false;

@@ -56,7 +56,7 @@ static void draw(struct scene *scene, struct pane *pane, struct area area) {
         draw_notice(area, "The iterations are shown once the whole run is loaded.");
 }
 
-static bool act(struct scene *scene, struct pane *pane, enum action action) {
+static bool act(struct scene *scene, struct pane *pane, enum key_action action) {
     const struct row *row = sheet_selected(&pane->sheet);
     if (!row || action != ACTION_OPEN) return false;
     const char *remark;

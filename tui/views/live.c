@@ -209,7 +209,7 @@ static void open_stack(struct scene *scene, struct pane *pane) {
     scene->next_view = &stack_view;
 }
 
-static bool act(struct scene *scene, struct pane *pane, enum action action) {
+static bool act(struct scene *scene, struct pane *pane, enum key_action action) {
     struct state *state = pane->state;
     if (action == ACTION_OPEN) {
         open_stack(scene, pane);

@@ -126,7 +126,7 @@ static void draw(struct scene *scene, struct pane *pane, struct area area) {
         draw_notice(area, "This trace names no modules. The Live view shows where the memory was allocated.");
 }
 
-static bool act(struct scene *scene, struct pane *pane, enum action action) {
+static bool act(struct scene *scene, struct pane *pane, enum key_action action) {
     if (action == ACTION_BACK) {
         if (!sheet_leave(&pane->sheet)) *scene->root = 0;
         return true;

@@ -57,7 +57,7 @@ static void draw(struct scene *scene, struct pane *pane, struct area area) {
     sheet_draw(&pane->sheet, area, scene->request.render.unit);
 }
 
-static bool act(struct scene *scene, struct pane *pane, enum action action) {
+static bool act(struct scene *scene, struct pane *pane, enum key_action action) {
     if (action != ACTION_OPEN) return false;
     uint64_t key = sheet_selected(&pane->sheet)->key;
     const struct process *process = scene->subject.process->run->processes.items[key / DEVICE_COUNT];

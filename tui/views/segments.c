@@ -153,7 +153,7 @@ static void draw(struct scene *scene, struct pane *pane, struct area area) {
     sheet_draw(&pane->sheet, area, scene->request.render.unit);
 }
 
-static bool act(struct scene *scene, struct pane *pane, enum action action) {
+static bool act(struct scene *scene, struct pane *pane, enum key_action action) {
     const struct row *row = sheet_selected(&pane->sheet);
     if (!row || (action != ACTION_OPEN && action != ACTION_BLOCKS)) return false;
     scene->focus = (struct focus){.address = row->key, .size = segment_at(pane->state, row->key)->segment.size};

@@ -93,7 +93,7 @@ static void draw(struct scene *scene, struct pane *pane, struct area area) {
     pager_draw(&pane->pager, area);
 }
 
-static bool act(struct scene *scene, struct pane *pane, enum action action) {
+static bool act(struct scene *scene, struct pane *pane, enum key_action action) {
     (void)pane;
     if (action != ACTION_OPEN) return false;
     travel_to(&scene->subject, scene->story.block.birth);

@@ -7,7 +7,7 @@ enum { LEAST_CHART = 5, LEAST_TABLE = 6 };
 
 static void update(struct scene *scene, struct pane *pane) { modules_view.update(scene, pane); }
 
-static bool act(struct scene *scene, struct pane *pane, enum action action) {
+static bool act(struct scene *scene, struct pane *pane, enum key_action action) {
     return modules_view.act(scene, pane, action);
 }
 

@@ -26,8 +26,8 @@ struct scene {
     struct subject subject;
     char root[ORDER_TEXT_BYTES]; /* the module that the tree starts from, where this rank has it; or "" */
     bool from_lowest;
-    const struct prediction *prediction; /* or NULL */
-    uint64_t predictions;                /* changes whenever that does */
+    const struct predicted_curve *prediction; /* or NULL */
+    uint64_t predictions;                     /* changes whenever that does */
     bool predicting;
     const struct lanes *lanes; /* or NULL */
     struct focus focus;
@@ -58,7 +58,7 @@ struct pane {
 
 struct view {
     const char *name;
-    enum action hints[10]; /* for the footer, the most useful first */
+    enum key_action hints[10]; /* for the footer, the most useful first */
     const struct view *shares_pane_of;
     bool is_page; /* it has no tab, and is made afresh each time that it is opened */
     size_t state_size;
@@ -68,7 +68,7 @@ struct view {
     void (*update)(struct scene *scene, struct pane *pane);
     void (*draw)(struct scene *scene, struct pane *pane, struct area area);
     /* Has the first say. Returns whether it took the action, or the click. */
-    bool (*act)(struct scene *scene, struct pane *pane, enum action action);
+    bool (*act)(struct scene *scene, struct pane *pane, enum key_action action);
     bool (*click)(struct scene *scene, struct pane *pane, struct input input);
     void (*write_csv)(const struct scene *scene, FILE *stream); /* for a view whose table is not its sheet */
     void (*clear)(struct pane *pane);

@@ -1,6 +1,6 @@
 /* A prediction over the recorded curve, and the two peaks side by side. */
-#include "tui/views/view.h"
 #include "analyze/commands/commands.h"
+#include "tui/views/view.h"
 
 enum { LEAST_TABLE = 3 };
 
@@ -48,7 +48,7 @@ static void list_options(struct pane *pane) {
 
 static void update(struct scene *scene, struct pane *pane) {
     const struct subject *subject = &scene->subject;
-    const struct prediction *prediction = scene->prediction;
+    const struct predicted_curve *prediction = scene->prediction;
     if (!pane_renew(pane, scene, HOLDS_TEXT, scene->predictions) || !prediction) return;
     if (!prediction->curve) {
         pager_paragraph(&pane->pager, STYLE_WARNING, pane->width, prediction->error.message);
@@ -90,7 +90,7 @@ static void draw(struct scene *scene, struct pane *pane, struct area area) {
     if (!scene->prediction) draw_notice(area, "Working out the prediction.");
 }
 
-static bool act(struct scene *scene, struct pane *pane, enum action action) {
+static bool act(struct scene *scene, struct pane *pane, enum key_action action) {
     (void)scene;
     return (action == ACTION_PAGE_UP || action == ACTION_PAGE_DOWN) && pager_act(&pane->pager, action);
 }

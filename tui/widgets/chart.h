@@ -9,10 +9,10 @@
 struct chart {
     struct subject *subject;
     enum unit unit;
-    bool from_lowest;                    /* the scale starts at the lowest point in sight */
-    bool brief;                          /* no row of phases */
-    const struct prediction *prediction; /* or NULL */
-    const struct lanes *lanes;           /* or NULL */
+    bool from_lowest;                         /* the scale starts at the lowest point in sight */
+    bool brief;                               /* no row of phases */
+    const struct predicted_curve *prediction; /* or NULL */
+    const struct lanes *lanes;                /* or NULL */
 };
 
 /* Sets the number of the window's columns, and returns where they are. */

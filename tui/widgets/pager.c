@@ -64,7 +64,7 @@ void pager_document(struct pager *pager, const struct document *document, int wi
     }
 }
 
-bool pager_act(struct pager *pager, enum action action) {
+bool pager_act(struct pager *pager, enum key_action action) {
     size_t count = pager->lines.count;
     return scroll_act(&pager->scroll, action, count - MINIMUM(count, (size_t)pager->scroll.height) + 1);
 }

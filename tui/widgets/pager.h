@@ -25,7 +25,7 @@ void pager_gap(struct pager *pager);
 /* As memreport prints it. */
 void pager_document(struct pager *pager, const struct document *document, int width, enum unit unit);
 
-bool pager_act(struct pager *pager, enum action action);
+bool pager_act(struct pager *pager, enum key_action action);
 /* `step` is 1 or -1 for the next or previous match, and 0 to stay on one. */
 bool pager_search(struct pager *pager, const char *text, int step);
 void pager_draw(struct pager *pager, struct area area);

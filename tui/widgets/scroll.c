@@ -2,7 +2,7 @@
 
 #include "formats/base/memory.h"
 
-bool scroll_act(struct scroll *scroll, enum action action, size_t count) {
+bool scroll_act(struct scroll *scroll, enum key_action action, size_t count) {
     size_t page = (size_t)MAXIMUM(scroll->height - 1, 1), selected = scroll->selected;
     switch (action) {
     case ACTION_UP: selected -= selected > 0; break;

@@ -10,6 +10,6 @@ struct scroll {
 };
 
 /* False for an action that does not move in a list. */
-bool scroll_act(struct scroll *scroll, enum action action, size_t count);
+bool scroll_act(struct scroll *scroll, enum key_action action, size_t count);
 /* Brings the selection into sight. Where the list is longer than `area`, takes its last column for a scroll bar. */
 void scroll_draw(struct scroll *scroll, struct area *area, size_t count);

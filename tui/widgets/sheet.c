@@ -162,7 +162,7 @@ static void sort_by_next(struct sheet *sheet) {
     }
 }
 
-bool sheet_act(struct sheet *sheet, enum action action) {
+bool sheet_act(struct sheet *sheet, enum key_action action) {
     if (!sheet->table) return false;
     if (action == ACTION_SORT || (action == ACTION_REVERSE && sort_column(sheet) < 0))
         sort_by_next(sheet);

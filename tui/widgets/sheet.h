@@ -66,7 +66,7 @@ void sheet_set_depth(struct sheet *sheet, unsigned depth);
 /* The same column again reverses the order. */
 void sheet_sort_by(struct sheet *sheet, size_t column);
 
-bool sheet_act(struct sheet *sheet, enum action action);
+bool sheet_act(struct sheet *sheet, enum key_action action);
 /* `step` is 1 or -1 for the next or previous match, and 0 to stay on one. */
 bool sheet_search(struct sheet *sheet, const char *text, int step);
 /* The rows that are not folded away, in their order on screen, as memreport writes CSV. */

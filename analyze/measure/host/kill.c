@@ -1,8 +1,8 @@
 #include "analyze/measure/host/kill.h"
 
 #include "analyze/measure/host/growth.h"
-#include "analyze/report/wording.h"
 #include "analyze/measure/host/samples.h"
+#include "analyze/report/wording.h"
 #include "formats/event/facts.h"
 
 enum { NEAR_PERCENT = 90, LOOK_BACK_MICROSECONDS = 3000000 };

@@ -204,9 +204,10 @@ void batch_estimate(struct batch_fit *fit, const struct script *script, uint64_t
     array_resize(fit, script->blocks.count);
     for (size_t i = 0; i < fit->count; i++) {
         const struct script_block *block = &script->blocks.items[i];
-        struct growth *growth = &fit->items[i];
+        struct batch_growth *growth = &fit->items[i];
         double size = (double)block->size;
-        *growth = estimator.grows[i] ? (struct growth){.linear = size / (double)recorded} : (struct growth){size};
+        *growth =
+            estimator.grows[i] ? (struct batch_growth){.linear = size / (double)recorded} : (struct batch_growth){size};
         scratch_of_column_sum(script, block, recorded, &growth->sum);
     }
     free(estimator.grows);
@@ -221,7 +222,7 @@ void batch_estimate(struct batch_fit *fit, const struct script *script, uint64_t
 
 static uint64_t whole_bytes(double size) { return (uint64_t)llround(fmin(fmax(size, 1), 0x1p47)); }
 
-static uint64_t size_at(const struct growth *growth, double batch) {
+static uint64_t size_at(const struct batch_growth *growth, double batch) {
     if (growth->sum.columns) return scratch_size(&growth->sum, batch);
     return whole_bytes(growth->fixed + (growth->linear + growth->square * batch) * batch);
 }

@@ -4,14 +4,14 @@
 #include "analyze/predict/batch/kernel_scratch.h"
 
 /* Its size is fixed + linear * batch + square * batch * batch, unless it is the scratch of a `sum`. */
-struct growth {
+struct batch_growth {
     double fixed, linear, square;
     struct column_sum sum;
 };
 
 /* One growth for each block of a script. Release with array_clear(). */
 struct batch_fit {
-    struct growth *items;
+    struct batch_growth *items;
     size_t count, capacity;
 };
 

@@ -84,19 +84,19 @@ static unsigned likeness(const struct pairing *pairing, uint64_t size, uint64_t 
 
 static void fit_pair(struct pairing *pairing, const struct site_block *own, const struct site_block *other,
                      bool varies) {
-    struct growth *growth = &pairing->fit->items[own->block];
+    struct batch_growth *growth = &pairing->fit->items[own->block];
     double size = (double)own->size, batch = pairing->batch, ratio = pairing->other_batch / batch;
     bool grows = growth->linear > 0;
     if (grows) pairing->paired += size;
     if (growth->sum.columns) return; /* it is known from its kernel */
     if (varies) {
         /* Sizes that follow the data, as an expert's do, would make a line of their noise. */
-        if (own->size != other->size) *growth = (struct growth){.linear = size / batch};
+        if (own->size != other->size) *growth = (struct batch_growth){.linear = size / batch};
     } else if (size * ratio * ratio == (double)other->size) {
-        *growth = (struct growth){.square = size / batch / batch};
+        *growth = (struct batch_growth){.square = size / batch / batch};
     } else if (likeness(pairing, own->size, other->size)) {
         double slope = ((double)other->size - size) / (pairing->other_batch - batch);
-        *growth = (struct growth){size - slope * batch, slope};
+        *growth = (struct batch_growth){size - slope * batch, slope};
     }
 }
 

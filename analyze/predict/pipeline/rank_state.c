@@ -1,6 +1,6 @@
 /* What stays on a pipeline's rank: the parameters and buffers of its stages, and their optimizer state. */
-#include "analyze/predict/script/edit.h"
 #include "analyze/predict/pipeline/pipeline.h"
+#include "analyze/predict/script/edit.h"
 
 struct settler {
     struct edit edit;

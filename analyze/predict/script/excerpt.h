@@ -32,11 +32,6 @@ struct level {
     uint64_t position, allocated;
 };
 
-struct ranges {
-    struct range *items;
-    size_t count, capacity;
-};
-
 /* Zeroed is empty. Everything is in order of position. */
 struct excerpt {
     ARRAY(struct life) lives;

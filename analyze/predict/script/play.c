@@ -113,12 +113,12 @@ static int64_t apply(struct player *player, const struct action *action, bool *f
 }
 
 /* Stops at the first failure. */
-static struct outcome measure(const struct script *script, unsigned device, const struct allocator_settings *settings) {
+static struct played measure(const struct script *script, unsigned device, const struct allocator_settings *settings) {
     struct player player;
     player_start(&player, script, NULL);
     open_device(&player, device, settings);
     const struct player_device *measured = &player.devices[device];
-    struct outcome outcome = {.fits = true};
+    struct played outcome = {.fits = true};
     uint64_t categories[CATEGORY_COUNT] = {0}, offloaded = 0;
     array_each (action, &script->actions) {
         if (action->event.kind > EVENT_SEGMENT_REMOVE) continue;
@@ -176,8 +176,8 @@ bool play_fits(const struct script *script, unsigned device, const struct alloca
     return measure(script, device, settings).fits && (device == DEVICE_CPU || keeps_fitting(script, device, settings));
 }
 
-struct outcome play_measure(const struct script *script, unsigned device, const struct allocator_settings *settings) {
-    struct outcome outcome = measure(script, device, settings);
+struct played play_measure(const struct script *script, unsigned device, const struct allocator_settings *settings) {
+    struct played outcome = measure(script, device, settings);
     if (outcome.fits || device == DEVICE_CPU) return outcome;
     struct allocator_settings unlimited = *settings;
     unlimited.capacity = UINT64_MAX;

@@ -1,6 +1,6 @@
 /* What fully_shard allocates as its units run: gather buffers, whole parameters, and buffers to scatter gradients. */
-#include "analyze/predict/script/edit.h"
 #include "analyze/predict/pipeline/pipeline.h"
+#include "analyze/predict/script/edit.h"
 #include "analyze/predict/shard/shard.h"
 
 /* The allocator keeps a cache for each stream, and fully_shard has its own. */

@@ -73,7 +73,7 @@ bool calls_module_id(PyObject *module, uint32_t *id) {
     return fine;
 }
 
-HOT static bool finish_call(struct scope *scope, PyObject *result) {
+HOT static bool finish_call(struct hook_scope *scope, PyObject *result) {
     if (!recorder_is_on()) return true;
     struct operands outputs;
     operands_begin(&outputs);
@@ -87,7 +87,7 @@ HOT static bool finish_call(struct scope *scope, PyObject *result) {
     return fine || guard_absorb();
 }
 
-HOT static bool leave_call(struct scope *scope, PyObject *error) {
+HOT static bool leave_call(struct hook_scope *scope, PyObject *error) {
     open_calls -= open_calls > 0;
     stack_release(&scope->stack);
     uint64_t sequence = next_sequence();
@@ -100,7 +100,7 @@ HOT static bool leave_call(struct scope *scope, PyObject *error) {
     return true;
 }
 
-static void drop_call(struct scope *scope) { leave_call(scope, NULL); }
+static void drop_call(struct hook_scope *scope) { leave_call(scope, NULL); }
 
 /* With no optimizer there is no step to do it in. Twice as long passes each time. */
 static void sample_devices_now_and_then(void) {
@@ -110,7 +110,7 @@ static void sample_devices_now_and_then(void) {
 
 uint64_t calls_outermost_count(void) { return outermost_count; }
 
-static bool record_entry(struct scope *scope, struct event *event, const struct operands *inputs) {
+static bool record_entry(struct hook_scope *scope, struct event *event, const struct operands *inputs) {
     GUARD_NAME(training, "training");
     if (grad_is_enabled()) event->flags |= CALL_GRAD_ENABLED;
     if (PyDict_GetItemWithError(scope->subject, training) == Py_True) event->flags |= CALL_TRAINING;
@@ -138,7 +138,7 @@ static PyObject *begin_call(PyObject *module, const struct operands *inputs) {
     if (!identify(module, must_meet, &event)) return guard_absorb() ? scope_idle() : NULL;
     if (!event.module || !recorder_is_on()) return scope_idle();
     PyObject *attributes = PyObject_GenericGetDict(module, NULL);
-    struct scope *scope = attributes ? scope_create(&actions) : NULL;
+    struct hook_scope *scope = attributes ? scope_create(&actions) : NULL;
     if (!scope) {
         Py_XDECREF(attributes);
         return NULL;

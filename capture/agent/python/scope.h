@@ -10,16 +10,17 @@
 
 #include <stdint.h>
 
-struct scope;
+struct hook_scope;
 
 /* Each returns false with an exception set, which is then the program's own. */
 struct scope_actions {
-    bool (*returned)(struct scope *scope, PyObject *result);
-    bool (*left)(struct scope *scope, PyObject *error); /* `error` is None or the exception */
-    void (*dropped)(struct scope *scope); /* in place of `left`, if a signal struck before the `with` began; optional */
+    bool (*returned)(struct hook_scope *scope, PyObject *result);
+    bool (*left)(struct hook_scope *scope, PyObject *error); /* `error` is None or the exception */
+    void (*dropped)(
+        struct hook_scope *scope); /* in place of `left`, if a signal struck before the `with` began; optional */
 };
 
-struct scope {
+struct hook_scope {
     PyObject base;
     vectorcallfunc call;
     const struct scope_actions *actions; /* NULL if there is nothing to do */
@@ -31,7 +32,7 @@ struct scope {
 extern PyTypeObject scope_type;
 
 /* All of its other fields are 0. NULL with an exception set. */
-struct scope *scope_create(const struct scope_actions *actions);
+struct hook_scope *scope_create(const struct scope_actions *actions);
 /* One that does nothing. */
 PyObject *scope_idle(void);
 /* A new function that makes scopes which call `before(*parameters)` and `after(its answer, result, error)`. */

@@ -1,11 +1,11 @@
 /* What no real run can be made to do here: die at a cgroup's limit, give figures that are plain arithmetic, or make no
  * sense. */
+#include "analyze/commands/commands.h"
 #include "analyze/findings/findings.h"
 #include "analyze/measure/leaks/growth.h"
 #include "analyze/replay/walker.h"
 #include "formats/event/facts.h"
 #include "tests/unit/support/story.h"
-#include "analyze/commands/commands.h"
 
 #define MIB ((uint64_t)1 << 20)
 

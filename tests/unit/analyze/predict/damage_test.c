@@ -1,6 +1,6 @@
 /* A real run's events, with some lost or changed, are rewritten in every way. Each gives a prediction or a reason. */
-#include "analyze/export/copy.h"
 #include "analyze/commands/whatif.h"
+#include "analyze/export/copy.h"
 #include "tests/unit/support/story.h"
 
 enum { ROUNDS = 12 };

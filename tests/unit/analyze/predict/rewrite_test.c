@@ -1,7 +1,7 @@
 /* A model of four layers and a batch of 4, in whole MiB. Each layer has a weight of 2, saves 100 of its own, and
  * passes on 12. Its backward pass frees those once it has made a gradient. */
-#include "analyze/replay/survey.h"
 #include "analyze/commands/whatif.h"
+#include "analyze/replay/survey.h"
 #include "formats/base/text.h"
 #include "tests/unit/support/story.h"
 
