@@ -1,3 +1,5 @@
+subdir('script')
+
 analyze_sources += files(
   'prediction.c',
   'recorded_run.c',
@@ -20,20 +22,6 @@ analyze_sources += files(
   'pipeline/rank.c',
   'pipeline/rank_state.c',
   'pipeline/schedule_steps.c',
-  'script/edit.c',
-  'script/excerpt.c',
-  'script/layers.c',
-  'script/lifetime.c',
-  'script/load.c',
-  'script/play.c',
-  'script/recomputations.c',
-  'script/relief.c',
-  'script/repeat.c',
-  'script/saves.c',
-  'script/script.c',
-  'script/steady_state.c',
-  'script/weights.c',
-  'script/without_graph.c',
   'shard/collectives.c',
   'shard/reshard.c',
   'shard/shard.c',
