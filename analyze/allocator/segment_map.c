@@ -1,6 +1,6 @@
 #include "analyze/allocator/segment_map.h"
 
-#include "analyze/replay/walker.h"
+#include "analyze/replay/replay.h"
 #include "formats/event/facts.h"
 
 /* The caching allocator's own constants. */
@@ -36,7 +36,7 @@ static int by_address(const void *a, const void *b) {
     return COMPARE(((const struct piece *)a)->address, ((const struct piece *)b)->address);
 }
 
-static void gather_taken(struct pieces *taken, const struct moment *moment, unsigned device, const struct map *held) {
+static void gather_taken(struct pieces *taken, const struct moment *moment, unsigned device) {
     moment_each_holding (holding, moment) {
         const struct block *block = &holding->block;
         if (block->device != device || !block->size) continue;
@@ -44,7 +44,8 @@ static void gather_taken(struct pieces *taken, const struct moment *moment, unsi
         *array_push(taken) = (struct piece){block->address, block->size,  PIECE_USED, share->category,
                                             block->birth,   block->stack, share->node};
     }
-    for (size_t i = 0; held && i < held->capacity; i++) {
+    const struct map *held = &moment->held;
+    for (size_t i = 0; i < held->capacity; i++) {
         uint64_t address = tracker_key(device, held->entries[i].key); /* the key is its own inverse */
         if (held->entries[i].value && segment_set_find(&moment->segments, device, address))
             *array_push(taken) = (struct piece){address, held->entries[i].value, PIECE_HELD};
@@ -109,12 +110,12 @@ static void map_segment(struct segment_map *map, const struct segment *segment, 
 }
 
 void segment_map_build(struct segment_map *map, const struct process *process, const struct moment *moment,
-                       unsigned device, const struct map *held) {
+                       unsigned device) {
     struct pieces taken = {0};
     segment_map_clear(map);
     map->rounded = catalog_fact(process->catalog, FACT_SIZE_BASIS) &&
                    !strcmp(catalog_fact(process->catalog, FACT_SIZE_BASIS), "requested");
-    gather_taken(&taken, moment, device, held);
+    gather_taken(&taken, moment, device);
     size_t next = 0;
     array_each (segment, &moment->segments) {
         if (segment->device != device) continue;

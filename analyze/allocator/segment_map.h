@@ -35,10 +35,9 @@ struct segment_map {
     bool rounded;               /* the input gives requested sizes, so the blocks' own were inferred */
 };
 
-/* Replaces the map's contents. `held` gives the size of each held block by its tracker_key(); without it (NULL),
- * those show as free. */
+/* Replaces the map's contents. */
 void segment_map_build(struct segment_map *map, const struct process *process, const struct moment *moment,
-                       unsigned device, const struct map *held);
+                       unsigned device);
 void segment_map_clear(struct segment_map *map);
 
 void segment_usage_add(struct segment_usage *total, const struct segment_usage *part);

@@ -1,5 +1,5 @@
 #include "analyze/allocator/segment_map.h"
-#include "analyze/replay/walker.h"
+#include "analyze/replay/replay.h"
 #include "analyze/report/wording.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
@@ -143,10 +143,10 @@ static void add_map(const struct request *request, const struct scope *scope, st
                      map->segments.count);
 }
 
-static void add_moment(const struct scope *scope, struct walker *walker, uint64_t position, struct document *document) {
-    const struct moment *moment = walker_after(walker, position);
+static void add_moment(const struct scope *scope, struct replay *replay, uint64_t position, struct document *document) {
+    const struct moment *moment = replay_seek_after(replay, position);
     struct segment_map map = {0};
-    segment_map_build(&map, scope->process, moment, scope->device, &walker->held);
+    segment_map_build(&map, scope->process, moment, scope->device);
     struct pools pools = pools_of(&map);
     array_each (pool, &pools) {
         struct row *row = table_add_row(document_table(document, &history_table), &scope->origin);
@@ -166,10 +166,11 @@ static void add_moment(const struct scope *scope, struct walker *walker, uint64_
 }
 
 /* What was there before recording began is stated a block at a time, and those moments never were. */
-static uint64_t first_real_position(struct walker *walker, const struct scope *scope) {
+static uint64_t first_real_position(struct replay *replay, const struct scope *scope) {
     uint64_t position = scope->range.first;
-    const struct moment *moment = walker_before(walker, position);
-    for (const struct step *step; (step = walker_next(walker, MINIMUM(scope->range.last, position + STATED_GAP)));)
+    const struct moment *moment = replay_seek(replay, position);
+    for (const struct step *step;
+         (step = replay_next_until(replay, MINIMUM(scope->range.last, position + STATED_GAP)));)
         if (step->event->device == scope->device && step->event->flags & MEMORY_PREEXISTING &&
             (step->kind == STEP_BIRTH || step->event->kind == EVENT_SEGMENT_ADD))
             position = moment->instant.position;
@@ -180,16 +181,16 @@ static void add_history(const struct request *request, const struct scope *scope
     size_t most =
         format_is_for_people(request->render.format) && !request->render.unfold ? MOMENTS_FOR_PEOPLE : MOMENTS_FOR_DATA;
     size_t rows = scope->survey->iterations.count, count = rows > 2 ? MINIMUM(rows, most) : MOMENTS_FOR_PEOPLE;
-    struct walker walker = {scope->process};
-    uint64_t first = first_real_position(&walker, scope), span = MAXIMUM(scope->survey->end.position, first) - first,
+    struct replay *replay = replay_create(scope->process);
+    uint64_t first = first_real_position(replay, scope), span = MAXIMUM(scope->survey->end.position, first) - first,
              last = POSITION_END;
     for (size_t i = 0; i < count; i++) {
         uint64_t position = rows > 2 ? scope->levels->iterations.items[(rows - 1) * i / (count - 1)].peak_position
                                      : first + span - span / count * (count - 1 - i);
         position = MAXIMUM(position, first);
-        if (position != last) add_moment(scope, &walker, last = position, document);
+        if (position != last) add_moment(scope, replay, last = position, document);
     }
-    walker_clear(&walker);
+    replay_close(replay);
 }
 
 static void say_caveats(const struct request *request, const struct scope *scope, const struct segment_map *map,
@@ -261,12 +262,12 @@ static bool build_scope(const struct request *request, const struct scope *scope
         say_no_segments(request, scope, document);
         return true;
     }
-    struct walker walker = {scope->process};
+    struct replay *replay = replay_create(scope->process);
     struct segment_map map = {0};
-    const struct moment *moment = walker_after(&walker, position);
-    segment_map_build(&map, scope->process, moment, scope->device, &walker.held);
+    const struct moment *moment = replay_seek_after(replay, position);
+    segment_map_build(&map, scope->process, moment, scope->device);
     say_usage(request, scope, moment, &map, document);
-    walker_clear(&walker);
+    replay_close(replay);
     add_pools(scope, &map, document);
     add_map(request, scope, &map, document);
     add_history(request, scope, document);

@@ -1,7 +1,7 @@
 /* What the caching allocator reserves and cannot use. */
 #include "analyze/allocator/in_force.h"
 #include "analyze/findings/internal.h"
-#include "analyze/replay/walker.h"
+#include "analyze/replay/replay.h"
 #include "formats/event/facts.h"
 
 enum {
@@ -56,10 +56,10 @@ static void model_event(struct model *model, const struct event *event) {
     model->emptied = true;
 }
 
-static void model_range(struct model *model, struct walker *walker, uint64_t first, uint64_t last) {
-    const struct moment *moment = walker_before(walker, first);
+static void model_range(struct model *model, struct replay *replay, uint64_t first, uint64_t last) {
+    const struct moment *moment = replay_seek(replay, first);
     model_restart(model, moment);
-    for (const struct step *step; !model->has_other_kinds && (step = walker_next(walker, last));) {
+    for (const struct step *step; !model->has_other_kinds && (step = replay_next_until(replay, last));) {
         if (step->kind == STEP_RESTART)
             model_restart(model, moment);
         else if (step->kind == STEP_BIRTH)
@@ -75,14 +75,14 @@ static uint64_t predict_reserved(const struct adviser *adviser, struct allocator
     if (settings.expandable) return 0;
     settings.expandable = true;
     struct model model = {allocator_create(&settings, NULL), scope->device, &adviser->excerpt.tuning};
-    struct walker walker = {adviser->process};
+    struct replay *replay = replay_create(adviser->process);
     uint64_t end = scope->survey->end.position, last = MINIMUM(end, scope->range.first + MODELLED_EVENTS);
-    model_range(&model, &walker, scope->range.first, last);
+    model_range(&model, replay, scope->range.first, last);
     if (adviser->peak_position > last)
-        model_range(&model, &walker, MAXIMUM(last + 1, adviser->peak_position - RUN_UP_EVENTS), adviser->peak_position);
+        model_range(&model, replay, MAXIMUM(last + 1, adviser->peak_position - RUN_UP_EVENTS), adviser->peak_position);
     *sampled = last < end;
     uint64_t reserved = model.has_other_kinds ? 0 : allocator_totals(model.allocator)->peak_reserved;
-    walker_clear(&walker);
+    replay_close(replay);
     map_clear(&model.addresses);
     allocator_destroy(model.allocator);
     return reserved;

@@ -1,6 +1,6 @@
 #include "analyze/measure/optimized.h"
 
-#include "analyze/replay/walker.h"
+#include "analyze/replay/replay.h"
 
 enum { WATCHED_EVENTS = 1 << 16 };
 enum { SAVED_IN_VAIN = 1, SAVED_FOR_USE };
@@ -81,12 +81,12 @@ static uint64_t site_of(uint32_t stack, uint32_t node, uint64_t size) { return k
 
 /* A product with a matrix saves its input only for the matrix's gradient. Saves are recorded in the first iterations.
  */
-static void find_savers(struct finder *finder, struct walker *walker) {
+static void find_savers(struct finder *finder, struct replay *replay) {
     struct optimized *optimized = finder->optimized;
     const struct survey *survey = survey_of(finder->scope->process);
     uint64_t first = survey->iterations.items[survey->iterations.count > 1].range.first;
-    const struct moment *now = walker_before(walker, first);
-    for (const struct step *step; (step = walker_next(walker, first + WATCHED_EVENTS));) {
+    const struct moment *now = replay_seek(replay, first);
+    for (const struct step *step; (step = replay_next_until(replay, first + WATCHED_EVENTS));) {
         if (step->event->kind != EVENT_SAVE || !step->holding) continue;
         const struct block *block = &step->holding->block;
         uint32_t saver = now->instant.node, owner = holding_main_share(step->holding)->node;
@@ -100,22 +100,22 @@ static void find_savers(struct finder *finder, struct walker *walker) {
 
 void optimized_find(struct optimized *optimized, const struct scope *scope, uint64_t position) {
     struct finder finder = {optimized, scope};
-    struct walker walker = {scope->process};
+    struct replay *replay = replay_create(scope->process);
     *optimized = (struct optimized){0};
     trace_process_records(scope->process->trace, "optimized", add_address, &finder);
     const struct moment *moment =
-        finder.addresses.count && !finder.has_unplaced ? walker_after(&walker, position) : NULL;
+        finder.addresses.count && !finder.has_unplaced ? replay_seek_after(replay, position) : NULL;
     if (moment && sort_parameters(&finder, moment)) {
         optimized->is_known = true;
         moment_each_holding (holding, moment) note_gradient(&finder, holding);
         for (const struct step *step;
-             finder.left_out.count && (step = walker_next(&walker, position + WATCHED_EVENTS));)
+             finder.left_out.count && (step = replay_next_until(replay, position + WATCHED_EVENTS));)
             if (step->sign > 0) note_gradient(&finder, step->holding);
-        if (optimized->unused_count) find_savers(&finder, &walker);
+        if (optimized->unused_count) find_savers(&finder, replay);
     } else {
         optimized_clear(optimized);
     }
-    walker_clear(&walker);
+    replay_close(replay);
     map_clear(&finder.addresses);
     map_clear(&finder.left_out);
     map_clear(&finder.matrices);

@@ -131,7 +131,7 @@ static bool keep_pressure(const struct host_sample *sample, void *context) {
 }
 
 struct examiner examiner_start(const struct process *process) {
-    struct examiner examiner = {{process}, room_failure_readings(process)};
+    struct examiner examiner = {process, replay_create(process), room_failure_readings(process)};
     retries_find(process, &examiner.retried);
     return examiner;
 }
@@ -141,17 +141,16 @@ bool examiner_takes(const struct examiner *examiner, const struct failure *failu
 }
 
 void examiner_clear(struct examiner *examiner) {
-    walker_clear(&examiner->walker);
+    replay_close(examiner->replay);
     array_clear(&examiner->readings);
     map_clear(&examiner->retried);
 }
 
 const struct moment *diagnosis_make(struct diagnosis *diagnosis, struct examiner *examiner,
                                     const struct failure *failure) {
-    struct walker *walker = &examiner->walker;
-    const struct process *process = walker->process;
+    const struct process *process = examiner->process;
     const struct event *event = &failure->event;
-    const struct moment *moment = walker_after(walker, failure->instant.position);
+    const struct moment *moment = replay_seek_after(examiner->replay, failure->instant.position);
     const struct levels *levels = &moment->devices[event->device];
     *diagnosis = (struct diagnosis){failure,
                                     VERDICT_LIVE,
@@ -175,7 +174,7 @@ const struct moment *diagnosis_make(struct diagnosis *diagnosis, struct examiner
         return moment;
     }
     if (levels->has_reserved) diagnosis->reserved = (int64_t)MINIMUM(levels->reserved, ROOM_MOST_BYTES);
-    segment_map_build(&diagnosis->map, process, moment, event->device, &walker->held);
+    segment_map_build(&diagnosis->map, process, moment, event->device);
     if (diagnosis->map.rounded && !diagnosis->map.unplaced && !(event->flags & MEMORY_TOTALS))
         diagnosis->allocated = diagnosis->map.usage.allocated;
     diagnosis->reading = room_reading_at(&examiner->readings, event->device, failure->instant.position);

@@ -5,8 +5,8 @@
 #include "analyze/allocator/segment_map.h"
 #include "analyze/measure/capacity.h"
 #include "analyze/measure/rest_of_run.h"
+#include "analyze/replay/replay.h"
 #include "analyze/replay/scope.h"
-#include "analyze/replay/walker.h"
 #include "formats/base/units.h"
 
 enum verdict { VERDICT_LIVE, VERDICT_FRAGMENTATION, VERDICT_OUTSIDE, VERDICT_LIMIT, VERDICT_POOL };
@@ -40,7 +40,8 @@ int64_t diagnosis_room(const struct diagnosis *diagnosis);
 
 /* Goes through one process's failures, in order. */
 struct examiner {
-    struct walker walker;
+    const struct process *process;
+    struct replay *replay;
     struct device_readings readings;
     struct in_force stated; /* at the last one */
     struct map retried;     /* the positions of those that are no trouble: see measure/retries.h */

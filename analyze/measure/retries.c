@@ -1,6 +1,6 @@
 #include "analyze/measure/retries.h"
 
-#include "analyze/replay/walker.h"
+#include "analyze/replay/replay.h"
 
 enum { MOST_HALVINGS = 64, RETRY_EVENTS = 1 << 12 };
 
@@ -49,19 +49,20 @@ static void follow(struct finder *finder, const struct step *step, const struct 
 /* Walks only the chunks that hold a failure, and a little beyond. Returns whether some failure was not retried. */
 static bool walk(const struct process *process, struct map *positions, bool stops_at_first) {
     struct finder *finder = memory_zeroed(1, sizeof *finder);
-    struct walker walker = {process};
+    struct replay *replay = replay_create(process);
     finder->positions = positions;
     array_each (described, &process->trace->events) {
         const struct chunk *chunk = &described->chunk;
         if (!(chunk->flags & CHUNK_HAS_OUT_OF_MEMORY)) continue;
-        if (chunk->position > walker.next && stops_at_first && finder->failures > finder->retried) break;
-        const struct moment *now = walker_before(&walker, MAXIMUM(chunk->position, walker.next));
-        for (const struct step *step; (step = walker_next(&walker, chunk->position + chunk->count + RETRY_EVENTS));)
+        if (chunk->position > replay_position(replay) && stops_at_first && finder->failures > finder->retried) break;
+        const struct moment *now = replay_seek(replay, MAXIMUM(chunk->position, replay_position(replay)));
+        for (const struct step *step;
+             (step = replay_next_until(replay, chunk->position + chunk->count + RETRY_EVENTS));)
             follow(finder, step, &now->instant);
     }
     /* Damage can hide the failure that a descriptor speaks of. */
     bool ran_out = finder->failures > finder->retried || !finder->failures;
-    walker_clear(&walker);
+    replay_close(replay);
     free(finder);
     return ran_out;
 }

@@ -12,5 +12,4 @@ analyze_sources += files(
   'survey.c',
   'surveyor.c',
   'tree.c',
-  'walker.c',
 )

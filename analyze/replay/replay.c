@@ -1,15 +1,19 @@
 #include "analyze/replay/replay.h"
 
 #include "analyze/replay/lookahead.h"
+#include "formats/state/held.h"
+
+enum { SEEK_EVENTS = 1 << 18 }; /* about what a seek costs, with its keyframe and its look-ahead */
 
 struct replay {
-    const struct tree *tree;
+    const struct process *process;
     struct lookahead lookahead;
     struct moment moment;
     struct holding *newest;
     struct step step;
     struct holding *held; /* the step's reference, which the next one drops */
     struct event no_event;
+    uint64_t next; /* the position of the first event not yet reached */
     uint64_t dropped_events;
     bool restart_due;
 };
@@ -22,7 +26,7 @@ static void count_shares(struct replay *replay, const struct holding *holding, i
 }
 
 static void add_holding(struct replay *replay, struct holding *holding) {
-    holding_resolve(holding, replay->tree);
+    holding_resolve(holding, &replay->process->tree);
     holding->counted = true;
     holding->block.references++;
     holding->previous = replay->newest;
@@ -43,7 +47,8 @@ static void remove_holding(struct replay *replay, struct holding *holding) {
 }
 
 static void add_running(struct replay *replay, const struct news *news) {
-    struct running running = {news->activity, tree_node_of(replay->tree, news->activity.module), news->event.thread};
+    struct running running = {news->activity, tree_node_of(&replay->process->tree, news->activity.module),
+                              news->event.thread};
     for (size_t i = replay->moment.running.count; i--;) {
         const struct running *caller = &replay->moment.running.items[i];
         if (caller->thread != running.thread) continue;
@@ -70,6 +75,8 @@ static const struct running *find_running(const struct replay *replay, const str
 static void apply_event(struct replay *replay, const struct event *event) {
     if (event->kind == EVENT_SEGMENT_ADD || event->kind == EVENT_SEGMENT_REMOVE)
         segment_set_apply(&replay->moment.segments, event);
+    else if (event->kind == EVENT_RELEASE)
+        held_note_reuse(&replay->moment.held, event);
     else if (event->kind == EVENT_LOST)
         replay->dropped_events += event->size;
     else if (event->kind >= EVENT_SPAN_BEGIN)
@@ -90,7 +97,8 @@ static void end_step(struct replay *replay) {
 static void move_to(struct replay *replay, const struct news *news) {
     struct moment *moment = &replay->moment;
     moment->instant = (struct instant){news->position, news->event.time, news->context,
-                                       tree_node_of(replay->tree, news->context.module)};
+                                       tree_node_of(&replay->process->tree, news->context.module)};
+    replay->next = MAXIMUM(replay->next, news->position + !news->restated);
     moment->devices[news->event.device].reserved = news->reserved;
     moment->devices[news->event.device].has_reserved = news->has_reserved;
 }
@@ -112,10 +120,12 @@ static bool take(struct replay *replay, const struct news *news) {
     case TRACKER_BIRTH:
         step->kind = STEP_BIRTH;
         add_holding(replay, news->holding);
+        held_note_reuse(&replay->moment.held, &news->event);
         break;
     case TRACKER_DEATH:
         step->kind = STEP_DEATH;
         remove_holding(replay, news->holding);
+        held_note_free(&replay->moment.held, &news->event, news->holding->block.size);
         break;
     case TRACKER_ENTER:
         step->kind = STEP_ENTER;
@@ -131,7 +141,7 @@ static bool take(struct replay *replay, const struct news *news) {
 }
 
 static const struct step *restore(struct replay *replay) {
-    holding_resolve(replay->held, replay->tree);
+    holding_resolve(replay->held, &replay->process->tree);
     count_shares(replay, replay->held, 1);
     replay->step.kind = STEP_RESTORE;
     return &replay->step;
@@ -145,6 +155,7 @@ static void forget_moment(struct replay *replay) {
     }
     replay->moment.oldest = replay->newest = NULL;
     memset(replay->moment.devices, 0, sizeof replay->moment.devices);
+    map_clear(&replay->moment.held);
     array_clear(&replay->moment.segments);
     array_clear(&replay->moment.brackets);
     array_clear(&replay->moment.running);
@@ -181,6 +192,7 @@ const struct step *replay_next_until(struct replay *replay, uint64_t last) {
             load_keyframe(replay);
         } else {
             replay->moment.lost_events = lookahead->lost + replay->dropped_events;
+            replay->next = MAXIMUM(replay->next, last + (last != POSITION_END));
             return NULL;
         }
     }
@@ -188,35 +200,66 @@ const struct step *replay_next_until(struct replay *replay, uint64_t last) {
 
 const struct step *replay_next(struct replay *replay) { return replay_next_until(replay, POSITION_END); }
 
-struct replay *replay_open(const struct process *process, uint64_t position) {
+struct replay *replay_create(const struct process *process) {
     struct replay *replay = memory_zeroed(1, sizeof *replay);
-    replay->tree = &process->tree;
-    lookahead_start(&replay->lookahead, process, position);
+    replay->process = process;
+    return replay;
+}
+
+static void stop(struct replay *replay) {
+    if (!replay->lookahead.tracker) return;
+    end_step(replay);
+    forget_moment(replay);
+    lookahead_stop(&replay->lookahead);
+    *replay = (struct replay){.process = replay->process};
+}
+
+/* Stands on the nearest keyframe, unless walking from here to `position` costs less. */
+static void approach(struct replay *replay, uint64_t position) {
+    if (replay->lookahead.tracker && position >= replay->next && position - replay->next <= SEEK_EVENTS) return;
+    stop(replay);
+    lookahead_start(&replay->lookahead, replay->process, position);
+}
+
+const struct moment *replay_seek(struct replay *replay, uint64_t position) {
+    position = MINIMUM(position, replay->process->trace->end_position);
+    approach(replay, position);
     while (position && replay_next_until(replay, position - 1)) continue;
     /* The keyframe that a seek or a cut trace starts from may stand at `position` itself, or after it. */
     struct lookahead *lookahead = &replay->lookahead;
     if (!lookahead_peek(lookahead) && lookahead->batch_waits &&
         (lookahead->batch.position <= position || !lookahead->tail))
         load_keyframe(replay);
+    replay->restart_due = false;
+    return &replay->moment;
+}
+
+const struct moment *replay_seek_after(struct replay *replay, uint64_t position) {
+    if (position == POSITION_END || replay->next != position + 1) replay_seek(replay, position);
+    while (replay_next_until(replay, position)) continue;
+    return &replay->moment;
+}
+
+struct replay *replay_open(const struct process *process, uint64_t position) {
+    struct replay *replay = replay_create(process);
+    replay_seek(replay, position);
     replay->restart_due = true;
     return replay;
 }
 
 struct replay *replay_open_after(const struct process *process, uint64_t position) {
-    struct replay *replay = replay_open(process, position);
-    while (replay_next_until(replay, position)) continue;
+    struct replay *replay = replay_create(process);
+    replay_seek_after(replay, position);
     replay->restart_due = true;
     return replay;
 }
 
 void replay_close(struct replay *replay) {
-    if (!replay) return;
-    end_step(replay);
-    forget_moment(replay);
-    lookahead_stop(&replay->lookahead);
+    if (replay) stop(replay);
     free(replay);
 }
 
+uint64_t replay_position(const struct replay *replay) { return replay->next; }
 const struct moment *replay_moment(const struct replay *replay) { return &replay->moment; }
 const struct tracker *replay_tracker(const struct replay *replay) { return replay->lookahead.tracker; }
 

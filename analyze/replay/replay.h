@@ -38,6 +38,7 @@ struct moment {
     struct instant instant;
     struct levels devices[DEVICE_COUNT];
     struct holding *oldest; /* the live blocks of all devices, linked by `next` in order of birth */
+    struct map held;        /* see formats/state/held.h */
     struct segment_set segments;
     struct brackets brackets;
     ARRAY(struct running) running; /* in order of entry, over all threads */
@@ -75,7 +76,16 @@ struct step {
 struct replay *replay_open(const struct process *process, uint64_t position);
 /* Stands just after it; POSITION_END is after the last. */
 struct replay *replay_open_after(const struct process *process, uint64_t position);
+/* Stands nowhere, and reads nothing, until it is sought. */
+struct replay *replay_create(const struct process *process);
 void replay_close(struct replay *replay);
+
+/* Each moves a replay as the two above place a new one, but no STEP_RESTART follows. They walk to a moment a little
+ * ahead, and start again from a keyframe for any other. */
+const struct moment *replay_seek(struct replay *replay, uint64_t position);
+const struct moment *replay_seek_after(struct replay *replay, uint64_t position);
+/* That of the first event that it has not reached. */
+uint64_t replay_position(const struct replay *replay);
 
 /* NULL at the end. */
 const struct step *replay_next(struct replay *replay);

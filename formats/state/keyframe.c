@@ -78,6 +78,19 @@ static void restate_blocks(const struct tracker *tracker, const struct sink *sin
     array_clear(&live);
 }
 
+/* Each is born and freed again. */
+static void restate_held(const struct map *held, const struct sink *sink) {
+    for (size_t i = 0; i < held->capacity; i++) {
+        uint64_t size = held->entries[i].value;
+        if (!size) continue;
+        uint8_t device = (uint8_t)(held->entries[i].key >> 56);
+        uint64_t address = tracker_key(device, held->entries[i].key); /* the key is its own inverse */
+        EMIT(sink, .kind = EVENT_RESTATE_BIRTH);
+        EMIT(sink, .kind = EVENT_ALLOCATE, .device = device, .address = address, .size = size);
+        EMIT(sink, .kind = EVENT_FREE, .device = device, .flags = MEMORY_HELD, .address = address, .size = size);
+    }
+}
+
 void keyframe_restate(const struct tracker *tracker, void (*emit)(const struct event *event, void *context),
                       void *context) {
     const struct sink *sink = &(struct sink){emit, context};
@@ -85,6 +98,7 @@ void keyframe_restate(const struct tracker *tracker, void (*emit)(const struct e
     array_each (role, &tracker->outside) {
         if (role->size) emit(role, context);
     }
+    restate_held(&tracker->held, sink);
     restate_blocks(tracker, sink);
     array_each (segment, &tracker->segments) {
         EMIT(sink, .kind = EVENT_SEGMENT_ADD, .device = segment->device, .flags = segment->flags,

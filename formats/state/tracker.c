@@ -1,4 +1,5 @@
 #include "formats/base/limits.h"
+#include "formats/state/held.h"
 #include "formats/state/internal.h"
 #include "formats/state/keyframe.h"
 
@@ -43,6 +44,7 @@ void tracker_destroy(struct tracker *tracker) {
     array_clear(&tracker->outside);
     map_clear(&tracker->outside_indices);
     map_clear(&tracker->blocks);
+    map_clear(&tracker->held);
     free(tracker);
 }
 
@@ -94,6 +96,7 @@ static void take_totals(struct tracker *tracker, const struct event *event) {
 static void bury(struct tracker *tracker, const struct event *event, struct block *block) {
     tracker->devices[block->device].allocated -= block->size;
     block->marks |= BLOCK_FREED;
+    held_note_free(&tracker->held, event, block->size);
     if (tracker->brackets.count && brackets_innermost(&tracker->brackets, EVENT_COLLECT_BEGIN))
         block->marks |= BLOCK_COLLECTED;
     passes_death(tracker, block);
@@ -138,6 +141,7 @@ static bool allocate(struct tracker *tracker, const struct event *event, struct 
     block->device = event->device;
     block->references = 1;
 
+    held_note_reuse(&tracker->held, event);
     uint64_t replaced = map_put(&tracker->blocks, tracker_key(event->device, event->address), (uintptr_t)block);
     if (replaced) { /* its free was lost */
         struct event implied = {.kind = EVENT_FREE, .device = event->device, .thread = event->thread};
@@ -245,6 +249,7 @@ static bool dispatch(struct tracker *tracker, const struct event *event, struct 
         brackets_apply(&tracker->brackets, event);
         tracker_tell(tracker, TRACKER_EVENT, event, NULL, NULL);
         break;
+    case EVENT_RELEASE: held_note_reuse(&tracker->held, event); /* fall through */
     default:
         if (tracker->restating)
             keyframe_apply(tracker, event);

@@ -85,6 +85,7 @@ struct tracker {
     bool restating;
     struct device_totals devices[DEVICE_COUNT];
     struct map blocks; /* to struct block *, from tracker_key() */
+    struct map held;   /* see held.h */
     struct segment_set segments;
     struct brackets brackets;
     struct iteration_counter iterations;

@@ -5,15 +5,10 @@
 
 #include <inttypes.h>
 
-enum { NEAR_EVENTS = 1 << 18 }; /* walking this far costs no more than starting from a keyframe */
-
 void probe_move(struct probe *probe, const struct process *process, uint64_t position) {
     if (probe->replay && position == probe->position) return;
-    if (!probe->replay || position < probe->position || position - probe->position > NEAR_EVENTS) {
-        replay_close(probe->replay);
-        probe->replay = replay_open(process, position);
-    }
-    *probe = (struct probe){probe->replay, position, replay_moment(probe->replay)};
+    struct replay *replay = probe->replay ? probe->replay : replay_create(process);
+    *probe = (struct probe){replay, position, replay_seek(replay, position)};
     for (const struct step *step; (step = replay_next_until(probe->replay, position));) {
         if (probe->moment->instant.position != position || !step->event->kind) continue;
         probe->event = *step->event;

@@ -93,7 +93,7 @@ static void update(struct scene *scene, struct pane *pane) {
     struct subject *subject = &scene->subject;
     struct segment_map *map = pane->state;
     if (!pane_renew(pane, scene, FOLLOWS_CURSOR, 0)) return;
-    segment_map_build(map, subject->process, subject_cursor(subject)->moment, subject->device, NULL);
+    segment_map_build(map, subject->process, subject_cursor(subject)->moment, subject->device);
     array_each (segment, &map->segments) add_row(scene, pane, segment);
     if (!pane->sheet.sort_name) pane->sheet.sort_name = "free";
     pane->sheet.bar_name = "reserved";

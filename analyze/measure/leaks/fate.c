@@ -1,7 +1,7 @@
 /* What became of a loop's piles once it was over: results that are gathered for a use are no leak. */
 #include "analyze/measure/leaks/leak.h"
+#include "analyze/replay/replay.h"
 #include "analyze/replay/user_lines.h"
-#include "analyze/replay/walker.h"
 
 enum { WATCHED_EVENTS = 1 << 15 };
 
@@ -25,10 +25,10 @@ static bool is_their_join(const struct leak *leak, const struct block *block) {
     return !block->module && block->size > 2 * leak->rate && distance <= MAXIMUM(leak->rate, leak->held / 16);
 }
 
-static void watch_for_uses(struct follower *follower, struct walker *walker) {
+static void watch_for_uses(struct follower *follower, struct replay *replay) {
     const struct loop_turn *last = array_last(&follower->loop->turns);
     bool has_moved_on = false; /* to training, after which a block of that size is chance */
-    for (const struct step *step; (step = walker_next(walker, last->last + WATCHED_EVENTS));) {
+    for (const struct step *step; (step = replay_next_until(replay, last->last + WATCHED_EVENTS));) {
         uint16_t training = CALL_GRAD_ENABLED | CALL_HAS_PARAMETERS;
         has_moved_on |= step->kind == STEP_ENTER && (step->running->activity.flags & training) == training;
         const struct block *block = step->holding ? &step->holding->block : NULL;
@@ -95,19 +95,19 @@ void fate_follow(struct leaks *leaks, const struct scope *scope, const struct lo
     if (!leaks->count || loop_ended_in_failure(scope, loop)) return;
     const struct survey *whole = survey_of(scope->process);
     struct follower follower = {leaks, scope, loop, {scope->process}};
-    struct walker walker = {scope->process};
+    struct replay *replay = replay_create(scope->process);
     const struct loop_turn *last = array_last(&loop->turns);
     for (size_t i = 0; i < leaks->count; i++) map_put(&follower.places, leaks->items[i].key, i + 1);
-    const struct moment *after_loop = walker_after(&walker, last->last);
+    const struct moment *after_loop = replay_seek_after(replay, last->last);
     struct levels before = after_loop->devices[scope->device];
     bool of_weights = walks_the_weights(loop, after_loop);
     array_each (leak, leaks) leak->of_weights = of_weights;
-    watch_for_uses(&follower, &walker);
-    release_those_gone(&follower, walker_after(&walker, MAXIMUM(whole->loops.last_birth, last->last)));
+    watch_for_uses(&follower, replay);
+    release_those_gone(&follower, replay_seek_after(replay, MAXIMUM(whole->loops.last_birth, last->last)));
     bool is_last_work = whole->end.context.iteration <= last->iteration + 1;
-    const struct moment *end = walker_after(&walker, whole->end.position);
+    const struct moment *end = replay_seek_after(replay, whole->end.position);
     if (is_last_work && model_lives_on(&before, &end->devices[scope->device])) release_those_gone(&follower, end);
-    walker_clear(&walker);
+    replay_close(replay);
     map_clear(&follower.sites.keys);
     map_clear(&follower.places);
 }

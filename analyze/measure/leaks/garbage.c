@@ -1,7 +1,7 @@
 /* Blocks that only Python's cycle collector frees. */
 #include "analyze/measure/leaks/leak.h"
+#include "analyze/replay/replay.h"
 #include "analyze/replay/user_lines.h"
-#include "analyze/replay/walker.h"
 
 enum { WATCHED_EVENTS = 1 << 18, LINGERING_TURNS = 2 };
 
@@ -76,9 +76,9 @@ static void note_death(struct watch *watch, const struct holding *holding) {
         *array_push(&watch->victims) = (struct victim){block->size, turn, block->stack, share->node, block->iteration};
 }
 
-static void watch_range(struct watch *watch, struct walker *walker, uint64_t first, uint64_t last) {
-    const struct moment *moment = walker_before(walker, first);
-    for (const struct step *step; (step = walker_next(walker, last));) {
+static void watch_range(struct watch *watch, struct replay *replay, uint64_t first, uint64_t last) {
+    const struct moment *moment = replay_seek(replay, first);
+    for (const struct step *step; (step = replay_next_until(replay, last));) {
         if (step->kind == STEP_DEATH && step->holding->block.marks & BLOCK_COLLECTED) note_death(watch, step->holding);
         if (step->event->kind == EVENT_COLLECT_BEGIN) watch->collection_start = moment->instant.position;
         if (step->event->kind == EVENT_COLLECT_END) end_collection(watch, moment);
@@ -127,21 +127,21 @@ static bool has_garbage_at_exit(const struct scope *scope) {
 void garbage_find(struct leaks *leaks, const struct scope *scope, const struct loop *loop) {
     if (!scope->survey->loops.collects && !has_garbage_at_exit(scope)) return;
     struct watch watch = {scope, loop, {scope->process}};
-    struct walker walker = {scope->process};
+    struct replay *replay = replay_create(scope->process);
     uint64_t end = scope->survey->end.position, fall = steepest_fall(scope);
     uint64_t stop =
         loop->kind == LOOP_ITERATION ? end : MINIMUM(end, array_last(&loop->turns)->last + WATCHED_EVENTS / 2);
     uint64_t late = MAXIMUM(scope->range.first, stop - MINIMUM(stop, WATCHED_EVENTS));
-    if (fall < late) watch_range(&watch, &walker, fall, MINIMUM(fall + WATCHED_EVENTS, late - 1));
-    watch_range(&watch, &walker, late, stop);
-    if (end + 1 >= scope->process->trace->end_position) watch_exit(&watch, walker_after(&walker, end));
+    if (fall < late) watch_range(&watch, replay, fall, MINIMUM(fall + WATCHED_EVENTS, late - 1));
+    watch_range(&watch, replay, late, stop);
+    if (end + 1 >= scope->process->trace->end_position) watch_exit(&watch, replay_seek_after(replay, end));
     array_each (tally, &watch.tallies) {
         if (tally->turns < LEAK_FEWEST_TURNS || tally->longest_wait < LINGERING_TURNS) continue;
         tally->leak.rate = tally->bytes / tally->turns;
         tally->leak.regularity = (double)tally->turns / (double)(tally->leak.last_turn - tally->first_turn + 1);
         *array_push(leaks) = tally->leak;
     }
-    walker_clear(&walker);
+    replay_close(replay);
     map_clear(&watch.sites.keys);
     map_clear(&watch.places);
     map_clear(&watch.turns_seen);

@@ -1,7 +1,7 @@
 #include "analyze/measure/leaks/held_by_line.h"
 
+#include "analyze/replay/replay.h"
 #include "analyze/replay/user_lines.h"
-#include "analyze/replay/walker.h"
 
 enum {
     LONG_EVENTS = 1 << 21, /* past this, each count costs a seek */
@@ -114,12 +114,13 @@ static void note_birth(struct counter *counter, struct latest_line *latest, cons
 }
 
 /* A dump does not size a model's arguments, and a request may call no model: there, what marks it stands in. */
-static void walk_turn(struct counter *counter, struct walker *walker, struct census_count *count) {
+static void walk_turn(struct counter *counter, struct replay *replay, struct census_count *count) {
     uint64_t first = MAXIMUM(count->turn.first, counter->scope->range.first), inferred = 0;
-    const struct moment *now = walker_before(walker, first);
+    const struct moment *now = replay_seek(replay, first);
     struct latest_line latest = {0};
     counter->census->last_peak = 0;
-    for (const struct step *step; (step = walker_next(walker, MINIMUM(count->turn.last, first + WALKED_EVENTS)));) {
+    for (const struct step *step;
+         (step = replay_next_until(replay, MINIMUM(count->turn.last, first + WALKED_EVENTS)));) {
         if (step->event->kind == EVENT_CALL_INPUT) count->input = MAXIMUM(count->input, step->event->size);
         if (step->kind == STEP_EXIT && now->running.count == 1) latest.births.count = 0;
         if (step->kind != STEP_BIRTH) continue;
@@ -140,20 +141,20 @@ void census_take(struct census *census, const struct scope *scope, const struct 
     size_t most = turns[last].last - turns[first].last > LONG_EVENTS ? COUNTS_WHEN_LONG : CENSUS_MOST_COUNTS;
     size_t counts = MINIMUM(last - first + 1, most);
     struct counter counter = {census, scope, loop, turns[last].number, .sites = {scope->process}};
-    struct walker walker = {scope->process};
+    struct replay *replay = replay_create(scope->process);
     census_clear(census);
     for (; census->count < counts; census->count++) {
         struct census_count *count = &census->counts[census->count];
         *count = (struct census_count){turns[first + (last - first) * census->count / MAXIMUM(counts - 1, 1)]};
-        walk_turn(&counter, &walker, count);
-        count_blocks(&counter, walker_after(&walker, count->turn.last), census->count + 1 == counts);
+        walk_turn(&counter, replay, count);
+        count_blocks(&counter, replay_seek_after(replay, count->turn.last), census->count + 1 == counts);
     }
     size_t kept = 0;
     array_each (site, &census->sites) {
         if (site->amounts[counts - 1].blocks) census->sites.items[kept++] = *site;
     }
     census->sites.count = kept;
-    walker_clear(&walker);
+    replay_close(replay);
     map_clear(&counter.sites.keys);
     map_clear(&counter.places);
     map_clear(&counter.intermediates);

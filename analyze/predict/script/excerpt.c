@@ -1,7 +1,7 @@
 #include "analyze/predict/script/excerpt.h"
 
 #include "analyze/predict/script/without_graph.h"
-#include "analyze/replay/walker.h"
+#include "analyze/replay/replay.h"
 
 #include <math.h>
 
@@ -205,23 +205,23 @@ static struct range widened(struct range range) {
 }
 
 static void walk(struct taker *taker) {
-    struct walker walker = {taker->scope->process};
+    struct replay *replay = replay_create(taker->scope->process);
     struct ranges stretches = {0};
     array_each (counted, &taker->counted) *array_push(&stretches) = widened(*counted);
     array_sort(&stretches, by_first);
     const struct moment *now = NULL;
     array_each (stretch, &stretches) {
-        if (!now || stretch->first > walker.next) {
-            end_stretch(taker, walker.next);
-            now = walker_before(&walker, stretch->first);
+        if (!now || stretch->first > replay_position(replay)) {
+            end_stretch(taker, replay_position(replay));
+            now = replay_seek(replay, stretch->first);
             begin_stretch(taker, now, stretch->first);
         }
-        for (const struct step *step; (step = walker_next(&walker, stretch->last));) note_step(taker, step, now);
+        for (const struct step *step; (step = replay_next_until(replay, stretch->last));) note_step(taker, step, now);
     }
-    end_stretch(taker, walker.next);
-    taker->excerpt->reaches_end = walker.next >= taker->scope->process->trace->end_position;
+    end_stretch(taker, replay_position(replay));
+    taker->excerpt->reaches_end = replay_position(replay) >= taker->scope->process->trace->end_position;
     array_clear(&stretches);
-    walker_clear(&walker);
+    replay_close(replay);
 }
 
 void excerpt_take(struct excerpt *excerpt, const struct scope *scope) {

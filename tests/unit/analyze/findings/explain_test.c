@@ -3,7 +3,7 @@
 #include "analyze/commands/commands.h"
 #include "analyze/findings/findings.h"
 #include "analyze/measure/leaks/growth.h"
-#include "analyze/replay/walker.h"
+#include "analyze/replay/replay.h"
 #include "formats/event/facts.h"
 #include "tests/unit/support/story.h"
 
@@ -168,10 +168,10 @@ static void a_long_runs_leak_has_its_rate_and_the_iterations_left(void **state) 
     assert_int_equal(growth.leaks.items[0].rate, LEAKED);
     assert_int_equal(catalog_frame(reading.scope.process->catalog, growth.leaks.items[0].stack)->line, 9);
     assert_int_equal(growth_turns_left(&growth, &reading.scope, growth.leaks.items[0].loop), 5000 - ITERATIONS);
-    struct walker walker = {reading.scope.process};
-    assert_int_equal(walker_after(&walker, 2 * CHURN)->devices[story.device].allocated, LEAKED);
-    assert_int_equal(walker_after(&walker, POSITION_END)->devices[story.device].allocated, ITERATIONS * LEAKED);
-    walker_clear(&walker);
+    struct replay *replay = replay_create(reading.scope.process);
+    assert_int_equal(replay_seek_after(replay, 2 * CHURN)->devices[story.device].allocated, LEAKED);
+    assert_int_equal(replay_seek_after(replay, POSITION_END)->devices[story.device].allocated, ITERATIONS * LEAKED);
+    replay_close(replay);
     growth_clear(&growth);
     reading_close(&reading);
 }

@@ -23,6 +23,7 @@ static void assert_same_moment(const struct moment *a, const struct moment *b) {
     assert_int_equal(a->instant.node, b->instant.node);
     assert_int_equal(a->running.count, b->running.count);
     assert_memory_equal(a->devices[CUDA].categories, b->devices[CUDA].categories, sizeof a->devices[CUDA].categories);
+    assert_int_equal(a->held.count, b->held.count);
     const struct holding *other = b->oldest;
     moment_each_holding (holding, a) {
         assert_non_null(other);
@@ -60,6 +61,42 @@ static void a_seek_to_any_event_agrees_with_a_full_replay(void **state) {
         replay_close(sought);
     }
     replay_close(whole);
+    run_close(process->run);
+}
+
+static void one_replay_seeks_back_and_forth(void **state) {
+    (void)state;
+    struct story story;
+    tell_training(&story, 0);
+    const struct process *process = story_open(&story);
+    struct replay *moved = replay_create(process);
+    for (uint64_t i = 0; i < 200; i++) {
+        uint64_t position = i / 2 * 61 % process->trace->event_count; /* each twice */
+        struct replay *fresh = replay_open_after(process, position);
+        assert_same_moment(replay_moment(fresh), replay_seek_after(moved, position));
+        assert_int_equal(replay_position(moved), position + 1);
+        replay_close(fresh);
+    }
+    replay_close(moved);
+    run_close(process->run);
+}
+
+static void a_held_block_is_known_after_any_keyframe(void **state) {
+    (void)state;
+    struct story story;
+    story_begin(&story, &(struct trace_writer_options){.keyframe_events = KEYFRAME_EVENTS});
+    uint64_t held = story_allocate(&story, 7 * UNIT);
+    story_event(&story, (struct event){EVENT_FREE, CUDA, MEMORY_HELD, .address = held});
+    for (int i = 0; i < 3 * KEYFRAME_EVENTS; i++) story_free(&story, story_allocate(&story, UNIT));
+    story_event(&story, (struct event){EVENT_RELEASE, CUDA, .address = held});
+    const struct process *process = story_open(&story);
+    assert_true(process->trace->keyframes.count > 2);
+    struct replay *replay = replay_create(process);
+    const struct moment *moment = replay_seek(replay, process->trace->event_count - 1);
+    assert_int_equal(map_get(&moment->held, tracker_key(CUDA, held)), 7 * UNIT);
+    assert_int_equal(moment->devices[CUDA].allocated, 0);
+    assert_int_equal(replay_seek_after(replay, POSITION_END)->held.count, 0);
+    replay_close(replay);
     run_close(process->run);
 }
 
@@ -141,6 +178,8 @@ static void a_spike_between_two_columns_of_a_timeline_is_drawn(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_seek_to_any_event_agrees_with_a_full_replay),
+        cmocka_unit_test(one_replay_seeks_back_and_forth),
+        cmocka_unit_test(a_held_block_is_known_after_any_keyframe),
         cmocka_unit_test(a_survey_of_one_iteration_has_its_own_peak),
         cmocka_unit_test(a_survey_in_pieces_agrees_with_one_pass),
         cmocka_unit_test(replay_carries_on_after_damage_and_says_what_was_lost),
