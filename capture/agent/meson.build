@@ -1,21 +1,25 @@
 agent_sources = files(
   '../../formats/base/map.c',
   '../../formats/base/memory.c',
+  'allocators/cpu.c',
+  'allocators/cuda/allocator.c',
+  'allocators/cuda/device.c',
+  'allocators/cuda/expandable.c',
+  'allocators/cuda/held.c',
+  'allocators/cuda/segments.c',
+  'allocators/cuda/streams.c',
+  'allocators/cuda/workspace.c',
   'autograd/holders.c',
+  'autograd/markers.c',
   'autograd/saves.c',
-  'blocks.c',
-  'claims.c',
-  'cpu.c',
-  'cuda/allocator.c',
-  'cuda/device.c',
-  'cuda/expandable.c',
-  'cuda/held.c',
-  'cuda/segments.c',
-  'cuda/streams.c',
-  'cuda/workspace.c',
-  'frames.c',
-  'markers.c',
-  'names.c',
+  'core/blocks.c',
+  'core/frames.c',
+  'core/given_roles.c',
+  'core/names.c',
+  'core/rebind.c',
+  'core/recorder.c',
+  'core/stack.c',
+  'core/table.c',
   'python/calls.c',
   'python/control.c',
   'python/extension.c',
@@ -26,11 +30,7 @@ agent_sources = files(
   'python/recording.c',
   'python/roles.c',
   'python/scope.c',
-  'python/tensor.c',
-  'rebind.c',
-  'recorder.c',
-  'stack.c',
-  'table.c',
+  'torch/tensor.c',
 )
 dynamic_loading = compiler.find_library('dl', required: false)
 
@@ -84,5 +84,5 @@ foreach folder : get_option('cuda').allowed() ? cuda_folders : []
   endif
 endforeach
 if get_option('cuda').require(cuda_arguments != [], error_message: 'no CUDA headers were found').allowed()
-  static_library('agent_cuda_check', 'cuda/api_check.c', include_directories: root_include, c_args: cuda_arguments)
+  static_library('agent_cuda_check', 'allocators/cuda/api_check.c', include_directories: root_include, c_args: cuda_arguments)
 endif

@@ -1,4 +1,5 @@
 #include "capture/launcher/installation.h"
+#include "capture/launcher/preflight.h"
 #include "capture/launcher/session.h"
 #include "formats/base/file.h"
 #include "formats/base/text.h"
@@ -82,7 +83,7 @@ static bool read_config(const struct arguments *arguments, struct config *config
 static bool check_hooks(const struct config *config, char *const *words, struct error *error) {
     char *boot_folder = installation_boot_folder(error), *python = installation_program("python3");
     bool are_found =
-        boot_folder && config_check_hooks(config, (const char *const *)words, dirname(boot_folder), python, error);
+        boot_folder && preflight_check_hooks(config, (const char *const *)words, dirname(boot_folder), python, error);
     free(boot_folder);
     free(python);
     return are_found;

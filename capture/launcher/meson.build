@@ -1,16 +1,17 @@
 capture_sources += files(
   'closing.c',
   'command.c',
-  'heirs.c',
   'installation.c',
+  'leftover_processes.c',
   'listener.c',
+  'preflight.c',
   'process.c',
   'recorder.c',
   'relay.c',
   'session.c',
-  'spool.c',
   'trace_file.c',
   'witness.c',
+  'write_queue.c',
 )
 
 capture = declare_dependency(

@@ -2,7 +2,7 @@
 
 #include "capture/launcher/listener.h"
 #include "capture/launcher/process.h"
-#include "capture/launcher/spool.h"
+#include "capture/launcher/write_queue.h"
 #include "formats/base/limits.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
@@ -35,7 +35,7 @@ struct recorder {
     uint64_t origin;
     int64_t wall_clock;
     struct listener listener;
-    struct spool *spool;
+    struct write_queue *queue;
     struct trace_writer *writer;
     struct sampler *sampler;
     struct expected expected;
@@ -55,21 +55,21 @@ struct recorder *recorder_create(const struct recorder_options *options, struct 
     clock_gettime(CLOCK_REALTIME, &wall);
     struct recorder *recorder = memory_zeroed(1, sizeof *recorder);
     *recorder = (struct recorder){*options, ring_clock(), wall.tv_sec * 1000000 + wall.tv_nsec / 1000, listener};
-    recorder->spool = spool_create(options->descriptor);
+    recorder->queue = write_queue_create(options->descriptor);
     recorder->writer = trace_writer_create(
         options->descriptor,
-        &(struct trace_writer_options){.write = spool_write, .owner = recorder->spool, .outlasts_limits = true});
+        &(struct trace_writer_options){.write = write_queue_add, .owner = recorder->queue, .outlasts_limits = true});
     recorder->sampler = sampler_create(options->sampling, recorder->origin);
     return recorder;
 }
 
 void recorder_start(struct recorder *recorder) {
-    spool_start(recorder->spool);
+    write_queue_start(recorder->queue);
     sampler_start(recorder->sampler);
 }
 
 void recorder_stop(struct recorder *recorder) {
-    spool_stop(recorder->spool);
+    write_queue_stop(recorder->queue);
     sampler_stop(recorder->sampler);
 }
 
@@ -139,7 +139,8 @@ void recorder_expect(struct recorder *recorder, pid_t pid) {
 static void take_sample(pid_t pid, const struct record *record, void *context) {
     struct recorder *recorder = context;
     struct watched_process *process = find_process(recorder, pid);
-    if (process && process->is_sampled && !spool_is_full(recorder->spool)) trace_stream_record(process->stream, record);
+    if (process && process->is_sampled && !write_queue_is_full(recorder->queue))
+        trace_stream_record(process->stream, record);
     if (pid != recorder->expected.pid) return;
     record_encode(record, &recorder->expected.records);
     if (recorder->expected.records.size > EARLY_BYTES) add_process(recorder, pid, NULL, -1);
@@ -246,7 +247,7 @@ static void tend(struct recorder *recorder, struct watched_process *process, con
         process_seek_ending(process);
     } else if (process->handle >= 0 ? polled[1].revents : process_is_dead(process)) {
         bury(recorder, process);
-    } else if (!spool_is_full(recorder->spool)) {
+    } else if (!write_queue_is_full(recorder->queue)) {
         recorder->is_busy |= process_drain(process) >= BUSY_SLOTS;
         if (process->is_sampled && is_helper(process)) stop_sampling(recorder, process);
     }
@@ -262,7 +263,7 @@ static bool is_over(const struct recorder *recorder, const struct watched_proces
 
 static void check_writing(struct recorder *recorder) {
     const struct error *failure = recorder->writer ? trace_writer_failure(recorder->writer) : NULL;
-    int cause = spool_failure(recorder->spool);
+    int cause = write_queue_failure(recorder->queue);
     if (recorder->outcome.has_failed || (!failure && !cause)) return;
     recorder->outcome.has_failed = true;
     warn(recorder, text_format("%s%s; it keeps what was written, and the rest of the run is not recorded",
@@ -317,7 +318,7 @@ void recorder_finish(struct recorder *recorder) {
 }
 
 size_t recorder_unwritten(struct recorder *recorder) {
-    size_t queued = spool_queued(recorder->spool);
+    size_t queued = write_queue_size(recorder->queue);
     check_writing(recorder);
     return queued;
 }
@@ -326,7 +327,7 @@ void recorder_destroy(struct recorder *recorder) {
     if (recorder->writer) recorder_finish(recorder);
     forget_expected(recorder);
     sampler_destroy(recorder->sampler);
-    spool_destroy(recorder->spool);
+    write_queue_destroy(recorder->queue);
     array_clear(&recorder->processes);
     array_clear(&recorder->polled);
     free(recorder);

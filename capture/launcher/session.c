@@ -2,8 +2,8 @@
 
 #include "capture/host/proc.h"
 #include "capture/launcher/closing.h"
-#include "capture/launcher/heirs.h"
 #include "capture/launcher/installation.h"
+#include "capture/launcher/leftover_processes.h"
 #include "capture/ring/layout.h"
 #include "formats/base/text.h"
 #include "formats/base/units.h"
@@ -99,9 +99,9 @@ static bool take_turn(struct session *session) {
 }
 
 /* Whether some process has our address in its environment, and so might yet import torch. */
-static bool has_heirs(const struct session *session) {
+static bool has_leftovers(const struct session *session) {
     char *entry = text_format("MEMCAP_SESSION=%s", recorder_address(session->recorder));
-    bool found = heirs_exist(entry, session->started);
+    bool found = leftover_processes_exist(entry, session->started);
     free(entry);
     return found;
 }
@@ -109,7 +109,7 @@ static bool has_heirs(const struct session *session) {
 static bool has_stragglers(const struct session *session) {
     struct recorder_outcome outcome = recorder_outcome(session->recorder);
     if (outcome.has_failed) return false;
-    return outcome.processes ? outcome.running : !session->command.ending && has_heirs(session);
+    return outcome.processes ? outcome.running : !session->command.ending && has_leftovers(session);
 }
 
 static void silence(int stream) {
@@ -146,8 +146,8 @@ static void record_while(struct session *session, bool (*is_wanted)(const struct
     }
 }
 
-static bool awaits_heirs(const struct session *session, uint64_t idle) {
-    return idle < IDLE_MICROSECONDS && !recorder_outcome(session->recorder).has_failed && has_heirs(session);
+static bool awaits_leftovers(const struct session *session, uint64_t idle) {
+    return idle < IDLE_MICROSECONDS && !recorder_outcome(session->recorder).has_failed && has_leftovers(session);
 }
 
 static bool awaits_served(const struct session *session, uint64_t idle) {
@@ -193,7 +193,7 @@ static void follow_stragglers(struct session *session) {
     if (!leave_foreground()) _exit(command_status(&session->command));
     for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) silence(stream);
     recorder_start(session->recorder);
-    record_while(session, awaits_heirs);
+    record_while(session, awaits_leftovers);
 }
 
 static int record_command(struct session *session, struct error *error) {

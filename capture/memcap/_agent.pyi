@@ -11,7 +11,7 @@ import torch
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
-# The names of formats/event/event.h and catalog.h, and of capture/agent/cuda/cuda.h.
+# The names of formats/event/event.h and catalog.h, and of capture/agent/allocators/cuda/cuda.h.
 def __getattr__(name: str) -> int: ...
 
 # Recording.

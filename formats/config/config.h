@@ -1,7 +1,7 @@
 /* memcap's configuration: -c FILE and --set KEY=VALUE. One table gives the keys, their defaults and their help.
  *
  *     config_load(&config, path, error); config_set(&config, "schedule.max_iter=5", error); ...
- *     config_finish(&config, error); config_check_hooks(&config, command, package, error);
+ *     config_finish(&config, error);
  *     setenv(CONFIG_VARIABLE, config_json(&config), 1);
  */
 #pragma once
@@ -94,8 +94,5 @@ char *config_json(const struct config *config);
 /* Every key with its default and meaning, for a command_spec's description. */
 void config_describe(struct buffer *text);
 
-/* Looks for the user's own hooks with the Python that `command` (ended by NULL) will use, running none of their code.
- * It starts no process where there are only built-in hooks. `package` is the folder of memcap's Python package, and
- * `python` the interpreter to use where the command names none (NULL for python3). */
-bool config_check_hooks(const struct config *config, const char *const *command, const char *package,
-                        const char *python, struct error *error);
+/* Our own path for a built-in hook, under any of its names; NULL for one of the user's. */
+const char *config_built_in_hook(const char *path);

@@ -7,6 +7,3 @@ bool config_value_read(struct config_value *value, const struct config_spec *spe
                        struct error *error);
 void config_value_json(const struct config_value *value, const struct config_spec *spec, struct buffer *json);
 void config_value_clear(struct config_value *value);
-
-/* Our own path for a built-in hook, under any of its names; NULL for one of the user's. */
-const char *config_built_in_hook(const char *path);

@@ -1,6 +1,6 @@
 #include "capture/agent/autograd/holders.h"
 
-#include "capture/agent/recorder.h"
+#include "capture/agent/core/recorder.h"
 
 #include <errno.h>
 #include <pthread.h>

@@ -2,7 +2,7 @@
  * PyTorch's references to the block's tensors, and holds none itself. Any thread, with no GIL. */
 #pragma once
 
-#include "capture/agent/heat.h"
+#include "capture/agent/core/heat.h"
 #include "formats/event/event.h"
 
 #include <stdatomic.h>

@@ -1,11 +1,11 @@
 #include "capture/agent/autograd/saves.h"
 
 #include "capture/agent/autograd/holders.h"
-#include "capture/agent/claims.h"
-#include "capture/agent/python/tensor.h"
-#include "capture/agent/rebind.h"
-#include "capture/agent/recorder.h"
-#include "capture/agent/stack.h"
+#include "capture/agent/core/given_roles.h"
+#include "capture/agent/core/rebind.h"
+#include "capture/agent/core/recorder.h"
+#include "capture/agent/core/stack.h"
+#include "capture/agent/torch/tensor.h"
 #include "formats/base/memory.h"
 
 #define ENGINE "libtorch_cpu.so"
@@ -106,7 +106,7 @@ static void hook_save(uint64_t *saved, const uint64_t *tensor, bool is_output, b
     /* Under saved-tensor hooks autograd keeps an undefined tensor, which is_view() throws for. A block with a role is
      * its module's to the end. */
     if (tensor_locate_implementation(*saved, &place) &&
-        !claims_find(place.device, place.address, &(struct claim){0, place.storage_size}))
+        !given_roles_find(place.device, place.address, &(struct given_role){0, place.storage_size}))
         holders_watch(place.device, place.address,
                       (struct saved_tensor){*saved, is_view(saved) ? *base_of(saved) : 0, place.storage});
     if (++save_count >= MOST_SAVES) stop();

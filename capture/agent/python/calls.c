@@ -1,16 +1,16 @@
 #include "capture/agent/python/calls.h"
 
-#include "capture/agent/cuda/cuda.h"
-#include "capture/agent/heat.h"
-#include "capture/agent/markers.h"
+#include "capture/agent/allocators/cuda/cuda.h"
+#include "capture/agent/autograd/markers.h"
+#include "capture/agent/core/heat.h"
+#include "capture/agent/core/rebind.h"
+#include "capture/agent/core/recorder.h"
+#include "capture/agent/core/stack.h"
+#include "capture/agent/core/table.h"
 #include "capture/agent/python/graphs.h"
 #include "capture/agent/python/operands.h"
 #include "capture/agent/python/roles.h"
 #include "capture/agent/python/scope.h"
-#include "capture/agent/rebind.h"
-#include "capture/agent/recorder.h"
-#include "capture/agent/stack.h"
-#include "capture/agent/table.h"
 
 #include <structmember.h>
 

@@ -1,18 +1,18 @@
 #include "capture/agent/python/extension.h"
 
+#include "capture/agent/allocators/cpu.h"
+#include "capture/agent/allocators/cuda/cuda.h"
+#include "capture/agent/autograd/markers.h"
 #include "capture/agent/autograd/saves.h"
-#include "capture/agent/blocks.h"
-#include "capture/agent/claims.h"
-#include "capture/agent/cpu.h"
-#include "capture/agent/cuda/cuda.h"
-#include "capture/agent/markers.h"
-#include "capture/agent/names.h"
+#include "capture/agent/core/blocks.h"
+#include "capture/agent/core/given_roles.h"
+#include "capture/agent/core/names.h"
+#include "capture/agent/core/recorder.h"
+#include "capture/agent/core/stack.h"
 #include "capture/agent/python/calls.h"
 #include "capture/agent/python/method.h"
 #include "capture/agent/python/operands.h"
 #include "capture/agent/python/scope.h"
-#include "capture/agent/recorder.h"
-#include "capture/agent/stack.h"
 
 /* Python code that an allocator's hook wants run. It cannot take the GIL, so the main thread does it when it can. */
 static struct errand {
@@ -48,7 +48,7 @@ static PyObject *start(PyObject *self, PyObject *arguments) {
     stack_install(folder);
     stack_forget();
     names_forget();
-    claims_forget();
+    given_roles_forget();
     saves_begin();
     recorder_generation++;
     recorder_thread();
@@ -158,7 +158,7 @@ static PyObject *activity(PyObject *self, PyObject *unused) {
     (void)self, (void)unused;
     struct block_counts counts = blocks_counts();
     return Py_BuildValue("KKKK", (unsigned long long)counts.made, (unsigned long long)counts.freed,
-                         (unsigned long long)claims_added(), (unsigned long long)claims_lasting_dropped());
+                         (unsigned long long)given_roles_added(), (unsigned long long)given_roles_lasting_dropped());
 }
 
 static PyObject *add_module_flags(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {

@@ -1,12 +1,12 @@
 #include "capture/agent/python/extension.h"
 
+#include "capture/agent/allocators/cuda/cuda.h"
 #include "capture/agent/autograd/holders.h"
-#include "capture/agent/claims.h"
-#include "capture/agent/cuda/cuda.h"
-#include "capture/agent/names.h"
+#include "capture/agent/core/given_roles.h"
+#include "capture/agent/core/names.h"
+#include "capture/agent/core/recorder.h"
+#include "capture/agent/core/stack.h"
 #include "capture/agent/python/scope.h"
-#include "capture/agent/recorder.h"
-#include "capture/agent/stack.h"
 #include "formats/base/limits.h"
 
 #include <pthread.h>
@@ -88,7 +88,7 @@ static void after_fork(void) {
     recorder_after_fork();
     names_after_fork();
     stack_after_fork();
-    claims_after_fork();
+    given_roles_after_fork();
     holders_after_fork();
     cuda_after_fork();
 }

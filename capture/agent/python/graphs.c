@@ -1,6 +1,6 @@
 #include "capture/agent/python/graphs.h"
 
-#include "capture/agent/recorder.h"
+#include "capture/agent/core/recorder.h"
 
 static uint64_t live_tokens;
 

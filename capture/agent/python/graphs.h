@@ -2,7 +2,7 @@
  * blocks, so allocations alone cannot tell. */
 #pragma once
 
-#include "capture/agent/heat.h"
+#include "capture/agent/core/heat.h"
 #include "capture/agent/python/guard.h"
 
 /* Leaves in the tensor's grad_fn a token that dies with it. False with an exception set. */

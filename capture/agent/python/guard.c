@@ -1,6 +1,6 @@
 #include "capture/agent/python/guard.h"
 
-#include "capture/agent/rebind.h"
+#include "capture/agent/core/rebind.h"
 
 enum { TORCH_FUNCTIONS_DISABLED = 2 };
 

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "capture/agent/heat.h"
+#include "capture/agent/core/heat.h"
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>

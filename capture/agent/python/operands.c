@@ -1,9 +1,9 @@
 #include "capture/agent/python/operands.h"
 
-#include "capture/agent/heat.h"
-#include "capture/agent/names.h"
+#include "capture/agent/core/heat.h"
+#include "capture/agent/core/names.h"
+#include "capture/agent/core/recorder.h"
 #include "capture/agent/python/graphs.h"
-#include "capture/agent/recorder.h"
 
 enum { MOST_DEPTH = 6, MOST_SEEN = 4096, SHAPE_BYTES = 128 };
 

@@ -1,13 +1,13 @@
 #include "capture/agent/python/extension.h"
 
-#include "capture/agent/blocks.h"
-#include "capture/agent/cuda/cuda.h"
-#include "capture/agent/markers.h"
-#include "capture/agent/names.h"
+#include "capture/agent/allocators/cuda/cuda.h"
+#include "capture/agent/autograd/markers.h"
+#include "capture/agent/core/blocks.h"
+#include "capture/agent/core/names.h"
+#include "capture/agent/core/recorder.h"
+#include "capture/agent/core/stack.h"
 #include "capture/agent/python/calls.h"
 #include "capture/agent/python/roles.h"
-#include "capture/agent/recorder.h"
-#include "capture/agent/stack.h"
 
 #define RETURN_UNLESS_RECORDING()                                                                                      \
     (void)self;                                                                                                        \

@@ -1,7 +1,7 @@
 #include "capture/agent/python/roles.h"
 
-#include "capture/agent/claims.h"
-#include "capture/agent/names.h"
+#include "capture/agent/core/given_roles.h"
+#include "capture/agent/core/names.h"
 #include "formats/event/event.h"
 
 enum { MOST_WRAPPING = 4, LABEL_BYTES = 256 };
@@ -42,23 +42,23 @@ static bool give_role_to_parts(PyObject *tensor, struct role *role, int depth) {
 /* Leaves in `role` the module and label that the bytes have: for a tied weight, those of its first holder. `tensor` is
  * read only if the role has no label, or the place no element size. */
 static bool give_role_at(PyObject *tensor, struct tensor_place place, struct role *role) {
-    struct claim claim = {.module = role->module, .label = role->label};
+    struct given_role given = {.module = role->module, .label = role->label};
     if (!role->rest) {
         if (!place.count) return true;
         uint64_t element_size = place.element_size ? place.element_size : tensor_element_size(tensor);
         if (!element_size) return !PyErr_Occurred();
-        claim.offset = place.first * element_size;
-        claim.size = place.count * element_size;
+        given.offset = place.first * element_size;
+        given.size = place.count * element_size;
     }
-    if (!claims_find(place.device, place.address, &claim)) {
-        if (!claim.label && !make_label(tensor, role->name, &claim.label)) return false;
-        claims_add(place.device, place.address, claim, role->category);
+    if (!given_roles_find(place.device, place.address, &given)) {
+        if (!given.label && !make_label(tensor, role->name, &given.label)) return false;
+        given_roles_add(place.device, place.address, given, role->category);
     }
-    if (role->tells_of_ties && claim.module != role->module && role->category == CATEGORY_PARAMETER)
-        claims_repeat(place.device, place.address, (struct claim){claim.offset, claim.size, role->module, claim.label},
-                      role->category);
-    role->module = claim.module;
-    role->label = claim.label;
+    if (role->tells_of_ties && given.module != role->module && role->category == CATEGORY_PARAMETER)
+        given_roles_repeat(place.device, place.address,
+                           (struct given_role){given.offset, given.size, role->module, given.label}, role->category);
+    role->module = given.module;
+    role->label = given.label;
     return true;
 }
 
@@ -179,9 +179,10 @@ static bool give_plain_gradient_role(PyObject *parameter) {
     struct tensor_place place, gradient;
     if (!tensor_peek_gradient(parameter, &gradient) || !gradient.count || !tensor_locate(parameter, &place))
         return false;
-    struct claim claim = {place.first * place.element_size, place.count * place.element_size};
-    if (!claim.size || !claims_find(place.device, place.address, &claim) || !claim.module || !claim.label) return false;
-    return give_role_at(NULL, gradient, &(struct role){CATEGORY_GRADIENT, claim.module, claim.label});
+    struct given_role given = {place.first * place.element_size, place.count * place.element_size};
+    if (!given.size || !given_roles_find(place.device, place.address, &given) || !given.module || !given.label)
+        return false;
+    return give_role_at(NULL, gradient, &(struct role){CATEGORY_GRADIENT, given.module, given.label});
 }
 
 size_t roles_of_plain_gradients(PyObject *groups) {

@@ -2,7 +2,7 @@
  * Call these under guard_hide_reads(). They return false with an exception set. */
 #pragma once
 
-#include "capture/agent/python/tensor.h"
+#include "capture/agent/torch/tensor.h"
 
 enum roles_depth {
     ROLES_OF_WEIGHTS,

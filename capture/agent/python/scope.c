@@ -1,7 +1,7 @@
 #include "capture/agent/python/scope.h"
 
-#include "capture/agent/heat.h"
-#include "capture/agent/recorder.h"
+#include "capture/agent/core/heat.h"
+#include "capture/agent/core/recorder.h"
 
 #include <stddef.h>
 

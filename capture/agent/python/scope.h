@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "capture/agent/core/stack.h"
 #include "capture/agent/python/guard.h"
-#include "capture/agent/stack.h"
 
 #include <stdint.h>
 

@@ -15,7 +15,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.machinery import ModuleSpec
 
-MARK = "memcap-hook-problem: "  # formats/config/hooks.c looks for it
+MARK = "memcap-hook-problem: "  # capture/launcher/preflight.c looks for it
 HOOK_KEYS = {
     "memory_hooks.pre_forward_hooks": "enable_memory_hooks",
     "memory_hooks.post_forward_hooks": "enable_memory_hooks",

@@ -1,7 +1,7 @@
 # The part of the agent that needs no Python. The tests stand in for the ring.
 agent_core = []
-foreach name : ['claims', 'names', 'recorder', 'table']
-  agent_core += files('../../../../capture/agent' / name + '.c')
+foreach name : ['given_roles', 'names', 'recorder', 'table']
+  agent_core += files('../../../../capture/agent/core' / name + '.c')
 endforeach
 unit_tests += [['tables', [declare_dependency(sources: agent_core)]]]
 
@@ -17,7 +17,7 @@ foreach name, flags : {'lazy': '-Wl,-z,lazy', 'protected': '-Wl,-z,now,-z,relro'
   )
 endforeach
 agent_rebind = declare_dependency(
-  sources: files('../../../../capture/agent/rebind.c'),
+  sources: files('../../../../capture/agent/core/rebind.c'),
   link_with: agent_subjects,
   dependencies: compiler.find_library('dl', required: false),
 )
@@ -28,7 +28,7 @@ if python.found()
   embedded_python = python.dependency(embed: true, include_type: 'system', required: false)
   if embedded_python.found()
     agent_stack = declare_dependency(
-      sources: [agent_core, files('../../../../capture/agent/frames.c', '../../../../capture/agent/stack.c')],
+      sources: [agent_core, files('../../../../capture/agent/core/frames.c', '../../../../capture/agent/core/stack.c')],
       compile_args: '-DPYTHON_PROGRAM="@0@"'.format(python.full_path()),
       dependencies: embedded_python,
     )

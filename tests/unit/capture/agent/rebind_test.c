@@ -1,4 +1,4 @@
-#include "capture/agent/rebind.h"
+#include "capture/agent/core/rebind.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

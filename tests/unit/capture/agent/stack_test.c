@@ -1,8 +1,8 @@
 /* Each script calls check(), which compares the recorded stack with the one that CPython's own API gives. */
 #include <Python.h>
 
-#include "capture/agent/recorder.h"
-#include "capture/agent/stack.h"
+#include "capture/agent/core/recorder.h"
+#include "capture/agent/core/stack.h"
 #include "formats/base/array.h"
 #include "formats/base/memory.h"
 

@@ -1,7 +1,7 @@
-#include "capture/agent/claims.h"
-#include "capture/agent/names.h"
-#include "capture/agent/recorder.h"
-#include "capture/agent/table.h"
+#include "capture/agent/core/given_roles.h"
+#include "capture/agent/core/names.h"
+#include "capture/agent/core/recorder.h"
+#include "capture/agent/core/table.h"
 #include "formats/base/limits.h"
 
 #include <pthread.h>
@@ -33,7 +33,7 @@ bool ring_define_frame(uint32_t id, struct frame frame) { return frame.caller < 
 static int start_afresh(void **state) {
     (void)state;
     names_forget();
-    claims_forget();
+    given_roles_forget();
     memset(&ring, 0, sizeof ring);
     return 0;
 }
@@ -77,20 +77,20 @@ static void a_role_is_known_until_its_block_is_freed(void **state) {
     enum { RANGES = 1000, STRIDE = 337 }; /* which visits them all, out of order */
     for (uint32_t i = 0; i < RANGES; i++) {
         uint32_t range = i * STRIDE % RANGES;
-        claims_add(1, 4096, (struct claim){range * 8, 8, range + 1}, CATEGORY_PARAMETER);
+        given_roles_add(1, 4096, (struct given_role){range * 8, 8, range + 1}, CATEGORY_PARAMETER);
     }
     assert_int_equal(ring.events, RANGES);
     for (uint32_t range = 0; range < RANGES; range++) {
-        struct claim claim = {range * 8, 8};
-        assert_true(claims_find(1, 4096, &claim));
-        assert_int_equal(claim.module, range + 1);
+        struct given_role given = {range * 8, 8};
+        assert_true(given_roles_find(1, 4096, &given));
+        assert_int_equal(given.module, range + 1);
     }
-    assert_false(claims_find(1, 4096, &(struct claim){0, 16}));
-    assert_false(claims_find(2, 4096, &(struct claim){0, 8}));
-    uint64_t dropped = claims_lasting_dropped();
-    claims_drop(1, 4096);
-    assert_false(claims_find(1, 4096, &(struct claim){0, 8}));
-    assert_int_equal(claims_lasting_dropped(), dropped + 1);
+    assert_false(given_roles_find(1, 4096, &(struct given_role){0, 16}));
+    assert_false(given_roles_find(2, 4096, &(struct given_role){0, 8}));
+    uint64_t dropped = given_roles_lasting_dropped();
+    given_roles_drop(1, 4096);
+    assert_false(given_roles_find(1, 4096, &(struct given_role){0, 8}));
+    assert_int_equal(given_roles_lasting_dropped(), dropped + 1);
 }
 
 static void blocks_that_come_and_go_leave_the_roles_of_the_others(void **state) {
@@ -98,15 +98,15 @@ static void blocks_that_come_and_go_leave_the_roles_of_the_others(void **state) 
     enum { BLOCKS = 100000, SIZE = 512 }; /* so many that most share a bit of the sieve */
     for (uint32_t round = 1; round <= 2; round++) {
         for (uint64_t block = 0; block < BLOCKS; block += round)
-            claims_add(1, block * SIZE, (struct claim){0, 8, round}, CATEGORY_GRADIENT);
-        for (uint64_t block = 0; round == 1 && block < BLOCKS; block += 2) claims_drop(1, block * SIZE);
+            given_roles_add(1, block * SIZE, (struct given_role){0, 8, round}, CATEGORY_GRADIENT);
+        for (uint64_t block = 0; round == 1 && block < BLOCKS; block += 2) given_roles_drop(1, block * SIZE);
     }
     for (uint64_t block = 0; block < BLOCKS; block++) {
-        struct claim claim = {0, 8};
-        assert_true(claims_find(1, block * SIZE, &claim));
-        assert_int_equal(claim.module, block % 2 ? 1 : 2);
-        claims_drop(1, block * SIZE);
-        assert_false(claims_find(1, block * SIZE, &claim));
+        struct given_role given = {0, 8};
+        assert_true(given_roles_find(1, block * SIZE, &given));
+        assert_int_equal(given.module, block % 2 ? 1 : 2);
+        given_roles_drop(1, block * SIZE);
+        assert_false(given_roles_find(1, block * SIZE, &given));
     }
 }
 
