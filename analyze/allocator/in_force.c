@@ -16,6 +16,7 @@ static bool read_change(const struct record *record, void *context) {
     struct in_force *in_force = reader->in_force;
     const char *text = record_text(record, "settings", NULL);
     bool is_past = record->position <= reader->position;
+    if (is_past) in_force->since = record->position;
     if (!is_past) in_force->until = MINIMUM(in_force->until, record->position);
     if (text && (is_past || !in_force->was_asked)) snprintf(in_force->text, sizeof in_force->text, "%s", text);
     in_force->was_asked |= text != NULL;
@@ -33,7 +34,7 @@ static uint64_t stated_limit(const struct process *process, unsigned device, dou
 }
 
 struct in_force in_force_stated(const struct process *process, unsigned device, uint64_t position) {
-    struct in_force in_force = {allocator_defaults(), .until = POSITION_END, .device = device};
+    struct in_force in_force = {allocator_defaults(), .until = POSITION_END, .process = process, .device = device};
     struct reader reader = {&in_force, position};
     trace_process_records(process->trace, "allocator", read_change, &reader);
     const char *stated = catalog_fact(process->catalog, FACT_ALLOCATOR_SETTINGS);
@@ -41,6 +42,11 @@ struct in_force in_force_stated(const struct process *process, unsigned device, 
     if (!allocator_settings_parse(&in_force.settings, in_force.text, NULL)) in_force.settings.unmodelled = true;
     if (!reader.has_limit) in_force.limit = stated_limit(process, device, in_force.settings.fraction);
     return in_force;
+}
+
+void in_force_follow(struct in_force *stated, const struct process *process, unsigned device, uint64_t position) {
+    if (stated->process != process || stated->device != device || position < stated->since || position >= stated->until)
+        *stated = in_force_stated(process, device, position);
 }
 
 void in_force_check(struct in_force *in_force, const struct moment *moment) {

@@ -4,9 +4,6 @@
 #include "formats/base/map.h"
 
 enum {
-    SMALLEST_BLOCK = 512,
-    SMALL_REQUEST = 1 << 20, /* up to this, a request goes to the small pool */
-    SMALL_SEGMENT = 2 << 20,
     OWN_SEGMENT = 10 << 20, /* from this up, a request gets a segment of its own size */
     SEGMENT_ROUNDING = 2 << 20,
 };
@@ -40,7 +37,7 @@ struct allocator {
     uint64_t next_address;
 };
 
-static uint64_t round_up(uint64_t size, uint64_t unit) { return (size + unit - 1) / unit * unit; }
+static uint64_t round_up(uint64_t size, uint64_t unit) { return size + (unit - size % unit) % unit; }
 static struct piece *piece_of(uint64_t map_value) { return (struct piece *)(uintptr_t)map_value; }
 static bool is_free(const struct piece *piece) { return piece && piece->state == PIECE_FREE; }
 static bool same_pool(const struct piece *a, const struct piece *b) {
@@ -135,16 +132,31 @@ static bool has_room(const struct allocator *allocator, uint64_t size) {
     return allocator->totals.reserved + size <= allocator->settings.capacity;
 }
 
-static uint64_t page_size(const struct allocator *allocator, const struct piece *piece) {
-    return piece->small ? SMALL_SEGMENT : allocator->settings.large_segment_size;
+uint64_t allocator_page_size(const struct allocator_settings *settings, bool small) {
+    return small ? ALLOCATOR_SMALL_SEGMENT : settings->large_segment_size;
 }
 
 static uint64_t round_request(const struct allocator_settings *settings, uint64_t size) {
-    if (size < SMALLEST_BLOCK) return SMALLEST_BLOCK;
+    if (size < ALLOCATOR_SMALLEST_BLOCK) return ALLOCATOR_SMALLEST_BLOCK;
     int power = 63 - __builtin_clzll(size);
     uint64_t divisions = settings->divisions[MINIMUM(MAXIMUM(power - 20, 0), ALLOCATOR_DIVISION_RANGES - 1)];
-    if (divisions < 2 || size <= SMALLEST_BLOCK * divisions) return round_up(size, SMALLEST_BLOCK);
+    if (divisions < 2 || size <= ALLOCATOR_SMALLEST_BLOCK * divisions) return round_up(size, ALLOCATOR_SMALLEST_BLOCK);
     return round_up(size, ((uint64_t)1 << power) / divisions);
+}
+
+uint64_t allocator_block_size(const struct allocator_settings *settings, uint64_t requested, uint64_t room) {
+    uint64_t size = MINIMUM(round_request(settings, requested), room), rest = room - size;
+    bool splits = size <= ALLOCATOR_SMALL_REQUEST || settings->expandable
+                      ? rest >= ALLOCATOR_SMALLEST_BLOCK
+                      : size < settings->max_split_size && rest > ALLOCATOR_SMALL_REQUEST;
+    return splits ? size : room;
+}
+
+uint64_t allocator_growth(const struct allocator_settings *settings, uint64_t requested, uint64_t free_end) {
+    uint64_t size = round_request(settings, requested),
+             page = allocator_page_size(settings, size <= ALLOCATOR_SMALL_REQUEST);
+    if (settings->expandable) return round_up(size - MINIMUM(free_end, size - 1), page);
+    return size < OWN_SEGMENT ? page : round_up(size, SEGMENT_ROUNDING);
 }
 
 /* A piece that can grow counts as all that it could become, so that it is used last. */
@@ -184,7 +196,7 @@ static struct piece *find_space(struct allocator *allocator, const struct piece 
              piece = piece->next)
             if ((span += piece->size) >= wanted->size) return first;
     }
-    uint64_t page = page_size(allocator, wanted);
+    uint64_t page = allocator_page_size(&allocator->settings, wanted->small);
     allocator->next_address = round_up(allocator->next_address, page);
     struct piece *space = new_segment(allocator, wanted, round_up(MAXIMUM(EXPANDABLE_SPACE, wanted->size), page));
     space->expandable = true;
@@ -197,7 +209,8 @@ static struct piece *expand(struct allocator *allocator, const struct piece *wan
     while (!is_free(piece) || piece->size < wanted->size) {
         uint64_t missing = wanted->size - (is_free(piece) ? piece->size : 0);
         if (is_free(piece)) piece = piece->next;
-        uint64_t size = MINIMUM(round_up(missing, page_size(allocator, piece)), piece->size);
+        uint64_t size =
+            MINIMUM(round_up(missing, allocator_page_size(&allocator->settings, piece->small)), piece->size);
         if (!has_room(allocator, size)) return NULL;
         carve(allocator, piece, (struct allocator_block){piece->address, size});
         count_range(allocator, piece, true);
@@ -208,8 +221,7 @@ static struct piece *expand(struct allocator *allocator, const struct piece *wan
 
 static struct piece *reserve(struct allocator *allocator, const struct piece *wanted) {
     if (allocator->settings.expandable) return expand(allocator, wanted);
-    uint64_t size =
-        wanted->size < OWN_SEGMENT ? page_size(allocator, wanted) : round_up(wanted->size, SEGMENT_ROUNDING);
+    uint64_t size = allocator_growth(&allocator->settings, wanted->size, 0);
     if (!has_room(allocator, size)) return NULL;
     struct piece *piece = new_segment(allocator, wanted, size);
     count_range(allocator, piece, true);
@@ -220,7 +232,7 @@ static struct piece *reserve(struct allocator *allocator, const struct piece *wa
 /* Gives back a whole segment, or the whole pages of an expandable piece. */
 static void give_back(struct allocator *allocator, struct piece *piece) {
     if (piece->expandable) {
-        uint64_t page = page_size(allocator, piece);
+        uint64_t page = allocator_page_size(&allocator->settings, piece->small);
         uint64_t start = round_up(piece->address, page), end = (piece->address + piece->size) / page * page;
         if (start >= end) return;
         carve(allocator, piece, (struct allocator_block){start, end - start});
@@ -277,7 +289,7 @@ static struct allocator_block take(struct allocator *allocator, struct piece *pi
 struct allocator_block allocator_allocate(struct allocator *allocator, uint64_t requested, uint32_t stream) {
     const struct allocator_settings *settings = &allocator->settings;
     struct piece wanted = {.size = round_request(settings, MINIMUM(requested, FIRST_ADDRESS)), .stream = stream};
-    wanted.small = wanted.size <= SMALL_REQUEST;
+    wanted.small = wanted.size <= ALLOCATOR_SMALL_REQUEST;
     struct piece *piece = find_cached(allocator, &wanted);
     if (!piece) piece = reserve(allocator, &wanted);
     if (!piece && give_back_oversize(allocator, &wanted)) piece = reserve(allocator, &wanted);
@@ -286,10 +298,8 @@ struct allocator_block allocator_allocate(struct allocator *allocator, uint64_t 
         piece = reserve(allocator, &wanted);
     }
     if (!piece) return (struct allocator_block){0};
-    uint64_t rest = piece->size - wanted.size;
-    bool splits = wanted.small || settings->expandable ? rest >= SMALLEST_BLOCK
-                                                       : wanted.size < settings->max_split_size && rest > SMALL_REQUEST;
-    return take(allocator, piece, (struct allocator_block){piece->address, splits ? wanted.size : piece->size});
+    return take(allocator, piece,
+                (struct allocator_block){piece->address, allocator_block_size(settings, wanted.size, piece->size)});
 }
 
 void allocator_free(struct allocator *allocator, uint64_t address, bool held) {
@@ -313,7 +323,7 @@ bool allocator_adopt_segment(struct allocator *allocator, struct allocator_block
         if ((*other)->address < range.address + range.size && range.address < (*other)->address + (*other)->size)
             return false;
     }
-    struct piece piece = {range.address, range.size, .stream = stream, .small = range.size <= SMALL_SEGMENT};
+    struct piece piece = {range.address, range.size, .stream = stream, .small = range.size <= ALLOCATOR_SMALL_SEGMENT};
     count_range(allocator, &piece, true);
     enlist(allocator, memory_copy(&piece, sizeof piece), PIECE_FREE);
     return true;

@@ -6,7 +6,12 @@
 
 #include <stdint.h>
 
-enum { ALLOCATOR_DIVISION_RANGES = 16 };
+enum {
+    ALLOCATOR_SMALLEST_BLOCK = 512,
+    ALLOCATOR_SMALL_REQUEST = 1 << 20, /* up to this, a request goes to the small pool */
+    ALLOCATOR_SMALL_SEGMENT = 2 << 20,
+    ALLOCATOR_DIVISION_RANGES = 16,
+};
 
 struct allocator_settings {
     uint64_t capacity; /* the most that it can reserve */
@@ -21,6 +26,14 @@ struct allocator_settings {
 struct allocator_settings allocator_defaults(void);
 /* Changes the settings that `text` names, as PYTORCH_ALLOC_CONF does. `text` may be NULL. */
 bool allocator_settings_parse(struct allocator_settings *settings, const char *text, struct error *error);
+
+/* The block that a request gets out of `room` free bytes: rounded up, with any rest that is not split off. */
+uint64_t allocator_block_size(const struct allocator_settings *settings, uint64_t requested, uint64_t room);
+/* What an expandable segment of that pool grows and shrinks by. */
+uint64_t allocator_page_size(const struct allocator_settings *settings, bool small);
+/* What the device is asked for, to serve a request: a segment, or the pages to add to an expandable one that ends in
+ * `free_end` free bytes. */
+uint64_t allocator_growth(const struct allocator_settings *settings, uint64_t requested, uint64_t free_end);
 
 struct allocator_totals {
     uint64_t allocated, reserved, peak_allocated, peak_reserved;

@@ -3,25 +3,15 @@
 #include "analyze/replay/replay.h"
 #include "formats/event/facts.h"
 
-/* The caching allocator's own constants. */
-enum {
-    BLOCK_UNIT = 512,
-    SMALL_BLOCK = 1 << 20,
-    SMALL_SEGMENT = 2 << 20,
-    MEDIUM_BLOCK = 10 << 20,
-    LARGE_SEGMENT = 20 << 20,
-};
-
 struct pieces {
     struct piece *items;
     size_t count, capacity;
 };
 
-static uint64_t round_up(uint64_t size, uint64_t unit) { return size + (unit - size % unit) % unit; }
-
 uint64_t segment_size_for(uint64_t request, bool expandable) {
-    if (request <= SMALL_BLOCK) return SMALL_SEGMENT;
-    return round_up(request, expandable || request < MEDIUM_BLOCK ? LARGE_SEGMENT : SMALL_SEGMENT);
+    struct allocator_settings settings = allocator_defaults();
+    settings.expandable = expandable;
+    return allocator_growth(&settings, request, 0);
 }
 
 void segment_usage_add(struct segment_usage *total, const struct segment_usage *part) {
@@ -53,16 +43,9 @@ static void gather_taken(struct pieces *taken, const struct moment *moment, unsi
     array_sort(taken, by_address);
 }
 
-static bool is_small(const struct segment *segment, const struct piece *first_taken) {
-    if (!(segment->flags & MEMORY_EXPANDABLE)) return segment->size <= SMALL_SEGMENT;
-    return segment->size % LARGE_SEGMENT || (first_taken && first_taken->size <= SMALL_BLOCK);
-}
-
-/* A block is its request rounded up, with any rest that was too small to split off. */
-static uint64_t infer_size(const struct mapped_segment *mapped, uint64_t requested, uint64_t room) {
-    uint64_t size = MINIMUM(round_up(requested, BLOCK_UNIT), room);
-    bool splits_finely = mapped->small || mapped->segment.flags & MEMORY_EXPANDABLE;
-    return !splits_finely && room - size <= SMALL_BLOCK ? room : size;
+static bool is_small(const struct allocator_settings *settings, uint64_t size, const struct piece *first_taken) {
+    if (!settings->expandable) return size <= ALLOCATOR_SMALL_SEGMENT;
+    return size % allocator_page_size(settings, false) || (first_taken && first_taken->size <= ALLOCATOR_SMALL_REQUEST);
 }
 
 static void add_piece(struct segment_map *map, struct mapped_segment *mapped, struct piece piece) {
@@ -79,26 +62,28 @@ static uint64_t releasable(const struct segment_map *map, const struct mapped_se
     const struct segment *segment = &mapped->segment;
     if (segment->pool) return 0;
     if (!(segment->flags & MEMORY_EXPANDABLE)) return mapped->usage.allocated ? 0 : segment->size;
-    uint64_t page = mapped->small ? SMALL_SEGMENT : LARGE_SEGMENT, total = 0, start = 0;
+    uint64_t page = allocator_page_size(&map->stated.settings, mapped->small), total = 0, start = 0;
     for (size_t i = 0; i <= mapped->piece_count; i++) {
         const struct piece *piece = i < mapped->piece_count ? &map->pieces.items[mapped->first_piece + i] : NULL;
         if (piece && piece->state != PIECE_USED) continue;
         uint64_t offset = piece ? piece->address - segment->address : segment->size, end = offset - offset % page;
         if (end > start) total += end - start;
-        if (piece) start = round_up(offset + piece->size, page);
+        if (piece) start = DIVIDE_UP(offset + piece->size, page) * page;
     }
     return total;
 }
 
 static void map_segment(struct segment_map *map, const struct segment *segment, const struct piece *taken,
                         size_t count) {
+    struct allocator_settings settings = map->stated.settings;
+    settings.expandable = segment->flags & MEMORY_EXPANDABLE;
     struct mapped_segment mapped = {
-        *segment, {segment->size}, is_small(segment, count ? taken : NULL), map->pieces.count};
+        *segment, {segment->size}, is_small(&settings, segment->size, count ? taken : NULL), map->pieces.count};
     uint64_t reached = segment->address, end = segment->address + segment->size;
     for (size_t i = 0; i < count; i++) {
         struct piece piece = taken[i];
         uint64_t room = (i + 1 < count ? taken[i + 1].address : end) - piece.address;
-        piece.size = map->rounded ? infer_size(&mapped, piece.size, room) : MINIMUM(piece.size, room);
+        piece.size = map->rounded ? allocator_block_size(&settings, piece.size, room) : MINIMUM(piece.size, room);
         add_piece(map, &mapped, (struct piece){reached, piece.address - reached, PIECE_FREE});
         add_piece(map, &mapped, piece);
         reached = piece.address + piece.size;
@@ -113,6 +98,7 @@ void segment_map_build(struct segment_map *map, const struct process *process, c
                        unsigned device) {
     struct pieces taken = {0};
     segment_map_clear(map);
+    in_force_follow(&map->stated, process, device, moment->instant.position);
     map->rounded = catalog_fact(process->catalog, FACT_SIZE_BASIS) &&
                    !strcmp(catalog_fact(process->catalog, FACT_SIZE_BASIS), "requested");
     gather_taken(&taken, moment, device);
@@ -132,5 +118,20 @@ void segment_map_build(struct segment_map *map, const struct process *process, c
 void segment_map_clear(struct segment_map *map) {
     array_clear(&map->segments);
     array_clear(&map->pieces);
-    *map = (struct segment_map){0};
+    *map = (struct segment_map){.stated = map->stated};
+}
+
+struct segment_offer segment_map_offer(const struct segment_map *map, const struct allocator_settings *settings,
+                                       uint64_t requested, uint32_t stream) {
+    uint64_t usable = 0, free_end = 0;
+    array_each (mapped, &map->segments) {
+        const struct segment *segment = &mapped->segment;
+        if (mapped->small != (requested <= ALLOCATOR_SMALL_REQUEST) || segment->pool || segment->stream != stream ||
+            !mapped->piece_count)
+            continue;
+        usable = MAXIMUM(usable, mapped->usage.largest_free);
+        const struct piece *last = &map->pieces.items[mapped->first_piece + mapped->piece_count - 1];
+        if (segment->flags & MEMORY_EXPANDABLE) free_end = last->state == PIECE_FREE ? last->size : 0;
+    }
+    return (struct segment_offer){usable, allocator_growth(settings, requested, free_end)};
 }

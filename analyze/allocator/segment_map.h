@@ -1,6 +1,7 @@
 /* The used and free pieces of each of a device's segments, at one moment. */
 #pragma once
 
+#include "analyze/allocator/in_force.h"
 #include "analyze/replay/replay.h"
 
 enum piece_state { PIECE_USED, PIECE_FREE, PIECE_HELD /* freed, but record_stream keeps it from reuse */ };
@@ -33,6 +34,8 @@ struct segment_map {
     struct segment_usage usage; /* of them all */
     uint64_t unplaced;          /* bytes of live blocks that lie in no known segment */
     bool rounded;               /* the input gives requested sizes, so the blocks' own were inferred */
+    /* The settings at that moment. A build keeps them while they hold, so hand them on from one map to the next. */
+    struct in_force stated;
 };
 
 /* Replaces the map's contents. */
@@ -41,5 +44,14 @@ void segment_map_build(struct segment_map *map, const struct process *process, c
 void segment_map_clear(struct segment_map *map);
 
 void segment_usage_add(struct segment_usage *total, const struct segment_usage *part);
-/* The size of the segment, or of the pages, that the allocator asks its device for to serve a request. */
+
+struct segment_offer {
+    uint64_t usable_free; /* the largest free block of the request's own pool and stream */
+    uint64_t needed;      /* what the allocator asks its device for, if that will not do */
+};
+
+/* What the cache has for a request. */
+struct segment_offer segment_map_offer(const struct segment_map *map, const struct allocator_settings *settings,
+                                       uint64_t requested, uint32_t stream);
+/* allocator_growth(), under the default settings. */
 uint64_t segment_size_for(uint64_t request, bool expandable);

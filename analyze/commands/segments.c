@@ -143,11 +143,11 @@ static void add_map(const struct request *request, const struct scope *scope, st
                      map->segments.count);
 }
 
-static void add_moment(const struct scope *scope, struct replay *replay, uint64_t position, struct document *document) {
+static void add_moment(const struct scope *scope, struct replay *replay, uint64_t position, struct segment_map *map,
+                       struct document *document) {
     const struct moment *moment = replay_seek_after(replay, position);
-    struct segment_map map = {0};
-    segment_map_build(&map, scope->process, moment, scope->device);
-    struct pools pools = pools_of(&map);
+    segment_map_build(map, scope->process, moment, scope->device);
+    struct pools pools = pools_of(map);
     array_each (pool, &pools) {
         struct row *row = table_add_row(document_table(document, &history_table), &scope->origin);
         row->key = position;
@@ -162,7 +162,6 @@ static void add_moment(const struct scope *scope, struct replay *replay, uint64_
         row_integer(row, (int64_t)position);
     }
     array_clear(&pools);
-    segment_map_clear(&map);
 }
 
 /* What was there before recording began is stated a block at a time, and those moments never were. */
@@ -182,14 +181,16 @@ static void add_history(const struct request *request, const struct scope *scope
         format_is_for_people(request->render.format) && !request->render.unfold ? MOMENTS_FOR_PEOPLE : MOMENTS_FOR_DATA;
     size_t rows = scope->survey->iterations.count, count = rows > 2 ? MINIMUM(rows, most) : MOMENTS_FOR_PEOPLE;
     struct replay *replay = replay_create(scope->process);
+    struct segment_map map = {0};
     uint64_t first = first_real_position(replay, scope), span = MAXIMUM(scope->survey->end.position, first) - first,
              last = POSITION_END;
     for (size_t i = 0; i < count; i++) {
         uint64_t position = rows > 2 ? scope->levels->iterations.items[(rows - 1) * i / (count - 1)].peak_position
                                      : first + span - span / count * (count - 1 - i);
         position = MAXIMUM(position, first);
-        if (position != last) add_moment(scope, replay, last = position, document);
+        if (position != last) add_moment(scope, replay, last = position, &map, document);
     }
+    segment_map_clear(&map);
     replay_close(replay);
 }
 
@@ -203,8 +204,10 @@ static void say_caveats(const struct request *request, const struct scope *scope
     if (expandable)
         document_say(document, &scope->origin, SENTENCE_NOTE,
                      "Segments are expandable: each shown is a run of mapped pages, which can grow, so a request may "
-                     "exceed the largest free block. empty_cache() returns whole free pages, taken to be 20 MiB, or 2 "
-                     "MiB in the small pool.");
+                     "exceed the largest free block. empty_cache() returns whole free pages, taken to be %u MiB, or %u "
+                     "MiB in the small pool.",
+                     (unsigned)(allocator_page_size(&map->stated.settings, false) >> 20),
+                     (unsigned)(allocator_page_size(&map->stated.settings, true) >> 20));
     if (private)
         document_say(
             document, &scope->origin, SENTENCE_NOTE,
