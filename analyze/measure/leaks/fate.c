@@ -102,7 +102,9 @@ void fate_follow(struct leaks *leaks, const struct scope *scope, const struct lo
     struct levels before = after_loop->devices[scope->device];
     bool of_weights = walks_the_weights(loop, after_loop);
     array_each (leak, leaks) leak->of_weights = of_weights;
-    watch_for_uses(&follower, replay);
+    /* What piles up through one epoch after another was not gathered for one use, even if each epoch joins it. */
+    if (!(scope->process->trace->flags & CHUNK_HAS_STEP) || loop->turns.items[0].iteration == last->iteration)
+        watch_for_uses(&follower, replay);
     release_those_gone(&follower, replay_seek_after(replay, MAXIMUM(whole->loops.last_birth, last->last)));
     bool is_last_work = whole->end.context.iteration <= last->iteration + 1;
     const struct moment *end = replay_seek_after(replay, whole->end.position);

@@ -93,15 +93,12 @@ static bool add_address(const struct record *record, void *addresses) {
 }
 
 /* A short run may never collect. The interpreter does as it exits, and capture lists what that freed. */
-static void watch_exit(struct watch *watch, const struct moment *end) {
-    struct map addresses = {0};
-    trace_process_records(watch->scope->process->trace, "garbage", add_address, &addresses);
+static void watch_exit(struct watch *watch, const struct moment *end, const struct map *addresses) {
     moment_each_holding (holding, end) {
-        if (map_get(&addresses, tracker_key(holding->block.device, holding->block.address))) note_death(watch, holding);
+        if (map_get(addresses, tracker_key(holding->block.device, holding->block.address))) note_death(watch, holding);
     }
     watch->collection_start = end->instant.position;
     end_collection(watch, end);
-    map_clear(&addresses);
 }
 
 /* Full collections are rare in a long run, and the level shows where one was. */
@@ -116,16 +113,10 @@ static uint64_t steepest_fall(const struct scope *scope) {
     return position;
 }
 
-static bool has_garbage_at_exit(const struct scope *scope) {
-    struct map addresses = {0};
-    trace_process_records(scope->process->trace, "garbage", add_address, &addresses);
-    bool any = addresses.count;
-    map_clear(&addresses);
-    return any;
-}
-
 void garbage_find(struct leaks *leaks, const struct scope *scope, const struct loop *loop) {
-    if (!scope->survey->loops.collects && !has_garbage_at_exit(scope)) return;
+    struct map at_exit = {0};
+    trace_process_records(scope->process->trace, "garbage", add_address, &at_exit);
+    if (!scope->survey->loops.collects && !at_exit.count) return;
     struct watch watch = {scope, loop, {scope->process}};
     struct replay *replay = replay_create(scope->process);
     uint64_t end = scope->survey->end.position, fall = steepest_fall(scope);
@@ -134,7 +125,7 @@ void garbage_find(struct leaks *leaks, const struct scope *scope, const struct l
     uint64_t late = MAXIMUM(scope->range.first, stop - MINIMUM(stop, WATCHED_EVENTS));
     if (fall < late) watch_range(&watch, replay, fall, MINIMUM(fall + WATCHED_EVENTS, late - 1));
     watch_range(&watch, replay, late, stop);
-    if (end + 1 >= scope->process->trace->end_position) watch_exit(&watch, replay_seek_after(replay, end));
+    if (end + 1 >= scope->process->trace->end_position) watch_exit(&watch, replay_seek_after(replay, end), &at_exit);
     array_each (tally, &watch.tallies) {
         if (tally->turns < LEAK_FEWEST_TURNS || tally->longest_wait < LINGERING_TURNS) continue;
         tally->leak.rate = tally->bytes / tally->turns;
@@ -144,6 +135,7 @@ void garbage_find(struct leaks *leaks, const struct scope *scope, const struct l
     replay_close(replay);
     map_clear(&watch.sites.keys);
     map_clear(&watch.places);
+    map_clear(&at_exit);
     map_clear(&watch.turns_seen);
     array_clear(&watch.tallies);
     array_clear(&watch.victims);

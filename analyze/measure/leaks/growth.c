@@ -21,22 +21,35 @@ static bool is_marked(const struct scope *scope) {
 
 static bool trains(const struct scope *scope) { return scope->process->trace->flags & CHUNK_HAS_BACKWARD; }
 
-/* Unless a step ended it, the run's last row was cut short, or ends in the program's tearing down. */
+/* Where nothing marks the end of the last turn, the last allocation does. */
+static void add_last_turn(struct loop *loop, const struct scope *scope) {
+    struct loop_turn rest = *array_last(&loop->turns);
+    rest.number++;
+    rest.first = rest.last + 1;
+    rest.last = scope->survey->loops.last_birth;
+    if (rest.last >= rest.first) *array_push(&loop->turns) = rest;
+}
+
+/* Unless a step ended it, the run's last row was cut short, or ends in the program's tearing down. It counts if it was
+ * completed, and is compared only where there would be too few without it. */
 static void gather_iterations(struct growth *growth, const struct scope *scope) {
     const struct iteration *rows = scope->survey->iterations.items;
     size_t first = 0, end = scope->survey->iterations.count;
-    bool is_stepped =
-        end && is_marked(scope) && rows[end - 1].last_number <= survey_of(scope->process)->completed_iterations;
-    if (end && !is_stepped && scope->survey->end.position + 1 >= scope->process->trace->end_position) end--;
     while (first < end && !rows[first].number) first++;
-    if (first < end) growth->iterations = rows[end - 1].last_number - rows[first].number + 1;
-    growth->iteration_loop = (struct loop){LOOP_ITERATION, .count = growth->iterations};
+    if (first == end) return;
+    uint32_t completed = MINIMUM(rows[end - 1].last_number, survey_of(scope->process)->completed_iterations);
+    bool is_stepped = is_marked(scope) && completed == rows[end - 1].last_number;
+    if (!is_stepped && scope->survey->end.position + 1 >= scope->process->trace->end_position) end--;
+    growth->iterations = completed + 1 - MINIMUM(rows[first].number, completed + 1);
+    growth->iteration_loop.count = growth->iterations;
     for (size_t i = first; i < end; i++) {
         struct loop_turn turn = {rows[i].last_number, rows[i].number > 1 ? rows[i].range.first : 0, rows[i].range.last,
                                  .iteration = rows[i].last_number};
         turn.levels[scope->device != DEVICE_CPU] = scope->levels->iterations.items[i].end_allocated;
         *array_push(&growth->iteration_loop.turns) = turn;
     }
+    if (growth->iterations == LEAK_FEWEST_TURNS && end - first == LEAK_FEWEST_TURNS - 1)
+        add_last_turn(&growth->iteration_loop, scope);
 }
 
 static bool mostly(uint64_t turns, const struct loop *loop) { return 4 * turns >= 3 * (loop->count - 1); }
@@ -96,13 +109,9 @@ static bool is_twin(const struct scope *scope, const struct loop *loop) {
 /* A trial's turn ends with its first step, so with the fewest trials, what the last one leaves takes one more. */
 static const struct loop *closed(struct growth *growth, const struct scope *scope, const struct loop *trials) {
     struct loop *loop = &growth->trial_loop;
-    struct loop_turn rest = *array_last(&trials->turns);
     *loop = (struct loop){LOOP_TRIAL, trials->stack, .count = trials->count};
     array_each (turn, &trials->turns) *array_push(&loop->turns) = *turn;
-    rest.number++;
-    rest.first = rest.last + 1;
-    rest.last = scope->survey->loops.last_birth;
-    if (rest.last >= rest.first && trials->count == LEAK_FEWEST_TURNS) *array_push(&loop->turns) = rest;
+    if (trials->count == LEAK_FEWEST_TURNS) add_last_turn(loop, scope);
     return loop;
 }
 
@@ -226,7 +235,8 @@ static int fastest_first(const void *first, const void *second) {
 
 void growth_find(struct growth *growth, const struct scope *scope) {
     *growth = (struct growth){.cause_inferred = catalog_fact(scope->process->catalog, FACT_ORIGIN),
-                              .blind_spot = blind_spot_of(scope)};
+                              .blind_spot = blind_spot_of(scope),
+                              .iteration_loop = {LOOP_ITERATION}};
     gather_iterations(growth, scope);
     choose_loops(growth, scope);
     if (growth->examined.count && growth->examined.items[0]->kind == LOOP_ITERATION)

@@ -12,7 +12,7 @@ struct growth {
     enum blind_spot blind_spot;
     ARRAY(const struct loop *) examined; /* the iterations first, where an optimizer or the user marks them */
     struct loop iteration_loop, trial_loop;
-    uint32_t iterations; /* complete ones in the scope */
+    uint32_t iterations; /* in the scope, of those that the survey calls completed */
     bool graphs_pile_up; /* autograd nodes outlive their turn, whether or not they hold tensors */
     bool cause_inferred; /* the input says nothing of graphs */
 };

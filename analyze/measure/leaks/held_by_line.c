@@ -1,12 +1,14 @@
 #include "analyze/measure/leaks/held_by_line.h"
 
 #include "analyze/replay/replay.h"
+#include "analyze/replay/stacks.h"
 #include "analyze/replay/user_lines.h"
 
 enum {
     LONG_EVENTS = 1 << 21, /* past this, each count costs a seek */
     COUNTS_WHEN_LONG = 10,
     WALKED_EVENTS = 1 << 15, /* of a turn's start, searched for the model's inputs */
+    MOST_STATE = 4,          /* times the parameters */
     CPU_SCALAR_BYTES = 64,
     CUDA_SCALAR_BYTES = 512,
 };
@@ -33,7 +35,11 @@ static bool is_counted(const struct counter *counter, const struct holding *hold
     /* Gradients appear as layers are unfrozen or first used, but a healthy model has only one set. */
     if (category == CATEGORY_GRADIENT)
         return levels->categories[category] > parameters || (are_trials && parameters > counter->first_parameters);
-    return are_trials || (category != CATEGORY_OPTIMIZER && holding->block.phase != PHASE_OPTIMIZER);
+    if (are_trials || (category != CATEGORY_OPTIMIZER && holding->block.phase != PHASE_OPTIMIZER)) return true;
+    /* So does state, which PyTorch's own optimizers bound. Another optimizer, or a hook, may keep a piece of each step,
+     * and in a dump that looks like state. */
+    return stack_frame_kind(counter->scope->process, holding->block.stack) != FILE_TORCH &&
+           (category != CATEGORY_OPTIMIZER || levels->categories[category] > MOST_STATE * parameters);
 }
 
 static void describe(const struct counter *counter, struct census_site *site, const struct holding *holding, bool old) {
@@ -93,6 +99,7 @@ static void count_blocks(struct counter *counter, const struct moment *moment, b
         amount->old_blocks += old;
         amount->young_bytes += !index || block->birth > count[-1].turn.last ? block->size : 0;
         if (!is_last) continue;
+        site->only_marks = amount->blocks == 1 && block->birth == count->turn.last;
         describe(counter, site, holding, old);
         date(counter, site, block->birth);
     }
@@ -127,7 +134,10 @@ static void walk_turn(struct counter *counter, struct replay *replay, struct cen
         const struct block *block = &step->holding->block;
         counter->census->last_peak =
             MAXIMUM(counter->census->last_peak, now->devices[counter->scope->device].allocated);
-        if (block->module && block->phase == PHASE_FORWARD) note_birth(counter, &latest, block);
+        if (block->module && block->phase == PHASE_FORWARD) {
+            note_birth(counter, &latest, block);
+            count->work += block->requested ? block->requested : block->size;
+        }
         if (holding_main_share(step->holding)->category == CATEGORY_INPUT ||
             (counter->loop->kind == LOOP_REQUEST && block->birth == count->turn.last))
             inferred = MAXIMUM(inferred, block->size);

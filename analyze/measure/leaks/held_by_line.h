@@ -18,6 +18,7 @@ struct census_site {
     /* The rest is of the last count. */
     uint64_t generations[CENSUS_MOST_COUNTS]; /* its blocks that were born between each count and the one before */
     uint32_t recent_turns; /* a bit for each of the loop's recent turns that bore one, the last turn lowest */
+    bool only_marks;       /* its one block is the one whose birth ends the turn */
     /* And this, of its old blocks if there are any. */
     uint64_t largest;
     uint32_t stack;      /* of the largest block */
@@ -33,6 +34,7 @@ struct census_site {
 struct census_count {
     struct loop_turn turn;
     uint64_t input; /* bytes of the largest tensor passed to the model in it; 0 if unknown */
+    uint64_t work;  /* bytes that the model's forward passes allocated in it */
 };
 
 /* Zeroed is empty. */
@@ -44,7 +46,7 @@ struct census {
 };
 
 /* Counts at the loop's turns with the indices `first` to `last`, or at an even spread of them. Library workspaces are
- * left out, and optimizer state unless the turns are trials: they fill up, and then stay. */
+ * left out, and an ordinary amount of optimizer state unless the turns are trials: they fill up, and then stay. */
 void census_take(struct census *census, const struct scope *scope, const struct loop *loop, size_t first, size_t last);
 void census_clear(struct census *census);
 

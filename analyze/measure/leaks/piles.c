@@ -60,12 +60,14 @@ static bool rises_by_design(const uint64_t *series, size_t count, struct rises r
 /* Sequences that get longer make every tensor larger, a mask by the square. Lengths at random now and then set a
  * record, which a cached table follows. */
 static bool follows_input(const struct census *census, const uint64_t *bytes, struct rises rises) {
-    uint64_t first = census->counts[0].input, most = first, least = first;
+    uint64_t first = census->counts[0].input, most = first, least = first, work = census->counts[1].work;
+    bool work_is_steady = work; /* then a block that a dump takes for the input is none */
     for (size_t i = 1; i < census->count; i++) {
         most = MAXIMUM(most, census->counts[i].input);
         least = MINIMUM(least, census->counts[i].input);
+        work_is_steady &= census->counts[i].work == work;
     }
-    if (most == least) return false;
+    if (most == least || work_is_steady) return false;
     if (4 * rises.count < 3 * (census->count - 1)) return true;
     double longer = first ? (double)census->counts[census->count - 1].input / (double)first : 1;
     return (double)rises.highest <= 1.1 * longer * longer * (double)bytes[0];
@@ -96,7 +98,7 @@ static bool turns_over(const struct census_site *site, struct rises rises) {
 /* It takes seeing the old block go and a larger one come. A larger model in each trial is no buffer. */
 static bool is_replaced(const struct census *census, const struct census_site *site, struct rises rises) {
     const struct census_amount *last = &site->amounts[rises.last];
-    return !site->has_weights && !spans_turns(site) && last->young_bytes > last[-1].bytes / 2 &&
+    return !site->has_weights && !site->only_marks && !spans_turns(site) && last->young_bytes > last[-1].bytes / 2 &&
            last->young_bytes > last->bytes - last[-1].bytes &&
            site->amounts[census->count - 1].blocks <= last[-1].blocks;
 }

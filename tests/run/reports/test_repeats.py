@@ -3,7 +3,7 @@
 import pytest
 
 from puzzles import play
-from support import only, report, run
+from support import MIB, only, report, run
 
 LEAKS = [
     "after_training",
@@ -18,6 +18,8 @@ LEAKS = [
     "trials",
     "three_trials",
     "evaluation_cycle",
+    "metric_never_reset",
+    "kept_in_the_step",
 ]
 HEALTHY = [
     "gathered_each_epoch",
@@ -72,6 +74,25 @@ def test_a_healthy_run_raises_no_alarm(scenes, name):
 def test_a_leaks_saving_is_that_of_the_rerun(scenes, name):
     saved = scenes.truths[name]["peak_allocated"] - scenes.truths[f"{name}_mended"]["peak_allocated"]
     assert only(scenes.report("summary", name)["advice"], kind="leak")["saving"] == saved
+
+
+@pytest.mark.parametrize("name", ["metric_never_reset", "kept_in_the_step"])
+def test_a_snapshot_shows_the_same_leak(scenes, name):
+    leak = only(leaks_of(scenes.folder / f"{name}.pickle"))
+    assert (leak["cause"], leak["bytes_per_iteration"]) == ("tensor", scenes.truths[name]["rate"])
+    assert leaks_of(scenes.folder / f"{name}_mended.pickle") == []
+
+
+@pytest.mark.parametrize("suffix", ["zst", "pickle"])
+def test_a_buffer_is_not_taken_for_an_input_that_grows(scenes, suffix):
+    leak = only(leaks_of(scenes.folder / f"buffer_in_evaluation.{suffix}"))
+    assert (leak["cause"], leak["bytes_per_iteration"]) == ("growing_buffer", MIB)
+
+
+@pytest.mark.parametrize(("count", "words"), [(2, "and this has 2:"), (3, "in 3 iterations"), (5, "in 5 iterations")])
+def test_leaks_counts_iterations_as_iterations_does(scenes, count, words):
+    assert said("iterations", scenes.trace(f"calls_{count}")).startswith(f"{count} iterations completed")
+    assert words in said("leaks", scenes.trace(f"calls_{count}"))
 
 
 def test_a_sum_of_evaluation_losses_holds_their_graphs_until_its_epoch_ends(scenes):
