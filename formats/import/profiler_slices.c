@@ -1,10 +1,17 @@
 #include "formats/base/limits.h"
 #include "formats/base/text.h"
 #include "formats/import/profiler_import.h"
+#include "formats/import/words.h"
 
 #include <stdio.h>
 
 enum { THREAD_BITS = 12, MOST_THREADS = 256 };
+
+/* PyTorch's own, whose call is no pass of a model. A profile does not say which other modules lack parameters. */
+static const char losses[] =
+    " BCELoss BCEWithLogitsLoss CTCLoss CosineEmbeddingLoss CrossEntropyLoss GaussianNLLLoss HingeEmbeddingLoss"
+    " HuberLoss KLDivLoss L1Loss MSELoss MarginRankingLoss MultiLabelMarginLoss MultiLabelSoftMarginLoss"
+    " MultiMarginLoss NLLLoss PoissonNLLLoss SmoothL1Loss SoftMarginLoss TripletMarginLoss ";
 
 static const char *name_of(const struct profiler_import *import, const struct profiler_row *row) {
     return catalog_string(&import->rows->words, row->name);
@@ -82,7 +89,7 @@ static void enter_module(struct profiler_import *import, struct profiler_thread 
     if (!thread->calls++) {
         end_idle_backward(import);
         const char *class_name = catalog_string(import->catalog, definition->class_name);
-        thread->call_flags = training_flags(import) | (text_ends_with(class_name, "Loss") ? 0 : CALL_HAS_PARAMETERS);
+        thread->call_flags = training_flags(import) | (word_is_among(class_name, losses) ? 0 : CALL_HAS_PARAMETERS);
         if (thread->nodes)
             thread->call_flags |= CALL_IN_BACKWARD;
         else if (map_get(&import->calls_without_graph, slice->row.order))

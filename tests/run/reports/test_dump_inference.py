@@ -84,6 +84,11 @@ def test_inference_is_counted_by_calls_and_the_one_that_failed_is_not_labelled(d
     assert kinds(dump_of("served_until_full", "snapshot")) == ["evaluation"] * (STEPS - 1) + ["forward"]
 
 
+@pytest.mark.parametrize("form", ["snapshot", "profile"])
+def test_a_model_is_one_whatever_its_class_is_called_and_pytorchs_loss_is_none(dump_of, form):
+    assert only(report("summary", dump_of("scored", form))["processes"])["iterations"] == STEPS
+
+
 def test_only_a_models_forward_is_a_module(dump_of):
     def roots(scene):
         rows = report("modules", dump_of(scene, "snapshot"), "--depth", "1")["modules"]
