@@ -17,7 +17,8 @@ static const char *const common_names[ALIAS_KIND_COUNT] = {
         " DistributedDataParallel FullyShardedDataParallel OptimizedModule CheckpointWrapper _FabricModule"
         " SGD Adam AdamW Adagrad Adadelta Adafactor Adamax NAdam RAdam RMSprop LBFGS Muon"
         " OutOfMemoryError MemoryError RuntimeError ValueError TypeError KeyError IndexError AssertionError"
-        " AttributeError OSError KeyboardInterrupt SystemExit ",
+        " AttributeError OSError FileNotFoundError ImportError ModuleNotFoundError NameError NotImplementedError"
+        " KeyboardInterrupt SystemExit ",
     [ALIAS_ATTRIBUTE] =
         " module _orig_mod _fsdp_wrapped_module _checkpoint_wrapped_module _forward_module _flat_param weight bias"
         " grad running_mean running_var num_batches_tracked exp_avg exp_avg_sq max_exp_avg_sq momentum_buffer step"

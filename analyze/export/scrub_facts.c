@@ -1,8 +1,9 @@
 /* Which of a process's facts and records are copied, and with what text. */
-#include "analyze/commands/stats_calls.h"
 #include "analyze/export/public.h"
 #include "analyze/export/scrub.h"
 #include "formats/base/text.h"
+#include "formats/config/config.h"
+#include "formats/config/profile_records.h"
 #include "formats/event/facts.h"
 #include "formats/import/words.h"
 
