@@ -2,9 +2,13 @@
 #include "analyze/findings/leak.h"
 #include "analyze/measure/comparison.h"
 #include "analyze/measure/proof.h"
-#include "analyze/report/wording.h"
+#include "analyze/measure/ranks/cluster.h"
+#include "analyze/replay/ending.h"
+#include "analyze/report/phrases.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
+
+#include <inttypes.h>
 
 enum { PASSED_ROWS_SHOWN = 12, FAILURES_SAID = 10 };
 
@@ -28,8 +32,57 @@ struct checker {
     struct document findings; /* the same, for sentences */
     size_t failed, unknown;
     struct gap run_gap, baseline_gap;
-    struct gap gap; /* what keeps the figures of the scope in hand from proving anything */
+    struct phrase doubt; /* what keeps the figures of the scope in hand from proving anything; or empty */
 };
+
+static struct phrase missing_words(const struct run *run) {
+    struct missing missing = missing_of(run);
+    struct phrase phrase =
+        missing.world ? phrase_make("%s Give every host's trace, or check one --rank.", phrase_missing(&missing).text)
+                      : phrase_make("There is no trace here of rank %d. Give every rank's, or check one --rank.",
+                                    missing.ranks.items[0]);
+    missing_clear(&missing);
+    return phrase;
+}
+
+static struct phrase failure_words(const struct process *process) {
+    const struct ending *ending = ending_of(process);
+    if (ending->outcome != OUTCOME_FATAL && !ending->killed)
+        return phrase_make("The run %s, so it may not have reached its peak.", phrase_ending(process).text);
+    return phrase_make("The run %s, so its real peak is unknown. `memreport oom` explains.",
+                       ending->outcome == OUTCOME_FATAL ? "ran out of memory" : "was killed");
+}
+
+/* Whole sentences, or nothing for no gap. */
+static struct phrase gap_words(struct gap gap) {
+    switch (gap.kind) {
+    case GAP_DAMAGED: return phrase_make("%s is damaged, so a part of the run is missing.", gap.text);
+    case GAP_CUT_SHORT:
+        return phrase_make("%s was cut short or is still being written, so the end of the run is missing.", gap.text);
+    case GAP_NO_PROCESS: return phrase_make("%s holds no process that used PyTorch.", gap.text);
+    case GAP_MISSING_RANKS: return missing_words(gap.process->run);
+    case GAP_NO_ENDING:
+        return phrase_make("The trace does not say how the run ended, so it may not have reached its peak.");
+    case GAP_UNKNOWN_OUTCOME:
+        return phrase_make("The run ran out of memory, and nothing shows that it went on. `memreport oom` explains.");
+    case GAP_LOST_EVENTS:
+        return phrase_make("%" PRIu64 " events were lost, and the peak may be among them.",
+                           survey_of(gap.process)->lost_events);
+    case GAP_WARNING: return phrase_make("%s", gap.text);
+    case GAP_NO_TENSOR: return phrase_make("No tensor was allocated while the run was recorded.");
+    case GAP_BLIND_SPOT: return blind_spot_words(gap.scope, blind_spot_of(gap.scope));
+    case GAP_FAILED: return failure_words(gap.process);
+    case GAP_HELPER_FAILED:
+        return phrase_make("Another process of the job %s, so the job may not have reached its peak.",
+                           phrase_ending(gap.process).text);
+    default: return (struct phrase){""};
+    }
+}
+
+/* Only the request's rank need be there, if it names one. */
+static struct gap gap_in_run(const struct request *request) {
+    return proof_of_run(request->run, request->rank == ANY && request->attempt == ANY);
+}
 
 static void say(struct checker *checker, const struct scope *scope, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
@@ -76,8 +129,8 @@ static bool judge(struct checker *checker, const struct scope *scope, struct com
     else if (figures.doubt)
         say(checker, scope, "%s cannot be checked. %s", figures.subject ? figures.subject : figures.check,
             figures.doubt);
-    else if (gap_exists(&checker->gap))
-        figures.doubt = checker->gap.reason.text;
+    else if (*checker->doubt.text)
+        figures.doubt = checker->doubt.text;
     add_row(checker, &scope->origin, figures, broken);
     return broken;
 }
@@ -90,11 +143,8 @@ static bool judge_size(struct checker *checker, const struct scope *scope, struc
 }
 
 static struct phrase over(const struct checker *checker, uint64_t actual, uint64_t limit) {
-    struct phrase phrase;
-    snprintf(phrase.text, sizeof phrase.text, "%s, which is %s over its budget of %s",
-             request_size(checker->request, actual).text, request_size(checker->request, actual - limit).text,
-             request_size(checker->request, limit).text);
-    return phrase;
+    return phrase_make("%s, which is %s over its budget of %s", request_size(checker->request, actual).text,
+                       request_size(checker->request, actual - limit).text, request_size(checker->request, limit).text);
 }
 
 static const char *category_doubt(const struct scope *scope, uint64_t limit) {
@@ -118,7 +168,7 @@ static void check_totals(struct checker *checker, const struct scope *scope, con
         say(checker, scope, "the peak is %s (%s). It holds %s.",
             over(checker, levels->peak_allocated, budget->peak).text,
             phrase_instant(scope->process, &levels->peak).text,
-            wording_categories(categories, checker->request->render.unit).text);
+            phrase_categories(categories, checker->request->render.unit).text);
     uint64_t reserved = levels->has_reserved ? levels->peak_reserved : BUDGET_UNSET;
     const char *doubt = levels->has_reserved ? NULL : "The input has no reserved figure for this device.";
     if (budget->reserved != BUDGET_UNSET &&
@@ -150,30 +200,24 @@ static void check_modules(struct checker *checker, const struct scope *scope, co
 }
 
 static void put_growth(struct buffer *text, const struct checker *checker, const struct changes *changes) {
-    array_each (change, changes) {
-        if (change_amount(change) <= 0) continue;
-        buffer_print(text, "%s%s (+%s)", text->size ? ", " : "", change->name,
+    const struct change *change = changes_top_rise(changes);
+    if (change)
+        buffer_print(text, "%s%s (+%s)", text->size ? ", " : "", change->preexisting ? BEFORE_RECORDING : change->name,
                      request_size(checker->request, (uint64_t)change_amount(change)).text);
-        return;
-    }
 }
 
 /* Empty if `before`, which may be NULL, is fit to compare with. */
 static struct phrase baseline_doubt(const struct checker *checker, const struct scope *before,
                                     const struct scope *scope) {
-    struct phrase doubt = {""};
-    struct gap gap = before && !gap_exists(&checker->baseline_gap) ? proof_of_peak(before) : checker->baseline_gap;
-    if (gap_exists(&gap))
-        snprintf(doubt.text, sizeof doubt.text, "The baseline proves no peak. %.480s", gap.reason.text);
-    else if (!before)
-        snprintf(doubt.text, sizeof doubt.text, "The baseline has no such rank or device.");
-    else if ((before->device == DEVICE_CPU) != (scope->device == DEVICE_CPU))
-        snprintf(doubt.text, sizeof doubt.text, "The baseline ran on %s.", device_name(before->device));
-    return doubt;
+    struct gap gap = before && !checker->baseline_gap.kind ? proof_of_peak(before) : checker->baseline_gap;
+    if (gap.kind) return phrase_make("The baseline proves no peak. %s", gap_words(gap).text);
+    if (!before) return phrase_make("The baseline has no such rank or device.");
+    if ((before->device == DEVICE_CPU) == (scope->device == DEVICE_CPU)) return (struct phrase){""};
+    return phrase_make("The baseline ran on %s.", device_name(before->device));
 }
 
 static void check_baseline(struct checker *checker, const struct scope *scope) {
-    const struct scope *before = comparison_partner(scope, &checker->baselines);
+    const struct scope *before = comparison_partner(scope, checker->baselines.items, checker->baselines.count);
     uint64_t is = scope->levels->peak_allocated;
     struct phrase doubt = baseline_doubt(checker, before, scope);
     if (!before || *doubt.text) {
@@ -183,7 +227,7 @@ static void check_baseline(struct checker *checker, const struct scope *scope) {
     uint64_t was = before->levels->peak_allocated;
     double allowed = (double)was * checker->budget.tolerance_percent / 100 + (double)checker->budget.tolerance_bytes;
     uint64_t limit = was + (uint64_t)MINIMUM(allowed, 1e18);
-    comparison_warn(before, scope, &checker->findings);
+    report_warn_unlike(before, scope, &checker->findings);
     report_warn(before->process, true, &checker->findings);
     if (!judge(checker, scope, (struct comparand){"baseline", NULL, is, limit})) return;
     struct comparison comparison;
@@ -193,7 +237,7 @@ static void check_baseline(struct checker *checker, const struct scope *scope) {
         put_growth(&grown, checker, &comparison.aspects[aspect]);
     say(checker, scope,
         "the peak is %s, and %s above the baseline's %s. What grew most: %s. `memreport diff` shows all.",
-        over(checker, is, limit).text, wording_percent(is - was, was).text, request_size(checker->request, was).text,
+        over(checker, is, limit).text, phrase_percent(is - was, was).text, request_size(checker->request, was).text,
         buffer_text(&grown));
     buffer_clear(&grown);
     comparison_clear(&comparison);
@@ -216,41 +260,43 @@ static void check_leaks(struct checker *checker, const struct scope *scope) {
 }
 
 /* `origin` is NULL for a gap in the run as a whole. */
-static void note_gap(struct checker *checker, const struct origin *origin, const struct gap *gap) {
-    if (!gap_exists(gap)) return;
+static void note_gap(struct checker *checker, const struct origin *origin, struct gap gap) {
+    if (!gap.kind) return;
+    struct phrase reason = gap_words(gap);
     const struct run *run = checker->request->run;
     struct origin first =
         run->processes.count ? process_origin(run->processes.items[0], ANY) : (struct origin){.device = ANY};
     add_row(checker, origin ? origin : &first,
-            (struct comparand){"completed", NULL, BUDGET_UNSET, BUDGET_UNSET, gap->reason.text}, gap->is_failure);
+            (struct comparand){"completed", NULL, BUDGET_UNSET, BUDGET_UNSET, reason.text}, gap_is_failure(gap));
     if (checker->findings.items.count >= FAILURES_SAID) return;
     if (origin && run->processes.count > 1)
-        document_say(&checker->findings, NULL, SENTENCE_TEXT, "Rank %d: %s", origin->rank, gap->reason.text);
+        document_say(&checker->findings, NULL, SENTENCE_TEXT, "Rank %d: %s", origin->rank, reason.text);
     else
-        document_say(&checker->findings, NULL, SENTENCE_TEXT, "%s", gap->reason.text);
+        document_say(&checker->findings, NULL, SENTENCE_TEXT, "%s", reason.text);
 }
 
 /* By process, since one that died before its first tensor has no scope. A damaged file explains whatever else its
  * processes lack, and a rank's failure explains its launcher's. */
 static void check_completed(struct checker *checker, const struct process_list *processes) {
-    checker->run_gap = proof_of_run(checker->request);
+    checker->run_gap = gap_in_run(checker->request);
     array_each (process, processes) {
         struct gap gap = proof_of_process(*process);
         struct origin origin = process_origin(*process, (int)process_main_device(*process));
-        if (gap.is_failure || !gap_exists(&checker->run_gap)) note_gap(checker, &origin, &gap);
+        if (gap_is_failure(gap) || !checker->run_gap.kind) note_gap(checker, &origin, gap);
     }
-    if (!checker->failed || !checker->run_gap.is_failure) note_gap(checker, NULL, &checker->run_gap);
+    if (!checker->failed || !gap_is_failure(checker->run_gap)) note_gap(checker, NULL, checker->run_gap);
 }
 
 /* Budgets are for the accelerators, where there are any and no device is named. Leaks count anywhere. */
 static void check_scope(struct checker *checker, const struct scope *scope) {
     bool is_main = scope->device == process_main_device(scope->process), named = checker->request->device != ANY;
-    checker->gap = gap_exists(&checker->run_gap) ? checker->run_gap : proof_of_process(scope->process);
+    checker->doubt = gap_words(checker->run_gap.kind ? checker->run_gap : proof_of_process(scope->process));
     if (checker->budget.no_leaks) check_leaks(checker, scope);
     if (scope->device == DEVICE_CPU && !is_main && !named) return;
-    if (!gap_exists(&checker->gap)) {
-        checker->gap = proof_of_peak(scope);
-        note_gap(checker, &scope->origin, &checker->gap);
+    if (!*checker->doubt.text) {
+        struct gap gap = proof_of_peak(scope);
+        checker->doubt = gap_words(gap);
+        note_gap(checker, &scope->origin, gap);
     }
     struct replay *replay = replay_open_after(scope->process, scope->levels->peak.position);
     check_totals(checker, scope, replay_moment(replay));
@@ -290,9 +336,9 @@ static bool gather(const struct request *request, struct process_list *processes
     if (!request->run->processes.count) return true;
     if (!request_processes(request, processes, error)) return false;
     if (request_scopes(request, NULL, scopes, error)) return true;
-    struct gap gap = proof_of_run(request);
-    for (size_t i = 0; i < processes->count && !gap_exists(&gap); i++) gap = proof_of_process(processes->items[i]);
-    return gap_exists(&gap);
+    struct gap gap = gap_in_run(request);
+    for (size_t i = 0; i < processes->count && !gap.kind; i++) gap = proof_of_process(processes->items[i]);
+    return gap.kind;
 }
 
 static bool open_baseline(struct checker *checker, struct error *error) {
@@ -302,10 +348,8 @@ static bool open_baseline(struct checker *checker, struct error *error) {
     checker->baseline.run = run_open(&path, 1, checker->request->progress, error);
     bool opened = checker->baseline.run && gather(&checker->baseline, &processes, &checker->baselines, error);
     /* One rank may be the baseline for all, so the others need not be there. */
-    struct request one_rank = checker->baseline;
-    one_rank.rank = 0;
-    if (opened) checker->baseline_gap = proof_of_run(&one_rank);
-    if (opened && processes.count && !checker->baselines.count && !gap_exists(&checker->baseline_gap))
+    if (opened) checker->baseline_gap = proof_of_run(checker->baseline.run, false);
+    if (opened && processes.count && !checker->baselines.count && !checker->baseline_gap.kind)
         checker->baseline_gap = proof_of_process(processes.items[0]);
     array_clear(&processes);
     return opened || error_prefix(error, "the baseline");

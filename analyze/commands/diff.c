@@ -1,6 +1,6 @@
 #include "analyze/measure/comparison.h"
 #include "analyze/replay/stacks.h"
-#include "analyze/report/wording.h"
+#include "analyze/report/phrases.h"
 #include "formats/base/text.h"
 
 enum { ROWS_FOR_PEOPLE = 8 };
@@ -18,7 +18,7 @@ static const struct column peak_columns[] = {
 static const struct column category_columns[] = {{"category", COLUMN_TEXT, "What the memory is for"}, AMOUNT_COLUMNS};
 static const struct column module_columns[] = {{"module", COLUMN_PATH, "The owner, or its ancestor at --depth"},
                                                AMOUNT_COLUMNS};
-static const struct column line_columns[] = {LINE_COLUMNS, AMOUNT_COLUMNS};
+static const struct column line_columns[] = {SOURCE_COLUMNS, AMOUNT_COLUMNS};
 
 static const struct table_spec peaks_table = {"peaks", NULL, COLUMNS(peak_columns), TABLE_OF_DEVICES | TABLE_DATA_ONLY};
 static const struct table_spec aspect_tables[] = {
@@ -49,7 +49,7 @@ static void add_changes(const struct request *request, const struct scope *scope
         struct row *row = table_add_row(document_table(document, &aspect_tables[aspect]), &scope->origin);
         row->data_only = tells_nothing;
         if (aspect == ASPECT_LINE)
-            row_named_line(row, change->process, change->frame, change->name);
+            row_named_line(row, change->process, change->frame, change->preexisting ? BEFORE_RECORDING : change->name);
         else
             row_text(row, change->name);
         put_amounts(row, change);
@@ -70,7 +70,7 @@ static void say_peaks(const struct side *sides, const struct scope *before, cons
     else
         document_say(document, &after->origin, SENTENCE_LEAD,
                      "The peak on %s %s by %s (%s), from %s in %s to %s in %s.", device_name(after->device),
-                     to > from ? "rose" : "fell", request_size(request, by).text, wording_percent(by, from).text,
+                     to > from ? "rose" : "fell", request_size(request, by).text, phrase_percent(by, from).text,
                      request_size(request, from).text, sides[0].name, request_size(request, to).text, sides[1].name);
     const struct instant *was = &before->levels->peak, *is = &after->levels->peak;
     if (process_knows_phases(before->process) && process_knows_phases(after->process) &&
@@ -92,7 +92,7 @@ static void compare(const struct side *sides, const struct scope *before, const 
     say_peaks(sides, before, after, document);
     for (enum aspect aspect = 0; aspect < ASPECT_COUNT; aspect++)
         add_changes(request, after, aspect, &comparison.aspects[aspect], document);
-    comparison_warn(before, after, document);
+    report_warn_unlike(before, after, document);
     report_warn(before->process, true, document);
     report_warn(after->process, true, document);
     comparison_clear(&comparison);
@@ -104,7 +104,7 @@ static bool compare_sides(const struct side *sides, struct document *document, s
     bool folds = format_is_for_people(request->render.format) && !request->render.unfold;
     const struct process *first = NULL;
     array_each (after, &sides[1].scopes) {
-        const struct scope *before = comparison_partner(after, &sides[0].scopes);
+        const struct scope *before = comparison_partner(after, sides[0].scopes.items, sides[0].scopes.count);
         if (!before) continue;
         if (folds && first && first != after->process) {
             document_say(document, NULL, SENTENCE_NOTE,

@@ -136,7 +136,7 @@ static void tell_peaks(const struct digest *digest, struct document *document) {
                      size_of(digest, fullest->limit).text, fullest->is_cgroup ? " limit" : "",
                      100 * (double)fullest->used / (double)fullest->limit);
     struct host_ending ending = host_ending_of(digest->process);
-    if (ending.cgroup_oom_kills > 0 || (ending.cgroup_oom_kills < 0 && ending.oom_kills > 0))
+    if (host_ending_has_kill(&ending))
         document_say(document, &digest->origin, SENTENCE_TEXT,
                      "As it ended, the kernel killed a process %s for lack of memory; see: memreport oom %s",
                      ending.cgroup_oom_kills > 0 ? "of its cgroup" : "on this host",

@@ -1,10 +1,10 @@
 #include "analyze/findings/findings.h"
+#include "analyze/findings/out_of_memory.h"
 #include "analyze/measure/host/kill.h"
-#include "analyze/measure/out_of_memory.h"
-#include "analyze/measure/retries.h"
 #include "analyze/replay/user_lines.h"
+#include "analyze/report/host.h"
 #include "analyze/report/peaks.h"
-#include "analyze/report/wording.h"
+#include "analyze/report/phrases.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 
@@ -22,7 +22,7 @@ static const struct column failure_columns[] = {
     {"verdict", COLUMN_TEXT, "live, fragmentation, outside, limit or pool"},
     {"phase", COLUMN_TEXT, "setup, forward, backward, optimizer or other", COLUMN_MINOR},
     {"module", COLUMN_PATH, "The innermost module that was running", COLUMN_HIDE_EMPTY | COLUMN_MINOR},
-    LINE_COLUMNS,
+    SOURCE_COLUMNS,
     {"fatal", COLUMN_BOOLEAN, "It ended the run, and was not caught"},
     {"shortfall", COLUMN_BYTES, "With this much more, that one request would have been served", COLUMN_DATA_ONLY},
     {"device_free", COLUMN_BYTES, "Held by nobody", COLUMN_DATA_ONLY},
@@ -36,7 +36,7 @@ static const struct column failure_columns[] = {
 static const struct column holder_columns[] = {
     {"bytes", COLUMN_BYTES, "Live at the last failure"},
     {"blocks", COLUMN_INTEGER, "In how many blocks", COLUMN_MINOR},
-    LINE_COLUMNS,
+    SOURCE_COLUMNS,
     {"category", COLUMN_TEXT, "Of most of the bytes"},
     {"module", COLUMN_PATH, "The deepest module that owns them all", COLUMN_HIDE_EMPTY | COLUMN_MINOR},
 };
@@ -46,7 +46,7 @@ static const struct column pin_columns[] = {
     {"segments", COLUMN_INTEGER, "How many such segments"},
     {"bytes", COLUMN_BYTES, "The blocks' own size"},
     {"blocks", COLUMN_INTEGER, "How many blocks", COLUMN_MINOR},
-    LINE_COLUMNS,
+    SOURCE_COLUMNS,
     {"category", COLUMN_TEXT, "Of the largest", COLUMN_MINOR},
 };
 
@@ -136,7 +136,7 @@ static void say_request(const struct scope *scope, const struct diagnosis *diagn
     const struct instant *instant = &diagnosis->failure->instant;
     bool knows_when = process_knows_phases(scope->process);
     document_say(document, &scope->origin, SENTENCE_TEXT, "The request came from %s%s%s. %s",
-                 wording_place(scope->process, instant->context.stack).text, knows_when ? ", in " : "",
+                 phrase_place(scope->process, instant->context.stack).text, knows_when ? ", in " : "",
                  knows_when ? phrase_instant(scope->process, instant).text : "", outcomes[diagnosis->outcome]);
 }
 
@@ -161,7 +161,7 @@ static void explain(const struct request *request, const struct scope *scope, co
     document_say(document, &scope->origin, SENTENCE_TEXT, "%s", evidence);
     if (moment->devices[scope->device].allocated)
         document_say(document, &scope->origin, SENTENCE_TEXT, "The tensors, by category: %s.",
-                     wording_categories(moment->devices[scope->device].categories, request->render.unit).text);
+                     phrase_categories(moment->devices[scope->device].categories, request->render.unit).text);
     /* Where the tensors fill most of the room, waste among them matters whatever tipped it over. */
     bool blames_tensors = diagnosis->verdict == VERDICT_LIVE;
     bool is_full = diagnosis->capacity > 0 && diagnosis->allocated > (uint64_t)diagnosis->capacity / 4 * 3;
@@ -248,7 +248,7 @@ static bool fails_on(const struct survey *survey, unsigned device) {
 static bool add_process(const struct request *request, const struct process *process, size_t *explained,
                         struct document *document, struct error *error) {
     bool for_people = format_is_for_people(request->render.format) && !request->render.unfold;
-    for (unsigned device = 0; process->trace->flags & CHUNK_HAS_OUT_OF_MEMORY && device < DEVICE_COUNT; device++) {
+    for (unsigned device = 0; ending_of(process)->outcome && device < DEVICE_COUNT; device++) {
         if ((request->device != ANY && request->device != (int)device) || !fails_on(survey_of(process), device))
             continue;
         struct scope scope;
@@ -261,11 +261,10 @@ static bool add_process(const struct request *request, const struct process *pro
 }
 
 /* NCCL and cuBLAS ask CUDA for memory themselves, and a refusal is then only an error of theirs. */
-static void say_other_ending(const struct request *request, const struct process *process, unsigned device,
-                             struct document *document) {
-    document_say(document, NULL, SENTENCE_LEAD,
-                 "The process %s, and the trace cannot tell whether memory was the reason.",
-                 phrase_ending(process).text);
+static void say_other_ending(const struct request *request, const struct process *process, struct document *document) {
+    unsigned device = request_device(request, process);
+    document_say(document, NULL, SENTENCE_LEAD, "%s %s, and the trace cannot tell whether memory was the reason.",
+                 phrase_who(process).text, phrase_ending(process).text);
     document_say(document, NULL, SENTENCE_TEXT,
                  "No request to PyTorch's allocator stopped it, but what %s ask for themselves is not recorded.",
                  device_is_cuda(device) ? "CUDA, cuBLAS, cuDNN and NCCL" : "Python and other libraries");
@@ -281,16 +280,17 @@ static void say_other_ending(const struct request *request, const struct process
 }
 
 static void say_none(const struct request *request, const struct process *process, struct document *document) {
-    unsigned device = request->device == ANY ? process_main_device(process) : (unsigned)request->device;
+    unsigned device = request_device(request, process);
     uint64_t capacity = process_capacity(process, device), peak = process_stated_peak(process, device);
     const struct survey *survey = survey_of(process);
-    bool was_retried = survey->failure_count && !process_ran_out(process);
+    const struct ending *ending = ending_of(process);
+    bool was_retried = survey->failure_count && !ending->outcome;
     if (process_unseen(process) || catalog_fact(process->catalog, FACT_WARNING_PREFIX "oom")) {
         document_say(document, NULL, SENTENCE_LEAD, "This input cannot tell whether an allocation failed.");
         return;
     }
-    if (process_ended_badly(process) && request->first_iteration == ANY && (was_retried || !survey->failure_count))
-        say_other_ending(request, process, device, document);
+    if (ending->failed && request->first_iteration == ANY && !ending->outcome)
+        say_other_ending(request, process, document);
     else if (was_retried)
         document_say(document, NULL, SENTENCE_LEAD, "The run did not run out of memory.");
     else
@@ -298,13 +298,13 @@ static void say_none(const struct request *request, const struct process *proces
                      request->first_iteration != ANY               ? " in those iterations"
                      : request->device != ANY                      ? " on that device"
                      : catalog_fact(process->catalog, FACT_ORIGIN) ? " in the history that this file holds"
-                     : catalog_fact(process->catalog, FACT_ENDED) || catalog_fact(process->catalog, FACT_STOPPED)
+                     : ending->kind != ENDING_UNKNOWN
                          ? ""
                          : " as far as the trace goes, but it does not show how the process ended");
     if (capacity)
         document_say(document, NULL, SENTENCE_TEXT, "%s peaked at %s of its %s (%s).", device_name(device),
                      request_size(request, peak).text, request_size(request, capacity).text,
-                     wording_percent(peak, capacity).text);
+                     phrase_percent(peak, capacity).text);
     if (was_retried)
         document_say(
             document, NULL, SENTENCE_TEXT,
@@ -319,7 +319,7 @@ static void say_none(const struct request *request, const struct process *proces
 
 /* One that ended badly, or else the fullest. */
 static bool speaks_before(const struct process *process, const struct process *other) {
-    if (process_ended_badly(process) != process_ended_badly(other)) return process_ended_badly(process);
+    if (ending_of(process)->failed != ending_of(other)->failed) return ending_of(process)->failed;
     return process_main_peak(process) > process_main_peak(other);
 }
 
@@ -327,23 +327,30 @@ static bool build(const struct request *request, struct document *document, stru
     struct process_list list;
     if (!request_processes(request, &list, error)) return false;
     size_t explained = 0;
-    bool sound = true;
+    bool sound = true, has_cause = false; /* a failure that was caught does not say why the run ended */
     const struct process *fullest = list.items[0];
+    ending_prepare(list.items, list.count);
     array_each (process, &list) {
         sound = sound && add_process(request, *process, &explained, document, error);
+        has_cause |= ending_ran_out(ending_of(*process));
         if (speaks_before(*process, fullest)) fullest = *process;
     }
     array_each (process, &list) {
-        if (!kill_ended(*process)) continue;
+        if (!ending_of(*process)->killed) continue;
         kill_explain(request, *process, document);
+        has_cause = true;
         explained++;
     }
     array_each (process, &list) {
-        if (explained || !kill_took_worker(*process)) continue;
+        if (has_cause || !kill_took_worker(*process)) continue;
         kill_explain(request, *process, document);
+        has_cause = true;
         explained++;
     }
-    if (!explained) say_none(request, fullest, document);
+    if (!explained)
+        say_none(request, fullest, document);
+    else if (!has_cause && ending_of(fullest)->failed)
+        say_other_ending(request, fullest, document);
     array_clear(&list);
     return sound;
 }

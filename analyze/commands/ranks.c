@@ -1,12 +1,12 @@
 #include "analyze/findings/distributed.h"
+#include "analyze/measure/comparison.h"
 #include "analyze/measure/ranks/cluster.h"
-#include "analyze/measure/ranks/outlier.h"
 #include "analyze/measure/ranks/placement.h"
+#include "analyze/replay/ending.h"
 #include "analyze/report/phrases.h"
 #include "formats/base/parallel.h"
-#include "formats/base/text.h"
 
-enum { OUTLIER_PERCENT = 5, ALIKE_PERCENT = 2, MOST_UNFOLDED = 8, MOST_SHOWN = 24 };
+enum { OUTLIER_PERCENT = 5, MOST_UNFOLDED = 8, MOST_SHOWN = 24, MOST_CULPRITS = 10 };
 
 static const struct column columns[] = {
     {"alike", COLUMN_TEXT, "Other ranks that ended the same way, with a peak within 2%",
@@ -28,6 +28,16 @@ static const struct column foreign_columns[] = {
     {"end_allocated", COLUMN_BYTES, "What it held there at the end"},
 };
 
+static const struct column outlier_columns[] = {
+    {"module", COLUMN_PATH, "A module that owns more at the outlier's peak than at the typical rank's"},
+    {"excess", COLUMN_CHANGE, "How much more"},
+    {"at_peak", COLUMN_BYTES, "What it owns on the outlier"},
+    {"typical", COLUMN_BYTES, "What it owns on the typical rank"},
+    {"category", COLUMN_TEXT, "The category that differs most"},
+};
+
+static const struct table_spec outlier_table = {"outlier", "Modules that make the difference", COLUMNS(outlier_columns),
+                                                TABLE_OF_DEVICES};
 static const struct table_spec table = {"ranks", NULL, COLUMNS(columns), TABLE_OF_DEVICES | TABLE_ACROSS};
 static const struct table_spec foreign_table = {"foreign", "Memory on another rank's device", COLUMNS(foreign_columns),
                                                 TABLE_OF_DEVICES | TABLE_ACROSS};
@@ -99,20 +109,15 @@ static void judge(struct ranks *ranks) {
     map_clear(&judged);
 }
 
-static int by_value(const void *a, const void *b) { return COMPARE(*(const int *)a, *(const int *)b); }
-
-/* Names the ranks that `test` accepts, and counts them. */
-static struct phrase name_ranks(const struct ranks *ranks, bool (*test)(struct entry *entry, const struct entry *model),
-                                const struct entry *model, size_t *count) {
-    ARRAY(int) numbers = {0};
+/* Those but the model itself that `test` accepts. Release them with array_clear(). */
+static struct numbers pick_ranks(const struct ranks *ranks,
+                                 bool (*test)(struct entry *entry, const struct entry *model),
+                                 const struct entry *model) {
+    struct numbers numbers = {0};
     array_each (entry, &ranks->worst_first) {
         if (*entry != model && test(*entry, model)) *array_push(&numbers) = (*entry)->process->rank;
     }
-    array_sort(&numbers, by_value);
-    struct phrase phrase = phrase_numbers(numbers.items, numbers.count);
-    *count = numbers.count;
-    array_clear(&numbers);
-    return phrase;
+    return numbers;
 }
 
 static bool is_other_outlier(struct entry *entry, const struct entry *model) {
@@ -151,11 +156,11 @@ static void say_answer(const struct ranks *ranks, struct document *document) {
         document_say(document, NULL, SENTENCE_LEAD,
                      "No rank of %zu stands out. The highest is rank %d, which peaked at %s in %s.", ranks->peers, rank,
                      peak.text, when.text);
-    size_t count;
-    struct phrase others = name_ranks(ranks, is_other_outlier, worst, &count);
-    if (count)
-        document_say(document, NULL, SENTENCE_TEXT, "Also over %d%% above the median: rank%s %s.", OUTLIER_PERCENT,
-                     text_plural(count), others.text);
+    struct numbers others = pick_ranks(ranks, is_other_outlier, worst);
+    if (others.count)
+        document_say(document, NULL, SENTENCE_TEXT, "Also over %d%% above the median: %s.", OUTLIER_PERCENT,
+                     phrase_numbers("rank", others.items, others.count).text);
+    array_clear(&others);
     if (worst->outlier && worst->process->trace->flags & CHUNK_HAS_MICROBATCH)
         document_say(document, NULL, SENTENCE_TEXT, "Pipeline stages differ by design: see `memreport pipeline %s`.",
                      phrase_traces(request).text);
@@ -170,7 +175,7 @@ static void add_row(const struct entry *entry, const char *alike, struct documen
     row_integer(row, (int64_t)entry->peak);
     row_maybe(row, scope && scope->levels->has_reserved, scope ? (int64_t)scope->levels->peak_reserved : 0);
     row_maybe(row, process_knows_phases(entry->process), survey_of(entry->process)->completed_iterations);
-    row_text(row, process_ended(entry->process));
+    row_text(row, ending_of(entry->process)->name);
     row_categories(row, scope ? scope->levels->peak_categories : (uint64_t[CATEGORY_COUNT]){0});
     row_integer(row, entry->outlier);
     row_integer(row, entry->died_first);
@@ -180,9 +185,7 @@ static void add_row(const struct entry *entry, const char *alike, struct documen
 
 static bool fold_if_alike(struct entry *entry, const struct entry *model) {
     if (entry->folded || entry->died_first || model->died_first || entry->outlier != model->outlier ||
-        model->peak - entry->peak > model->peak / 100 * ALIKE_PERCENT ||
-        entry->process->attempt != model->process->attempt ||
-        strcmp(process_ended(entry->process), process_ended(model->process)) != 0)
+        !ranks_are_alike(model->process, model->peak, entry->process, entry->peak))
         return false;
     entry->folded = true;
     return true;
@@ -190,15 +193,18 @@ static bool fold_if_alike(struct entry *entry, const struct entry *model) {
 
 static void add_folded_rows(struct ranks *ranks, struct document *document) {
     bool folds = ranks->worst_first.count > MOST_UNFOLDED && !ranks->request->render.unfold;
-    size_t shown = 0, hidden = 0, count;
+    size_t shown = 0, hidden = 0;
     array_each (next, &ranks->worst_first) {
         struct entry *entry = *next;
         if (entry->folded) continue;
         entry->folded = true;
-        if (folds && shown++ >= MOST_SHOWN && !entry->died_first)
+        if (folds && shown++ >= MOST_SHOWN && !entry->died_first) {
             hidden++;
-        else
-            add_row(entry, folds ? name_ranks(ranks, fold_if_alike, entry, &count).text : "", document);
+            continue;
+        }
+        struct numbers alike = folds ? pick_ranks(ranks, fold_if_alike, entry) : (struct numbers){0};
+        add_row(entry, phrase_numbers(NULL, alike.items, alike.count).text, document);
+        array_clear(&alike);
     }
     if (hidden)
         document_say(document, NULL, SENTENCE_NOTE, "%zu more have lower peaks; --unfold shows every rank.", hidden);
@@ -225,12 +231,46 @@ static void add_foreign(const struct ranks *ranks, struct document *document) {
     array_clear(&found);
 }
 
+static void say_difference(const struct request *request, const struct comparison *comparison,
+                           const struct scope *outlier, const struct scope *typical, struct document *document) {
+    const struct change *category = changes_top_rise(&comparison->aspects[ASPECT_CATEGORY]);
+    struct phrase from = {""};
+    if (!category) return;
+    array_each (line, &comparison->aspects[ASPECT_LINE]) {
+        if (!*from.text && line->frame && change_amount(line) >= comparison->notable)
+            phrase_add(&from, ", and %s from %s", request_size(request, (uint64_t)change_amount(line)).text,
+                       line->name);
+    }
+    document_say(document, &outlier->origin, SENTENCE_TEXT,
+                 "Each at its own peak, rank %d has more than rank %d: %s of %s%s.", outlier->process->rank,
+                 typical->process->rank, request_size(request, (uint64_t)change_amount(category)).text, category->name,
+                 from.text);
+}
+
+static void explain_outlier(const struct request *request, const struct scope *outlier, const struct scope *typical,
+                            struct document *document) {
+    struct comparison comparison;
+    comparison_make(&comparison, typical, outlier, request->depth);
+    say_difference(request, &comparison, outlier, typical, document);
+    for (size_t i = 0; i < MINIMUM(comparison.culprits.count, MOST_CULPRITS); i++) {
+        const struct change *culprit = &comparison.culprits.items[i];
+        struct row *row = table_add_row(document_table(document, &outlier_table), &outlier->origin);
+        row->key = culprit->node;
+        row_text(row, culprit->name);
+        row_integer(row, change_amount(culprit));
+        row_integer(row, (int64_t)culprit->bytes[1]);
+        row_integer(row, (int64_t)culprit->bytes[0]);
+        row_text(row, category_name(culprit->category));
+    }
+    comparison_clear(&comparison);
+}
+
 static bool has_no_device(const struct process *process) {
     return !process_uses(process, process_main_device(process));
 }
 
 static void show(struct ranks *ranks, struct document *document) {
-    cluster_say_failures(ranks->request, document);
+    say_first_failures(ranks->request, document);
     say_answer(ranks, document);
     if (format_is_for_people(ranks->request->render.format))
         add_folded_rows(ranks, document);
@@ -238,7 +278,7 @@ static void show(struct ranks *ranks, struct document *document) {
         array_each (entry, &ranks->entries) add_row(entry, NULL, document);
     add_foreign(ranks, document);
     if (ranks->worst && ranks->worst->outlier)
-        outlier_explain(ranks->request, ranks->worst->scope, ranks->typical->scope, document);
+        explain_outlier(ranks->request, ranks->worst->scope, ranks->typical->scope, document);
 }
 
 static bool build(const struct request *request, struct document *document, struct error *error) {

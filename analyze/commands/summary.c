@@ -1,6 +1,6 @@
 #include "analyze/findings/findings.h"
 #include "analyze/measure/owners.h"
-#include "analyze/measure/ranks/cluster.h"
+#include "analyze/replay/ending.h"
 #include "analyze/replay/stacks.h"
 #include "analyze/report/peaks.h"
 #include "analyze/report/phrases.h"
@@ -220,7 +220,7 @@ static bool build_scope(const struct request *request, const struct scope *scope
                         struct error *error) {
     (void)error;
     const struct process *process = scope->process;
-    if (!document_table(document, &devices)->rows.count) cluster_say_failures(request, document); /* once, and first */
+    if (!document_table(document, &devices)->rows.count) say_first_failures(request, document); /* once, and first */
     struct replay *replay = replay_open_after(process, scope->levels->peak.position);
     const struct moment *moment = replay_moment(replay);
     struct tuning tuning;
@@ -254,11 +254,11 @@ static void add_process(const struct process *process, struct document *document
     int64_t pid = catalog_fact_integer(process->catalog, FACT_PID, -1);
     struct row *row = table_add_row(document_table(document, &processes), &origin);
     row_maybe(row, pid >= 0, pid);
-    row_text(row, process_ended(process));
+    row_text(row, ending_of(process)->name);
     row_integer(row, survey->completed_iterations);
     row_integer(row, (int64_t)process->trace->event_count);
     row_integer(row, (int64_t)survey->lost_events);
-    row_text(row, catalog_fact(process->catalog, FACT_EXCEPTION));
+    row_text(row, ending_of(process)->exception);
     row_integer(row, survey->end.context.iteration);
     row_text(row, phase_name(survey->end.context.phase));
     row_text(row, node_name(process, survey->end.node));

@@ -1,6 +1,9 @@
-/* What people are told about a failed allocation. */
-#include "analyze/measure/out_of_memory.h"
-#include "formats/base/text.h"
+#include "analyze/findings/out_of_memory.h"
+
+#include "analyze/findings/internal.h"
+#include "analyze/replay/stacks.h"
+
+enum { FAILURES_IN_FINDINGS = 3 };
 
 static int64_t cached_of(const struct diagnosis *diagnosis) {
     return diagnosis->reserved - (int64_t)MINIMUM(diagnosis->allocated, (uint64_t)diagnosis->reserved);
@@ -204,4 +207,29 @@ char *diagnosis_change(const struct diagnosis *diagnosis) {
                              "unintended broadcast, or compute it in chunks.");
     return memory_string("Hold less at once, with a smaller batch, activation checkpointing, a lower precision or "
                          "sharding.");
+}
+
+void advise_failures(struct adviser *adviser) {
+    const struct survey *survey = adviser->scope->survey;
+    struct examiner examiner = examiner_start(adviser->process);
+    size_t first = survey->failures.count;
+    for (size_t wanted = FAILURES_IN_FINDINGS; first && wanted; first--)
+        wanted -= examiner_takes(&examiner, &survey->failures.items[first - 1], adviser->scope->device);
+    for (size_t i = first; i < survey->failures.count; i++) {
+        const struct failure *failure = &survey->failures.items[i];
+        if (!examiner_takes(&examiner, failure, adviser->scope->device)) continue;
+        struct diagnosis diagnosis;
+        diagnosis_make(&diagnosis, &examiner, failure);
+        *array_push(adviser->findings) = (struct finding){
+            FINDING_FAILURE,
+            .title = diagnosis_title(&diagnosis, adviser->unit),
+            .evidence = diagnosis_evidence(&diagnosis, adviser->unit),
+            .change = diagnosis_change(&diagnosis),
+            .position = failure->instant.position,
+            .frame = stack_user_frame(adviser->process, failure->instant.context.stack),
+            .node = failure->instant.node,
+        };
+        diagnosis_clear(&diagnosis);
+    }
+    examiner_clear(&examiner);
 }

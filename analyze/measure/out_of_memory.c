@@ -1,27 +1,17 @@
 #include "analyze/measure/out_of_memory.h"
 
-#include "analyze/findings/internal.h"
 #include "analyze/measure/host/samples.h"
-#include "analyze/measure/retries.h"
-#include "analyze/replay/stacks.h"
-#include "formats/event/facts.h"
+#include "analyze/replay/retries.h"
 
 enum {
     SMALL_BLOCK = 1 << 20,
     USUAL_GAPS_PERCENT = 1,   /* of what is reserved: any allocator leaves as much */
     DEVICE_SLACK = 128 << 20, /* a device can refuse a request that is this close to all that it has free */
-    FAILURES_IN_FINDINGS = 3,
 };
 
 const char *verdict_name(enum verdict verdict) {
     static const char *const names[] = {"live", "fragmentation", "outside", "limit", "pool"};
     return names[verdict];
-}
-
-enum outcome failure_outcome(const struct process *process, const struct failure *failure) {
-    if (failure_was_caught(process, failure)) return OUTCOME_CAUGHT;
-    bool has_ending = catalog_fact(process->catalog, FACT_EXCEPTION) || strcmp(process_ended(process), "unknown") != 0;
-    return has_ending ? OUTCOME_FATAL : OUTCOME_UNKNOWN;
 }
 
 /* A request is served only from its own stream's segments, in the pool for its size. An expandable segment can also
@@ -132,7 +122,7 @@ static bool keep_pressure(const struct host_sample *sample, void *context) {
 
 struct examiner examiner_start(const struct process *process) {
     struct examiner examiner = {process, replay_create(process), room_failure_readings(process)};
-    retries_find(process, &examiner.retried);
+    retries_find(process, 0, &examiner.retried, NULL);
     return examiner;
 }
 
@@ -152,20 +142,14 @@ const struct moment *diagnosis_make(struct diagnosis *diagnosis, struct examiner
     const struct event *event = &failure->event;
     const struct moment *moment = replay_seek_after(examiner->replay, failure->instant.position);
     const struct levels *levels = &moment->devices[event->device];
-    *diagnosis = (struct diagnosis){failure,
-                                    VERDICT_LIVE,
-                                    failure_outcome(process, failure),
-                                    MINIMUM(event->size, ROOM_MOST_BYTES),
-                                    event->flags & MEMORY_TOTALS ? event->failure.allocated : levels->allocated,
-                                    -1,
-                                    -1,
-                                    -1,
-                                    -1,
-                                    -1,
-                                    -1,
-                                    -1,
-                                    -1,
-                                    -1};
+    *diagnosis = (struct diagnosis){
+        .failure = failure,
+        .outcome = ending_outcome_of(ending_of(process), failure),
+        .requested = MINIMUM(event->size, ROOM_MOST_BYTES),
+        .allocated = event->flags & MEMORY_TOTALS ? event->failure.allocated : levels->allocated,
+    };
+    diagnosis->reserved = diagnosis->capacity = diagnosis->device_free = diagnosis->outside = diagnosis->others = -1;
+    diagnosis->largest_free = diagnosis->usable_free = diagnosis->needed = diagnosis->shortfall = -1;
     diagnosis->rest = rest_of_run_at(process, failure, moment);
     if (event->device == DEVICE_CPU) {
         host_samples_each(process, keep_pressure, diagnosis);
@@ -190,28 +174,3 @@ const struct moment *diagnosis_make(struct diagnosis *diagnosis, struct examiner
 }
 
 void diagnosis_clear(struct diagnosis *diagnosis) { segment_map_clear(&diagnosis->map); }
-
-void advise_failures(struct adviser *adviser) {
-    const struct survey *survey = adviser->scope->survey;
-    struct examiner examiner = examiner_start(adviser->process);
-    size_t first = survey->failures.count;
-    for (size_t wanted = FAILURES_IN_FINDINGS; first && wanted; first--)
-        wanted -= examiner_takes(&examiner, &survey->failures.items[first - 1], adviser->scope->device);
-    for (size_t i = first; i < survey->failures.count; i++) {
-        const struct failure *failure = &survey->failures.items[i];
-        if (!examiner_takes(&examiner, failure, adviser->scope->device)) continue;
-        struct diagnosis diagnosis;
-        diagnosis_make(&diagnosis, &examiner, failure);
-        *array_push(adviser->findings) = (struct finding){
-            FINDING_FAILURE,
-            .title = diagnosis_title(&diagnosis, adviser->unit),
-            .evidence = diagnosis_evidence(&diagnosis, adviser->unit),
-            .change = diagnosis_change(&diagnosis),
-            .position = failure->instant.position,
-            .frame = stack_user_frame(adviser->process, failure->instant.context.stack),
-            .node = failure->instant.node,
-        };
-        diagnosis_clear(&diagnosis);
-    }
-    examiner_clear(&examiner);
-}

@@ -5,12 +5,9 @@
 #include "analyze/allocator/segment_map.h"
 #include "analyze/measure/capacity.h"
 #include "analyze/measure/rest_of_run.h"
-#include "analyze/replay/replay.h"
-#include "analyze/replay/scope.h"
-#include "formats/base/units.h"
+#include "analyze/replay/ending.h"
 
 enum verdict { VERDICT_LIVE, VERDICT_FRAGMENTATION, VERDICT_OUTSIDE, VERDICT_LIMIT, VERDICT_POOL };
-enum outcome { OUTCOME_UNKNOWN, OUTCOME_CAUGHT, OUTCOME_FATAL };
 
 /* A size that is signed is -1 if the input cannot tell. */
 struct diagnosis {
@@ -44,7 +41,7 @@ struct examiner {
     struct replay *replay;
     struct device_readings readings;
     struct in_force stated; /* at the last one */
-    struct map retried;     /* the positions of those that are no trouble: see measure/retries.h */
+    struct map retried;     /* the positions of those that are no trouble: see replay/retries.h */
 };
 
 struct examiner examiner_start(const struct process *process);
@@ -57,10 +54,3 @@ const struct moment *diagnosis_make(struct diagnosis *diagnosis, struct examiner
                                     const struct failure *failure);
 void diagnosis_clear(struct diagnosis *diagnosis);
 const char *verdict_name(enum verdict verdict);
-/* Whether the run went on after it. `failure` may be any survey's. */
-enum outcome failure_outcome(const struct process *process, const struct failure *failure);
-
-/* What people are told. The caller frees each. */
-char *diagnosis_title(const struct diagnosis *diagnosis, enum unit unit);
-char *diagnosis_evidence(const struct diagnosis *diagnosis, enum unit unit);
-char *diagnosis_change(const struct diagnosis *diagnosis);

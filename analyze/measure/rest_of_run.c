@@ -1,9 +1,6 @@
 #include "analyze/measure/rest_of_run.h"
 
 #include "analyze/measure/capacity.h"
-#include "formats/event/facts.h"
-
-enum { EVENTS_AFTER = 1 << 16 };
 
 /* A module, with its children. */
 struct load {
@@ -120,26 +117,4 @@ struct rest_of_run rest_of_run_at(const struct process *process, const struct fa
         array_last(&survey->failures)->instant.position == failure->instant.position)
         add_training(&rest, process, failure, levels);
     return rest;
-}
-
-static bool work_follows(const struct process *process, const struct failure *failure) {
-    uint64_t position = failure->instant.position;
-    struct replay *replay = replay_open_after(process, position);
-    const struct step *step;
-    while ((step = replay_next_until(replay, position + EVENTS_AFTER)) &&
-           !(step->kind == STEP_BIRTH && step->event->device == failure->event.device))
-        continue;
-    bool follows = step;
-    replay_close(replay);
-    return follows;
-}
-
-bool failure_was_caught(const struct process *process, const struct failure *failure) {
-    const struct survey *survey = survey_of(process);
-    const char *exception = catalog_fact(process->catalog, FACT_EXCEPTION);
-    if (array_last(&survey->failures)->instant.position != failure->instant.position ||
-        survey->end.context.iteration > failure->instant.context.iteration)
-        return true;
-    if (exception && strstr(exception, "OutOfMemory")) return false;
-    return !strcmp(process_ended(process), "exit 0") || work_follows(process, failure);
 }

@@ -15,5 +15,3 @@ struct rest_of_run {
 /* `moment` is the failure's. */
 struct rest_of_run rest_of_run_at(const struct process *process, const struct failure *failure,
                                   const struct moment *moment);
-/* Whether the run is known to have gone on. `failure` may be any survey's. */
-bool failure_was_caught(const struct process *process, const struct failure *failure);

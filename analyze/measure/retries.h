@@ -1,13 +1,11 @@
-/* Failed requests for scratch memory that the same operation answered by making do with less, as cuDNN does.
- * The program never sees those. Nothing here needs a survey. */
+/* Shorthands for replay/ending.h. */
 #pragma once
 
-#include "analyze/replay/replay.h"
+#include "analyze/replay/ending.h"
+#include "analyze/replay/retries.h"
 
-/* Adds the position of each to `positions`. */
-void retries_find(const struct process *process, struct map *positions);
-/* Whether any allocation failed but those. */
-bool process_ran_out(const struct process *process);
-
-/* Only a library's or a layer's own work counts, and not set-up's. */
-static inline bool phase_is_pass(enum phase phase) { return phase == PHASE_FORWARD || phase == PHASE_BACKWARD; }
+static inline bool process_ran_out(const struct process *process) { return ending_of(process)->outcome; }
+static inline const char *process_ended(const struct process *process) { return ending_of(process)->name; }
+static inline bool failure_was_caught(const struct process *process, const struct failure *failure) {
+    return ending_outcome_of(ending_of(process), failure) == OUTCOME_CAUGHT;
+}

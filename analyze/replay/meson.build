@@ -1,4 +1,5 @@
 analyze_sources += files(
+  'ending.c',
   'groups.c',
   'holding.c',
   'kept_ranges.c',
@@ -6,6 +7,7 @@ analyze_sources += files(
   'loops.c',
   'positions.c',
   'replay.c',
+  'retries.c',
   'run.c',
   'scope.c',
   'stacks.c',

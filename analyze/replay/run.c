@@ -12,6 +12,13 @@
 
 enum { WORK_FLAGS = CHUNK_HAS_CALL | CHUNK_HAS_BACKWARD | CHUNK_HAS_STEP | CHUNK_HAS_USER_STEP };
 
+bool run_was_restarted(const struct run *run) {
+    array_each (process, &run->processes) {
+        if ((*process)->attempt) return true;
+    }
+    return false;
+}
+
 bool process_uses(const struct process *process, unsigned device) {
     return device < DEVICE_COUNT && process->trace->devices[device];
 }
@@ -58,9 +65,9 @@ uint64_t process_capacity(const struct process *process, unsigned device) {
     return text && text_to_integer(text, &capacity) && capacity > 0 ? (uint64_t)capacity : 0;
 }
 
-const char *process_ended(const struct process *process) {
-    const char *ended = catalog_fact(process->catalog, FACT_ENDED);
-    return ended ? ended : "unknown";
+const char *path_base_name(const char *path) {
+    for (const char *slash; (slash = strpbrk(path, "/\\"));) path = slash + 1;
+    return path;
 }
 
 static int small_fact(const struct catalog *catalog, const char *key) {
@@ -77,6 +84,7 @@ static struct process *create_process(struct run *run, const struct run_file *fi
     tree_build(&process->tree, process->catalog);
     process->file_kinds = stacks_classify_files(process->catalog);
     pthread_mutex_init(&process->survey_lock, NULL);
+    pthread_mutex_init(&process->ending_lock, NULL);
     return process;
 }
 
@@ -84,7 +92,9 @@ static void destroy_process(struct process *process) {
     survey_destroy(process->survey);
     tree_clear(&process->tree);
     free(process->file_kinds);
+    free(process->ending);
     pthread_mutex_destroy(&process->survey_lock);
+    pthread_mutex_destroy(&process->ending_lock);
     free(process);
 }
 

@@ -19,7 +19,8 @@ struct process {
     uint8_t *file_kinds; /* for stacks.h */
 
     struct survey *survey; /* use survey_of() */
-    pthread_mutex_t survey_lock;
+    struct ending *ending; /* use ending_of() */
+    pthread_mutex_t survey_lock, ending_lock;
 };
 
 struct run_file {
@@ -38,6 +39,7 @@ struct run {
  * It succeeds on a trace with no processes. `progress` may be NULL, and else must outlive the run. */
 struct run *run_open(const char *const *paths, size_t count, struct progress *progress, struct error *error);
 void run_close(struct run *run);
+bool run_was_restarted(const struct run *run);
 
 bool process_uses(const struct process *process, unsigned device);
 /* The highest allocated total that the descriptors state, with no replay. */
@@ -54,5 +56,6 @@ const char *process_unseen(const struct process *process);
 const char *process_device_fact(const struct process *process, unsigned device, const char *suffix);
 /* 0 if unknown. */
 uint64_t process_capacity(const struct process *process, unsigned device);
-/* "exit N", "signal N" or "unknown". */
-const char *process_ended(const struct process *process);
+
+/* The last part of a path that a trace names, which may be of another system. */
+const char *path_base_name(const char *path);

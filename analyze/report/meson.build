@@ -1,10 +1,10 @@
 analyze_sources += files(
-  'missing_ranks.c',
+  'endings.c',
+  'host.c',
   'peaks.c',
   'phrases.c',
   'report.c',
   'request.c',
   'scopes.c',
   'warnings.c',
-  'wording.c',
 )

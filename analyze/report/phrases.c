@@ -1,15 +1,22 @@
 #include "analyze/report/phrases.h"
 
-#include "analyze/measure/retries.h"
+#include "analyze/measure/leaks/growth.h"
 #include "analyze/replay/stacks.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 
-#include <signal.h>
+enum { MOST_CATEGORIES = 4 };
 
-static void add(struct phrase *phrase, const char *format, ...) __attribute__((format(printf, 2, 3)));
+struct phrase phrase_make(const char *format, ...) {
+    struct phrase phrase;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(phrase.text, sizeof phrase.text, format, arguments);
+    va_end(arguments);
+    return phrase;
+}
 
-static void add(struct phrase *phrase, const char *format, ...) {
+void phrase_add(struct phrase *phrase, const char *format, ...) {
     size_t length = strlen(phrase->text);
     va_list arguments;
     va_start(arguments, format);
@@ -25,99 +32,106 @@ static const char *doing(const struct context *context) {
 }
 
 struct phrase phrase_instant(const struct process *process, const struct instant *instant) {
-    struct phrase phrase = {""};
     const struct context *context = &instant->context;
-    if (context->iteration)
-        add(&phrase, "iteration %u", context->iteration);
-    else
-        add(&phrase, "set-up");
-    if (context->phase != PHASE_SETUP) add(&phrase, ", %s", doing(context));
+    struct phrase phrase = context->iteration ? phrase_make("iteration %u", context->iteration) : phrase_make("set-up");
+    if (context->phase != PHASE_SETUP) phrase_add(&phrase, ", %s", doing(context));
     if (instant->node)
-        add(&phrase, " %s %s", context->phase == PHASE_OPTIMIZER ? "in" : "of", node_name(process, instant->node));
+        phrase_add(&phrase, " %s %s", context->phase == PHASE_OPTIMIZER ? "in" : "of",
+                   node_name(process, instant->node));
+    return phrase;
+}
+
+struct phrase phrase_when(const struct process *process, const struct instant *instant) {
+    if (!process_knows_phases(process)) return (struct phrase){""};
+    return phrase_make(" in %s", phrase_instant(process, instant).text);
+}
+
+static struct phrase phrase_frame(const struct process *process, uint32_t frame) {
+    char *text = stack_frame_text(process, frame);
+    struct phrase phrase = phrase_make("%s", text);
+    free(text);
     return phrase;
 }
 
 struct phrase phrase_line(const struct process *process, uint32_t stack) {
-    struct phrase phrase = {""};
-    char *text = stack_frame_text(process, stack_user_frame(process, stack));
-    add(&phrase, "%s", text);
-    free(text);
-    return phrase;
+    return phrase_frame(process, stack_user_frame(process, stack));
 }
 
 struct phrase phrase_group_line(const struct process *process, const struct group *group) {
-    struct phrase phrase = {""};
-    char *text = stack_frame_text(process, group->frame);
-    add(&phrase, "%s", !group->frame && group->holding->block.marks & BLOCK_PREEXISTING ? "(before recording)" : text);
-    free(text);
+    if (!group->frame && group->holding->block.marks & BLOCK_PREEXISTING) return (struct phrase){BEFORE_RECORDING};
+    return phrase_frame(process, group->frame);
+}
+
+struct phrase phrase_place(const struct process *process, uint32_t stack) {
+    struct phrase phrase = stack ? phrase_line(process, stack) : (struct phrase){"a line that was not recorded"};
+    uint32_t code = stack_code_frame(process, stack);
+    if (code != stack_user_frame(process, stack))
+        phrase_add(&phrase, " (through %s)", phrase_frame(process, code).text);
     return phrase;
 }
 
-static const char *signal_name(int64_t number) {
-    static const char *const names[] = {
-        [SIGHUP] = "SIGHUP",   [SIGINT] = "SIGINT",   [SIGQUIT] = "SIGQUIT", [SIGILL] = "SIGILL",
-        [SIGABRT] = "SIGABRT", [SIGBUS] = "SIGBUS",   [SIGFPE] = "SIGFPE",   [SIGKILL] = "SIGKILL",
-        [SIGUSR1] = "SIGUSR1", [SIGSEGV] = "SIGSEGV", [SIGUSR2] = "SIGUSR2", [SIGPIPE] = "SIGPIPE",
-        [SIGALRM] = "SIGALRM", [SIGTERM] = "SIGTERM", [SIGXCPU] = "SIGXCPU"};
-    return number >= 0 && number < (int64_t)COUNT_OF(names) ? names[number] : NULL;
-}
-
-struct phrase phrase_ending(const struct process *process) {
+struct phrase phrase_categories(const uint64_t *categories, enum unit unit) {
+    uint64_t left[CATEGORY_COUNT], total = 0;
     struct phrase phrase = {""};
-    const char *ended = process_ended(process), *exception = catalog_fact(process->catalog, FACT_EXCEPTION);
-    int64_t number;
-    if (text_starts_with(ended, "signal ") && text_to_integer(ended + 7, &number)) {
-        add(&phrase, "was killed by %s", ended);
-        if (signal_name(number)) add(&phrase, " (%s)", signal_name(number));
-        return phrase;
+    for (enum category category = 0; category < CATEGORY_COUNT; category++)
+        total += left[category] = categories[category];
+    for (size_t shown = 0; shown < MOST_CATEGORIES; shown++) {
+        enum category largest = category_largest(left);
+        if (left[largest] <= total / 100) break;
+        phrase_add(&phrase, "%s%s %s", shown ? ", " : "", category_name(largest), size_text(left[largest], unit).text);
+        left[largest] = 0;
     }
-    if (text_starts_with(ended, "exit "))
-        add(&phrase, "exited with status %s", ended + 5);
-    else if (exception)
-        add(&phrase, "raised an exception");
-    else
-        add(&phrase,
-            catalog_fact(process->catalog, FACT_STOPPED) ? "ended the recording itself" : "has no recorded end");
-    if (exception) add(&phrase, " (%s)", exception);
     return phrase;
 }
 
-struct phrase phrase_numbers(const int *numbers, size_t count) {
+struct phrase phrase_percent(uint64_t part, uint64_t whole) {
+    double percent = whole ? 100 * (double)part / (double)whole : 0;
+    return percent >= 1 || !part ? phrase_make("%.0f%%", percent) : (struct phrase){"under 1%"};
+}
+
+static int by_value(const void *a, const void *b) { return COMPARE(*(const int *)a, *(const int *)b); }
+
+struct phrase phrase_numbers(const char *noun, int *numbers, size_t count) {
     struct phrase phrase = {""};
+    if (count) qsort(numbers, count, sizeof *numbers, by_value);
+    if (noun) phrase_add(&phrase, "%s%s ", noun, text_plural(count));
     for (size_t first = 0, last; first < count; first = last + 1) {
         if (strlen(phrase.text) > 120) {
-            add(&phrase, " and %zu more", count - first);
+            phrase_add(&phrase, " and %zu more", count - first);
             break;
         }
         for (last = first; last + 1 < count && numbers[last + 1] <= numbers[last] + 1;) last++;
-        add(&phrase, "%s%d", first ? ", " : "", numbers[first]);
-        if (numbers[last] > numbers[first]) add(&phrase, "-%d", numbers[last]);
+        phrase_add(&phrase, "%s%d", first ? ", " : "", numbers[first]);
+        if (numbers[last] > numbers[first]) phrase_add(&phrase, "-%d", numbers[last]);
     }
     return phrase;
 }
 
 struct phrase phrase_traces(const struct request *request) {
-    struct phrase phrase = {""};
     const char *path = request->path_count == 1 ? request->paths[0] : "";
     if (!*path || !strcmp(path, "-") || strchr(path, '\''))
-        add(&phrase, "TRACE%s", request->path_count > 1 ? "..." : "");
-    else
-        add(&phrase, strpbrk(path, " \t\"$&*()<>?;|\\`!#") ? "'%s'" : "%s", path);
-    return phrase;
+        return phrase_make("TRACE%s", request->path_count > 1 ? "..." : "");
+    return phrase_make(strpbrk(path, " \t\"$&*()<>?;|\\`!#") ? "'%s'" : "%s", path);
+}
+
+struct turn_names phrase_turn(const struct process *process, const struct loop *loop) {
+    static const struct turn_names kinds[] = {
+        [LOOP_TRIAL] = {"trial", "a trial", "trial", "trials"},
+        [LOOP_ITERATION] = {"iteration", "an iteration", "iteration", "iterations"},
+        [LOOP_PASS] = {"pass", "a pass", "pass", "passes"},
+        [LOOP_REQUEST] = {"request", "a request", "request", "requests"},
+    };
+    if (loop->evaluating && process->trace->flags & CHUNK_HAS_BACKWARD)
+        return (struct turn_names){"evaluation_pass", "an evaluation pass", "evaluation pass", "evaluation passes"};
+    if (loop_is_of_training(loop))
+        return (struct turn_names){"round", "a round of training", "round", "rounds of training"};
+    return kinds[loop->kind];
 }
 
 /* "cuda:0", or in a run of several processes "cuda:0 of rank 3". */
 static struct phrase phrase_device(const struct process *process, unsigned device) {
-    struct phrase phrase = {""};
-    add(&phrase, "%s", device_name(device));
-    if (process->run->processes.count > 1 || process->rank) add(&phrase, " of rank %d", process->rank);
-    return phrase;
-}
-
-/* " in iteration 2, ...", or nothing for a dump that tells nothing of it. */
-static struct phrase phrase_when(const struct process *process, const struct instant *instant) {
-    struct phrase phrase = {""};
-    if (process_knows_phases(process)) add(&phrase, " in %s", phrase_instant(process, instant).text);
+    struct phrase phrase = phrase_make("%s", device_name(device));
+    if (process->run->processes.count > 1 || process->rank) phrase_add(&phrase, " of rank %d", process->rank);
     return phrase;
 }
 
@@ -140,9 +154,9 @@ void say_peak(const struct request *request, const struct process *process, unsi
     struct origin origin = process_origin(process, (int)device);
     struct phrase beside = {""};
     uint64_t capacity = process_capacity(process, device);
-    if (reserved) add(&beside, " (reserved %s", request_size(request, reserved).text);
-    if (reserved && capacity) add(&beside, " of %s", request_size(request, capacity).text);
-    if (reserved) add(&beside, ")");
+    if (reserved) phrase_add(&beside, " (reserved %s", request_size(request, reserved).text);
+    if (reserved && capacity) phrase_add(&beside, " of %s", request_size(request, capacity).text);
+    if (reserved) phrase_add(&beside, ")");
     if (say_unseen(request, process, device, moment, document)) return;
     document_say(document, &origin, SENTENCE_LEAD, "%s peaked at %s%s%s.", phrase_device(process, device).text,
                  request_size(request, moment->devices[device].allocated).text, beside.text,
@@ -159,20 +173,14 @@ void say_moment(const struct request *request, const struct scope *scope, const 
                  request_size(request, allocated).text, phrase_when(scope->process, &moment->instant).text);
 }
 
-void say_ending(const struct request *request, const struct process *process, const struct instant *end,
-                struct document *document) {
-    struct origin origin =
-        process_origin(process, request->device == ANY ? (int)process_main_device(process) : request->device);
-    struct phrase who = {""};
-    process->run->processes.count > 1 ? add(&who, "Rank %d", process->rank) : add(&who, "The process");
-    bool failed = catalog_fact(process->catalog, FACT_EXCEPTION) ||
-                  (catalog_fact(process->catalog, FACT_ENDED) && strcmp(process_ended(process), "exit 0") != 0);
-    if (failed)
-        document_say(document, &origin, SENTENCE_TEXT, "%s %s%s.", who.text, phrase_ending(process).text,
-                     phrase_when(process, end).text);
-    if (process_ran_out(process))
-        document_say(document, &origin, SENTENCE_TEXT, "%s ran out of memory: `memreport oom %s` says why.",
-                     failed ? "It" : who.text, phrase_traces(request).text);
+void placement_say_none(const struct request *request, const char *what, struct document *document) {
+    bool imported = false;
+    array_each (process, &request->run->processes) imported |= catalog_fact((*process)->catalog, FACT_ORIGIN) != NULL;
+    if (imported)
+        document_say(document, NULL, SENTENCE_LEAD,
+                     "A snapshot or profiler trace does not show %s; record the run with memcap.", what);
+    else
+        document_say(document, NULL, SENTENCE_LEAD, "No %s ran here.", what);
 }
 
 const char *node_name(const struct process *process, uint32_t node) {
@@ -186,4 +194,16 @@ bool category_applies(const struct process *process, enum category category) {
 void row_categories(struct row *row, const uint64_t *categories) {
     for (enum category category = 0; category < CATEGORY_COUNT; category++)
         row_integer(row, (int64_t)categories[category]);
+}
+
+void row_named_line(struct row *row, const struct process *process, uint32_t frame, const char *name) {
+    struct source_line line = stack_frame_line(process, frame);
+    row_text(row, name);
+    row_text(row, line.file);
+    row_maybe(row, line.file, line.line);
+    row_text(row, line.function);
+}
+
+void row_source_line(struct row *row, const struct process *process, uint32_t frame) {
+    row_named_line(row, process, frame, phrase_frame(process, frame).text);
 }

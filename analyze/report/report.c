@@ -1,7 +1,5 @@
 #include "analyze/report/report.h"
 
-#include "analyze/measure/ranks/cluster.h"
-
 static bool build_scopes(const struct report *report, const struct request *request, struct document *document,
                          struct error *error) {
     struct scopes scopes;
@@ -20,7 +18,7 @@ static void add_warnings(const struct report *report, const struct request *requ
     if (!request->run || !request_processes(request, &list, NULL)) return;
     array_each (process, &list) report_warn(*process, !report->quick && (*process)->survey, document);
     /* memcap asks for the quick ones, and on a cluster it only ever has its own host's trace. */
-    if (!report->quick && request->rank == ANY) cluster_warn_missing(request->run, document);
+    if (!report->quick && request->rank == ANY) report_warn_missing(request->run, document);
     array_clear(&list);
 }
 

@@ -5,7 +5,7 @@
 #include "analyze/replay/scope.h"
 #include "formats/cli/arguments.h"
 
-enum { DEPTH_ALL = 1 << 20 };
+enum { DEPTH_ALL = 1 << 20, RANKS_ALIKE_PERCENT = 2 };
 
 struct request {
     struct run *run; /* NULL where no trace was given, or the report opens its own */
@@ -57,6 +57,8 @@ extern const struct option_spec request_options[];
 extern const size_t request_filter_count, request_option_count;
 /* Fills in the request from the options. Where they are silent, the trace's own configuration speaks. */
 bool request_read(struct request *request, const struct arguments *arguments, struct error *error);
+/* The one that it names, or else the process's main one. */
+unsigned request_device(const struct request *request, const struct process *process);
 /* In the request's unit, for a sentence. */
 struct size_text request_size(const struct request *request, uint64_t bytes);
 
@@ -70,12 +72,21 @@ bool request_processes(const struct request *request, struct process_list *list,
 /* Their devices, surveyed on all cores. People get the accelerators of the worst rank first. Given `folded`, they get
  * only one of each set of ranks that are alike, and a sentence there says so. */
 bool request_scopes(const struct request *request, struct document *folded, struct scopes *scopes, struct error *error);
+/* The same, but one for each process: on the device that the request names, or else on its own. */
+bool placement_scopes(const struct request *request, struct document *folded, struct scopes *scopes,
+                      struct error *error);
 void scopes_clear(struct scopes *scopes);
 /* One scope, whatever the request's rank and device. Release it with scope_clear(). */
 bool scope_make(const struct request *request, const struct process *process, unsigned device, struct scope *scope,
                 struct error *error);
+/* Whether one can stand for the other: they ran as many modules, and ended the same way with peaks that are close. */
+bool ranks_are_alike(const struct process *a, uint64_t peak_a, const struct process *b, uint64_t peak_b);
 
 /* The warnings that report_run() adds, for a report that opens its own runs. */
 void report_warn(const struct process *process, bool surveyed, struct document *document);
+/* Of ranks that the job had and the traces lack, with their hosts where the launcher knew them. */
+void report_warn_missing(const struct run *run, struct document *document);
+/* Where the two do not count sizes alike, so that small differences mean nothing. */
+void report_warn_unlike(const struct scope *before, const struct scope *after, struct document *document);
 /* The position that "peak", "end", "oom", a time in seconds or "#POSITION" names. NULL is the peak. */
 bool scope_position(const struct scope *scope, const char *at, uint64_t *position, struct error *error);

@@ -35,6 +35,10 @@ struct request request_default(struct run *run) {
     };
 }
 
+unsigned request_device(const struct request *request, const struct process *process) {
+    return request->device == ANY ? process_main_device(process) : (unsigned)request->device;
+}
+
 struct size_text request_size(const struct request *request, uint64_t bytes) {
     return size_text(bytes, request->render.unit);
 }

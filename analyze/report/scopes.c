@@ -1,13 +1,15 @@
 /* Which processes and devices a request is about, and in what order people see them. */
 #include "analyze/report/phrases.h"
 
+#include "analyze/measure/ranks/placement.h"
+#include "analyze/replay/ending.h"
 #include "formats/base/parallel.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 
 #include <math.h>
 
-enum { ALIKE_PERCENT = 2, MOST_UNFOLDED = 4 };
+enum { MOST_UNFOLDED = 4 };
 
 static bool holds_nothing(const struct run *run, const char *otherwise, struct error *error) {
     struct trace_damage damage = trace_reader_damage(run->files.items[0].reader);
@@ -26,11 +28,11 @@ static bool no_such_process(const struct request *request, struct error *error) 
     if (!ranks.count)
         holds_nothing(request->run, "holds no process that used PyTorch", error);
     else if (!attempts.count)
-        error_set(error, "no rank %d; the trace has rank%s %s", request->rank, text_plural(ranks.count),
-                  phrase_numbers(ranks.items, ranks.count).text);
+        error_set(error, "no rank %d; the trace has %s", request->rank,
+                  phrase_numbers("rank", ranks.items, ranks.count).text);
     else
-        error_set(error, "no attempt %d; the trace has attempt%s %s", request->attempt, text_plural(attempts.count),
-                  phrase_numbers(attempts.items, attempts.count).text);
+        error_set(error, "no attempt %d; the trace has %s", request->attempt,
+                  phrase_numbers("attempt", attempts.items, attempts.count).text);
     array_clear(&ranks);
     array_clear(&attempts);
     return false;
@@ -71,29 +73,18 @@ void scopes_clear(struct scopes *scopes) {
     array_clear(scopes);
 }
 
-static bool ran_out(const struct process *process) { return process->trace->flags & CHUNK_HAS_OUT_OF_MEMORY; }
-
 static int worst_first(const void *first, const void *second) {
     const struct process *a = *(struct process *const *)first, *b = *(struct process *const *)second;
-    if (ran_out(a) != ran_out(b)) return COMPARE(ran_out(b), ran_out(a));
+    if (ending_of(a)->outcome != ending_of(b)->outcome) return COMPARE(ending_of(b)->outcome, ending_of(a)->outcome);
     if (process_main_peak(a) != process_main_peak(b)) return COMPARE(process_main_peak(b), process_main_peak(a));
     return a->rank != b->rank ? COMPARE(a->rank, b->rank) : COMPARE(b->attempt, a->attempt);
 }
 
-static bool is_like(const struct process *worse, const struct process *process) {
-    return process_main_peak(worse) - process_main_peak(process) <= process_main_peak(worse) / 100 * ALIKE_PERCENT &&
-           ran_out(worse) == ran_out(process) && worse->attempt == process->attempt &&
-           worse->tree.nodes.count == process->tree.nodes.count &&
-           !strcmp(process_ended(worse), process_ended(process));
-}
-
-static int by_value(const void *a, const void *b) { return COMPARE(*(const int *)a, *(const int *)b); }
-
-static bool was_restarted(const struct run *run) {
-    array_each (process, &run->processes) {
-        if ((*process)->attempt) return true;
-    }
-    return false;
+bool ranks_are_alike(const struct process *a, uint64_t peak_a, const struct process *b, uint64_t peak_b) {
+    uint64_t higher = MAXIMUM(peak_a, peak_b);
+    return higher - MINIMUM(peak_a, peak_b) <= higher / 100 * RANKS_ALIKE_PERCENT && a->attempt == b->attempt &&
+           a->tree.nodes.count == b->tree.nodes.count && ending_of(a)->outcome == ending_of(b)->outcome &&
+           !strcmp(ending_of(a)->name, ending_of(b)->name);
 }
 
 /* Takes out of the list, and names, those from `from` on that are like `model`, or all of them if that is NULL. */
@@ -101,24 +92,23 @@ static void fold_into(const struct process *model, struct process_list *list, si
     ARRAY(int) ranks = {0};
     size_t kept = from;
     for (size_t i = from; i < list->count; i++) {
-        if (!model || is_like(model, list->items[i]))
+        if (!model ||
+            ranks_are_alike(model, process_main_peak(model), list->items[i], process_main_peak(list->items[i])))
             *array_push(&ranks) = list->items[i]->rank;
         else
             list->items[kept++] = list->items[i];
     }
     list->count = kept;
     if (!ranks.count) return;
-    array_sort(&ranks, by_value);
-    struct phrase which = phrase_numbers(ranks.items, ranks.count);
+    struct phrase which = phrase_numbers("rank", ranks.items, ranks.count);
     char attempt[32] = "";
-    if (model && was_restarted(model->run)) snprintf(attempt, sizeof attempt, " in attempt %d", model->attempt);
+    if (model && run_was_restarted(model->run)) snprintf(attempt, sizeof attempt, " in attempt %d", model->attempt);
     if (model)
         document_say(document, NULL, SENTENCE_NOTE,
-                     "Like rank %d%s, with a peak within %d%%: rank%s %s. Show one with --rank.", model->rank, attempt,
-                     ALIKE_PERCENT, text_plural(ranks.count), which.text);
+                     "Like rank %d%s, with a peak within %d%%: %s. Show one with --rank.", model->rank, attempt,
+                     RANKS_ALIKE_PERCENT, which.text);
     else
-        document_say(document, NULL, SENTENCE_NOTE,
-                     "Left out, with lower peaks: rank%s %s. `memreport ranks` compares all.", text_plural(ranks.count),
+        document_say(document, NULL, SENTENCE_NOTE, "Left out, with lower peaks: %s. `memreport ranks` compares all.",
                      which.text);
     array_clear(&ranks);
 }
@@ -204,6 +194,7 @@ bool request_scopes(const struct request *request, struct document *folded, stru
     }
     bool sound = list.count || no_such_device(request, &all, error);
     if (format_is_for_people(request->render.format)) {
+        ending_prepare(list.items, list.count);
         array_sort(&list, worst_first);
         if (folded && !request->render.unfold && !request->root) fold(&list, folded);
     }
@@ -212,6 +203,20 @@ bool request_scopes(const struct request *request, struct document *folded, stru
     array_clear(&list);
     if (!sound) scopes_clear(scopes);
     return sound;
+}
+
+bool placement_scopes(const struct request *request, struct document *folded, struct scopes *scopes,
+                      struct error *error) {
+    if (!request_scopes(request, folded, scopes, error)) return false;
+    size_t kept = 0;
+    array_each (scope, scopes) {
+        if (request->device != ANY || scope->device == placement_own_device(scope->process))
+            scopes->items[kept++] = *scope;
+        else
+            scope_clear(scope);
+    }
+    scopes->count = kept;
+    return true;
 }
 
 static bool failure_position(const struct scope *scope, uint64_t *position, struct error *error) {

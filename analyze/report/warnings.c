@@ -1,10 +1,12 @@
 /* What casts doubt on a process's figures. */
-#include "analyze/report/report.h"
+#include "analyze/report/phrases.h"
 
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 
 #include <inttypes.h>
+
+enum { MOST_HOSTS_NAMED = 8 };
 
 static void warn_of_damage(const struct process *process, struct document *document) {
     struct trace_damage damage = trace_reader_damage(process->trace->reader);
@@ -52,4 +54,52 @@ void report_warn(const struct process *process, bool surveyed, struct document *
         else if (!strcmp(fact->key, FACT_STAND_IN))
             document_say(document, NULL, SENTENCE_NOTE, "Recorded on the stand-in CUDA runtime, not on a GPU.");
     }
+}
+
+static struct phrase phrase_hosts(const struct missing *missing) {
+    const struct host_names *hosts = &missing->hosts;
+    struct phrase nodes = phrase_numbers("node", missing->nodes.items, missing->nodes.count);
+    struct phrase phrase = phrase_make("Missing host%s: ", text_plural(missing->nodes.count));
+    for (size_t i = 0; i < MINIMUM(hosts->count, MOST_HOSTS_NAMED); i++)
+        phrase_add(&phrase, "%s%s", i ? ", " : "", hosts->items[i]);
+    if (hosts->count > MOST_HOSTS_NAMED) phrase_add(&phrase, " and %zu more", hosts->count - MOST_HOSTS_NAMED);
+    if (hosts->count)
+        phrase_add(&phrase, " (%s). ", nodes.text);
+    else if (missing->master && !missing->nodes.items[0])
+        phrase_add(&phrase, "%s (node 0 is %s). ", nodes.text, missing->master);
+    else
+        phrase_add(&phrase, "%s. ", nodes.text);
+    return phrase;
+}
+
+struct phrase phrase_missing(const struct missing *missing) {
+    return phrase_make("%sThe job had %d ranks, and there is no trace here of %s.",
+                       missing->nodes.count ? phrase_hosts(missing).text : "", missing->world,
+                       phrase_numbers("rank", missing->ranks.items, missing->ranks.count).text);
+}
+
+void report_warn_missing(const struct run *run, struct document *document) {
+    struct missing missing = missing_of(run);
+    if (missing.world && missing.ranks.count)
+        document_say(document, NULL, SENTENCE_WARNING, "%s", phrase_missing(&missing).text);
+    missing_clear(&missing);
+}
+
+static const char *basis_of(const struct scope *scope) {
+    const char *basis = catalog_fact(scope->process->catalog, FACT_SIZE_BASIS);
+    return scope->device == DEVICE_CPU || (basis && !strcmp(basis, "requested")) ? "requested bytes"
+                                                                                 : "the allocator's blocks";
+}
+
+void report_warn_unlike(const struct scope *before, const struct scope *after, struct document *document) {
+    if (strcmp(basis_of(before), basis_of(after)) != 0)
+        document_say(document, NULL, SENTENCE_WARNING,
+                     "The two count sizes differently: %s in %s, and %s in %s. A block can be up to 1 MiB larger than "
+                     "its request, so small differences mean nothing.",
+                     before->process->path, basis_of(before), after->process->path, basis_of(after));
+    else if (!catalog_fact(before->process->catalog, FACT_ORIGIN) !=
+             !catalog_fact(after->process->catalog, FACT_ORIGIN))
+        document_say(
+            document, NULL, SENTENCE_WARNING,
+            "One side's categories and modules are inferred and the other's recorded, so they may not pair up.");
 }

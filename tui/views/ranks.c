@@ -1,6 +1,7 @@
-/* Every rank's devices, from the descriptors alone, to choose one from. */
+/* Every rank's devices, with no survey, to choose one from. */
 #include "tui/views/view.h"
 
+#include "analyze/replay/ending.h"
 #include "analyze/report/phrases.h"
 
 static const struct column columns[] = {
@@ -10,7 +11,7 @@ static const struct column columns[] = {
     {"peak_reserved", COLUMN_BYTES, "The most that the allocator held", COLUMN_HIDE_EMPTY},
     {"ended", COLUMN_TEXT, "How the process ended"},
     {"device", COLUMN_TEXT, "The device", COLUMN_PEOPLE_ONLY},
-    {"out_of_memory", COLUMN_BOOLEAN, "The process had an out-of-memory event", COLUMN_HIDE_EMPTY},
+    {"out_of_memory", COLUMN_BOOLEAN, "An allocation failed, and the process did not go on", COLUMN_HIDE_EMPTY},
     {"host", COLUMN_TEXT, "Its host", COLUMN_PEOPLE_ONLY | COLUMN_HIDE_EMPTY | COLUMN_MINOR},
 };
 
@@ -27,9 +28,9 @@ static void add_row(struct pane *pane, const struct process *process, unsigned d
     row_integer(row, process->attempt);
     row_maybe(row, totals, totals ? (int64_t)totals->peak_allocated : 0);
     row_maybe(row, totals && totals->peak_reserved, totals ? (int64_t)totals->peak_reserved : 0);
-    row_text(row, process_ended(process));
+    row_text(row, ending_of(process)->name);
     row_text(row, device_name(device));
-    row_integer(row, (process->trace->flags & CHUNK_HAS_OUT_OF_MEMORY) != 0);
+    row_integer(row, ending_ran_out(ending_of(process)));
     row_text(row, process->host);
 }
 
@@ -38,6 +39,7 @@ static void update(struct scene *scene, struct pane *pane) {
     const struct run *run = subject->process->run;
     if (!pane_renew(pane, scene, 0, 0)) return;
     uint64_t own = 0;
+    ending_prepare(run->processes.items, run->processes.count);
     for (size_t i = 0; i < run->processes.count; i++) {
         const struct process *process = run->processes.items[i];
         for (unsigned device = 0; device < DEVICE_COUNT; device++) {

@@ -1,10 +1,8 @@
 #include "analyze/measure/host/growth.h"
 
-#include "analyze/findings/leak.h"
 #include "analyze/measure/host/trend.h"
 #include "analyze/measure/host/workers.h"
-#include "analyze/report/phrases.h"
-#include "formats/base/text.h"
+#include "analyze/measure/leaks/leak.h"
 
 struct follower {
     const struct loop *loop;
@@ -32,7 +30,7 @@ static void measure(struct host_growth *growth, const struct process *process, c
     growth->rate = trend_growth(&follower.trend);
     growth->per_iteration =
         growth->rate * (double)(last->time - first->time) / 1e6 / (double)(last->number - first->number);
-    growth->each = leak_turn_words(process, loop).each;
+    growth->loop = loop->kind == LOOP_ITERATION ? NULL : loop;
 }
 
 static void measure_iterations(struct host_growth *growth, const struct process *process) {
@@ -71,22 +69,4 @@ struct host_growth host_growth_of(const struct process *process) {
     const struct loop *loop = last_loop(survey_of(process));
     if (growth.rate <= 0 && loop) measure(&growth, process, loop);
     return growth;
-}
-
-void host_growth_say(const struct request *request, const struct process *process, const struct host_growth *growth,
-                     bool graphs_pile_up, struct document *document) {
-    struct origin origin = process_origin(process, ANY);
-    if (growth->rate > 0)
-        document_say(document, &origin, SENTENCE_TEXT,
-                     "The process's host memory grows by about %s %s (%s a second), outside PyTorch's CPU "
-                     "allocator. %s",
-                     request_size(request, (uint64_t)growth->per_iteration).text, growth->each,
-                     request_size(request, (uint64_t)growth->rate).text,
-                     graphs_pile_up ? "The autograd graphs that are kept take some of it."
-                                    : "The trace does not show what takes it: Python objects, NumPy arrays, tensors in "
-                                      "pinned or shared memory, autograd's nodes and libraries' caches all lie there.");
-    if (growth->growing_workers)
-        document_say(document, &origin, SENTENCE_TEXT,
-                     "The private memory of %zu worker process%s grows; `memreport host %s` shows each.",
-                     growth->growing_workers, growth->growing_workers == 1 ? "" : "es", phrase_traces(request).text);
 }

@@ -1,14 +1,21 @@
 /* Whether a process was killed because its host or cgroup ran out of memory. */
 #pragma once
 
-#include "analyze/report/report.h"
+#include "analyze/measure/host/samples.h"
+#include "analyze/replay/ending.h"
 
-extern const struct table_spec kills_table;
+struct kill {
+    bool sampled; /* the next two are known */
+    /* The fullest of the last samples: by the very last, the dying process may have given its memory back. */
+    struct host_sample sample; /* with no `workers` */
+    struct host_pressure pressure;
+    bool near;      /* that was close to the limit */
+    bool confirmed; /* the kernel counted an out-of-memory kill as the process died */
+};
 
-/* By a signal, a status other than 0, or an exception. */
-bool process_ended_badly(const struct process *process);
-bool kill_ended(const struct process *process);
+/* For a process that was killed, or whose worker was. */
+struct kill kill_of(const struct process *process);
 /* Whether it failed just after the kernel killed another process for memory, such as its DataLoader's worker. */
 bool kill_took_worker(const struct process *process);
-/* For a process of either kind: adds its row, and says what the host samples show. */
-void kill_explain(const struct request *request, const struct process *process, struct document *document);
+
+static inline bool process_ended_badly(const struct process *process) { return ending_of(process)->failed; }

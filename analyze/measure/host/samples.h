@@ -56,3 +56,8 @@ struct host_ending {
 };
 
 struct host_ending host_ending_of(const struct process *process);
+
+/* The host's count also rises for a kill in some other container, so it speaks only where the cgroup has none. */
+static inline bool host_ending_has_kill(const struct host_ending *ending) {
+    return (ending->cgroup_oom_kills < 0 ? ending->oom_kills : ending->cgroup_oom_kills) > 0;
+}

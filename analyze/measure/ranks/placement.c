@@ -1,5 +1,6 @@
 #include "analyze/measure/ranks/placement.h"
 
+#include "analyze/replay/survey.h"
 #include "formats/event/facts.h"
 
 static uint64_t work_on(const struct process *process, unsigned device) {
@@ -35,28 +36,4 @@ const struct process *placement_host_of(const struct process *process, unsigned 
             return other;
     }
     return NULL;
-}
-
-bool placement_scopes(const struct request *request, struct document *folded, struct scopes *scopes,
-                      struct error *error) {
-    if (!request_scopes(request, folded, scopes, error)) return false;
-    size_t kept = 0;
-    array_each (scope, scopes) {
-        if (request->device != ANY || scope->device == placement_own_device(scope->process))
-            scopes->items[kept++] = *scope;
-        else
-            scope_clear(scope);
-    }
-    scopes->count = kept;
-    return true;
-}
-
-void placement_say_none(const struct request *request, const char *what, struct document *document) {
-    bool imported = false;
-    array_each (process, &request->run->processes) imported |= catalog_fact((*process)->catalog, FACT_ORIGIN) != NULL;
-    if (imported)
-        document_say(document, NULL, SENTENCE_LEAD,
-                     "A snapshot or profiler trace does not show %s; record the run with memcap.", what);
-    else
-        document_say(document, NULL, SENTENCE_LEAD, "No %s ran here.", what);
 }

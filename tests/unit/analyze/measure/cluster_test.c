@@ -14,12 +14,12 @@ static void add_rank(struct story *story, int rank, int world, const char *ended
     if (bytes) story_allocate(story, bytes);
 }
 
-struct ending {
+struct told_ending {
     const char *ended, *exception;
     int64_t time;
 };
 
-static int first_to_die(const struct ending *endings, int count) {
+static int first_to_die(const struct told_ending *endings, int count) {
     struct story story = {0};
     for (int rank = 0; rank < count; rank++) {
         add_rank(&story, rank, count, endings[rank].ended, MIB);
@@ -35,7 +35,8 @@ static int first_to_die(const struct ending *endings, int count) {
     return first;
 }
 
-#define FIRST_TO_DIE(...) first_to_die((struct ending[]){__VA_ARGS__}, COUNT_OF(((struct ending[]){__VA_ARGS__})))
+#define FIRST_TO_DIE(...)                                                                                              \
+    first_to_die((struct told_ending[]){__VA_ARGS__}, COUNT_OF(((struct told_ending[]){__VA_ARGS__})))
 
 static void the_cause_is_named_although_its_victims_were_noticed_sooner(void **state) {
     (void)state;

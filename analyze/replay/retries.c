@@ -1,6 +1,4 @@
-#include "analyze/measure/retries.h"
-
-#include "analyze/replay/replay.h"
+#include "analyze/replay/retries.h"
 
 enum { MOST_HALVINGS = 64, RETRY_EVENTS = 1 << 12 };
 
@@ -13,9 +11,9 @@ struct attempt {
 };
 
 struct finder {
-    struct map *positions;
+    struct map *retried;
     struct attempt attempts[DEVICE_COUNT];
-    size_t failures, retried;
+    ARRAY(struct failure) failures;
 };
 
 static bool asks_for_less(const struct attempt *attempt, const struct event *event) {
@@ -29,7 +27,7 @@ static void follow(struct finder *finder, const struct step *step, const struct 
     if (step->kind == STEP_RESTART) {
         memset(finder->attempts, 0, sizeof finder->attempts);
     } else if (event->kind == EVENT_OUT_OF_MEMORY) {
-        finder->failures++;
+        *array_push(&finder->failures) = (struct failure){*instant, *event};
         if (!asks_for_less(attempt, event) || attempt->count == MOST_HALVINGS) attempt->count = 0;
         if (event->device && phase_is_pass(instant->context.phase))
             attempt->positions[attempt->count++] = instant->position;
@@ -39,40 +37,30 @@ static void follow(struct finder *finder, const struct step *step, const struct 
         if (!asks_for_less(attempt, event)) attempt->count = 0;
         attempt->granted = step->holding;
     } else if (step->kind == STEP_DEATH && step->holding == attempt->granted) {
-        finder->retried += attempt->count;
-        while (attempt->count) map_put(finder->positions, attempt->positions[--attempt->count], 1);
+        while (attempt->count) map_put(finder->retried, attempt->positions[--attempt->count], 1);
     } else if (step->kind == STEP_ENTER || step->kind == STEP_EXIT) {
         for (unsigned device = 0; device < DEVICE_COUNT; device++) finder->attempts[device].count = 0;
     }
 }
 
-/* Walks only the chunks that hold a failure, and a little beyond. Returns whether some failure was not retried. */
-static bool walk(const struct process *process, struct map *positions, bool stops_at_first) {
+/* Walks only the chunks that hold a failure, and a little beyond. */
+bool retries_find(const struct process *process, uint64_t first, struct map *retried, struct failure *last) {
     struct finder *finder = memory_zeroed(1, sizeof *finder);
     struct replay *replay = replay_create(process);
-    finder->positions = positions;
+    finder->retried = retried;
     array_each (described, &process->trace->events) {
         const struct chunk *chunk = &described->chunk;
-        if (!(chunk->flags & CHUNK_HAS_OUT_OF_MEMORY)) continue;
-        if (chunk->position > replay_position(replay) && stops_at_first && finder->failures > finder->retried) break;
+        if (!(chunk->flags & CHUNK_HAS_OUT_OF_MEMORY) || chunk->position < first) continue;
         const struct moment *now = replay_seek(replay, MAXIMUM(chunk->position, replay_position(replay)));
         for (const struct step *step;
              (step = replay_next_until(replay, chunk->position + chunk->count + RETRY_EVENTS));)
             follow(finder, step, &now->instant);
     }
-    /* Damage can hide the failure that a descriptor speaks of. */
-    bool ran_out = finder->failures > finder->retried || !finder->failures;
+    size_t count = finder->failures.count;
+    while (count && map_get(retried, finder->failures.items[count - 1].instant.position)) count--;
+    if (count && last) *last = finder->failures.items[count - 1];
+    array_clear(&finder->failures);
     replay_close(replay);
     free(finder);
-    return ran_out;
-}
-
-void retries_find(const struct process *process, struct map *positions) { walk(process, positions, false); }
-
-bool process_ran_out(const struct process *process) {
-    if (!(process->trace->flags & CHUNK_HAS_OUT_OF_MEMORY)) return false;
-    struct map positions = {0};
-    bool ran_out = walk(process, &positions, true);
-    map_clear(&positions);
-    return ran_out;
+    return count;
 }

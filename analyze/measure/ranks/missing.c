@@ -1,12 +1,11 @@
 #include "analyze/measure/ranks/cluster.h"
 
-#include "analyze/report/phrases.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 
 #include <ctype.h>
 
-enum { MOST_RANKS = 1 << 20, MOST_HOSTS = 1 << 17, LONGEST_NAME = 255, MOST_DIGITS = 9, MOST_NAMED = 8 };
+enum { MOST_RANKS = 1 << 20, MOST_HOSTS = 1 << 17, LONGEST_NAME = 255, MOST_DIGITS = 9 };
 
 static bool take_number(const char **text, unsigned *number, int *digits) {
     for (*number = 0, *digits = 0; isdigit((unsigned char)**text) && *digits < MOST_DIGITS; ++*digits)
@@ -60,29 +59,21 @@ void host_names_clear(struct host_names *names) {
 /* Slurm's names have no domain, and the kernel's may. */
 static uint64_t host_key(const char *name) { return map_hash(name, strcspn(name, ".")); }
 
-/* Names the hosts of Slurm's list that left no trace, if they are just as many as are missing. */
-static bool name_from_slurm(const struct run *run, const char *list, size_t missing, struct buffer *text) {
-    struct host_names names;
+/* The hosts of Slurm's list that left no trace, if they are just as many as are missing. */
+static struct host_names hosts_from_slurm(const struct run *run, const char *list, size_t missing) {
+    struct host_names names, unseen = {0};
     struct map seen = {0};
-    size_t unseen = 0, length = text->size;
     array_each (process, &run->processes) {
         if ((*process)->host) map_put(&seen, host_key((*process)->host), 1);
     }
     bool sound = host_names_parse(list, &names);
     for (size_t i = 0; sound && i < names.count; i++)
-        if (!map_get(&seen, host_key(names.items[i])) && unseen++ < MOST_NAMED)
-            buffer_print(text, "%s%s", unseen > 1 ? ", " : "", names.items[i]);
-    if (unseen > MOST_NAMED) buffer_print(text, " and %zu more", unseen - MOST_NAMED);
-    if (unseen != missing) text->size = length;
+        if (!map_get(&seen, host_key(names.items[i]))) *array_push(&unseen) = memory_string(names.items[i]);
+    if (unseen.count != missing) host_names_clear(&unseen);
     host_names_clear(&names);
     map_clear(&seen);
-    return unseen == missing;
+    return unseen;
 }
-
-struct numbers {
-    int *items;
-    size_t count, capacity;
-};
 
 static int ranks_per_node(const struct run *run, const struct process *latest) {
     int64_t stated = catalog_fact_integer(latest->catalog, "cluster.ranks_per_node", 0), seen = 0;
@@ -93,7 +84,6 @@ static int ranks_per_node(const struct run *run, const struct process *latest) {
     return (int)(stated > 0 && stated <= MOST_RANKS ? stated : seen);
 }
 
-/* The nodes of which every rank is missing. */
 static struct numbers missing_nodes(const struct numbers *ranks, int per_node) {
     struct numbers nodes = {0};
     for (size_t i = 0; per_node && i + (size_t)per_node <= ranks->count; i++)
@@ -102,41 +92,31 @@ static struct numbers missing_nodes(const struct numbers *ranks, int per_node) {
     return nodes;
 }
 
-static void describe_hosts(const struct run *run, const struct process *latest, const struct numbers *nodes,
-                           struct buffer *text) {
-    const char *list = catalog_fact(latest->catalog, "cluster.nodes");
-    const char *master = catalog_fact(latest->catalog, "cluster.master");
-    struct phrase numbers = phrase_numbers(nodes->items, nodes->count);
-    buffer_print(text, "Missing host%s: ", text_plural(nodes->count));
-    if (list && name_from_slurm(run, list, nodes->count, text))
-        buffer_print(text, " (node%s %s). ", text_plural(nodes->count), numbers.text);
-    else if (master && !nodes->items[0])
-        buffer_print(text, "node%s %s (node 0 is %s). ", text_plural(nodes->count), numbers.text, master);
-    else
-        buffer_print(text, "node%s %s. ", text_plural(nodes->count), numbers.text);
-}
-
-void cluster_warn_missing(const struct run *run, struct document *document) {
+struct missing missing_of(const struct run *run) {
     const struct process *latest = NULL;
     array_each (process, &run->processes) {
         if (catalog_fact((*process)->catalog, FACT_WORLD_SIZE) && (!latest || (*process)->attempt > latest->attempt))
             latest = *process;
     }
     int64_t world = latest ? catalog_fact_integer(latest->catalog, FACT_WORLD_SIZE, 0) : 0;
-    struct numbers ranks = {0};
+    struct missing missing = {world > 0 && world <= MOST_RANKS ? (int)world : 0};
+    int highest = run->processes.count ? (*array_last(&run->processes))->rank : 0;
     size_t next = 0;
-    for (int rank = 0; rank < world && world <= MOST_RANKS; rank++) {
+    for (int rank = 0; rank < (missing.world ? missing.world : MINIMUM(highest, MOST_RANKS)); rank++) {
         while (next < run->processes.count && run->processes.items[next]->rank < rank) next++;
-        if (next == run->processes.count || run->processes.items[next]->rank != rank) *array_push(&ranks) = rank;
+        if (next == run->processes.count || run->processes.items[next]->rank != rank)
+            *array_push(&missing.ranks) = rank;
     }
-    if (!ranks.count) return;
-    struct numbers nodes = missing_nodes(&ranks, ranks_per_node(run, latest));
-    struct buffer hosts = {0};
-    if (nodes.count) describe_hosts(run, latest, &nodes, &hosts);
-    document_say(document, NULL, SENTENCE_WARNING, "%sThe job had %d ranks, and there is no trace here of rank%s %s.",
-                 buffer_text(&hosts), (int)world, text_plural(ranks.count),
-                 phrase_numbers(ranks.items, ranks.count).text);
-    buffer_clear(&hosts);
-    array_clear(&nodes);
-    array_clear(&ranks);
+    if (!latest || !missing.ranks.count) return missing;
+    const char *list = catalog_fact(latest->catalog, "cluster.nodes");
+    missing.nodes = missing_nodes(&missing.ranks, ranks_per_node(run, latest));
+    if (list) missing.hosts = hosts_from_slurm(run, list, missing.nodes.count);
+    missing.master = catalog_fact(latest->catalog, "cluster.master");
+    return missing;
+}
+
+void missing_clear(struct missing *missing) {
+    array_clear(&missing->ranks);
+    array_clear(&missing->nodes);
+    host_names_clear(&missing->hosts);
 }
