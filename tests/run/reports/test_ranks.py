@@ -76,6 +76,40 @@ def test_categories_sum_to_each_ranks_peak(troubled):
         assert sum(row[name] for name in names) == row["peak_allocated"]
 
 
+@pytest.mark.parametrize(
+    ("way", "fatal", "first"),
+    [
+        ("finishes cpu", False, 0),
+        ("finishes cuda", False, 0),
+        ("bug_in_a_later_step cpu", False, 1),
+        ("bug_in_a_later_step cuda", False, 1),
+        ("bug_in_the_same_step cpu", False, 1),
+        ("bug_in_the_same_step cuda", False, 1),
+        ("dies cpu", True, 1),
+        ("dies cuda", True, 1),
+        ("dies_after_cleaning_up cpu", None, 0),  # its plain RuntimeError could be any other
+        ("dies_after_cleaning_up cuda", True, 1),
+        ("stopped_while_waiting cpu", None, 0),
+        ("stopped_while_waiting cuda", None, 0),
+    ],
+)
+def test_all_reports_agree_on_whether_memory_ended_a_rank(record, way, fatal, first):
+    job = record("distributed/last_failures.py", no_gpu=True)
+    attempt = "--attempt", job.truth[way]
+
+    def said(name, *options):
+        return " ".join(run("memreport", name, job.trace, *attempt, *options, check=False).stdout.split())
+
+    assert only(job.report("oom", *attempt)["ooms"], rank=1)["fatal"] is fatal
+    assert only(job.report("ranks", *attempt)["ranks"], died_first=True, own_device=True)["rank"] == first
+    assert ("ran out of memory" in said("ranks")) == bool(fatal)
+    assert ("ran out of memory" in said("check", "--max-peak", "1GiB")) == bool(fatal)
+    assert ("ran out of memory" in said("summary")) == (fatal is not False)
+    assert ("caught an out-of-memory error" in said("summary")) == (fatal is False)
+    if way.startswith("bug"):
+        assert "Error), and the trace cannot tell whether memory was the reason" in said("oom", "--rank", 1)
+
+
 @pytest.mark.parametrize("launcher", ["spawn", "lightning", "accelerate"])
 def test_other_launchers_give_one_trace_with_every_rank(tmp_path, launcher):
     script, port = SCRIPTS / "distributed" / "launched.py", free_port()
