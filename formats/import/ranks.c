@@ -15,6 +15,7 @@ struct dump {
     const struct opened_process *process;
     int64_t numbers[MOST_NUMBERS]; /* in its path, last first; -1 for one that is no rank */
     int64_t named, rank;           /* -1 for none */
+    uint64_t series;               /* shared by those of one device whose paths differ only in a step's number */
 };
 
 struct dumps {
@@ -49,9 +50,12 @@ static bool names_rank(const char *path, const char *at) {
 static void read_path(struct dump *dump) {
     const char *path = dump->process->path;
     size_t count = 0;
+    dump->series = dump->process->device;
     for (const char *at = path + strlen(path); at-- > path;) {
+        if (!isdigit((unsigned char)*at)) dump->series = map_mix(dump->series) + (unsigned char)*at;
         if (!isdigit((unsigned char)*at) || (at > path && isdigit((unsigned char)at[-1]))) continue;
         int64_t number = strtoll(at, NULL, 10);
+        if (!counts_time(path, at)) dump->series = map_mix(dump->series) + (uint64_t)number;
         if (number >= MOST_RANKS || counts_time(path, at)) number = -1;
         if (dump->named < 0 && names_rank(path, at)) dump->named = number;
         if (count < MOST_NUMBERS) dump->numbers[count++] = number;
@@ -71,8 +75,8 @@ static bool are_distinct(const struct dumps *dumps, const struct map *recorded, 
 }
 
 /* Files that name the same rank are that rank's attempts. The processes of one file cannot share its name. */
-static bool take_named(struct dumps *dumps) {
-    bool all = true, differ = dumps->count == 1;
+static bool take_named(struct dumps *dumps, const struct map *recorded) {
+    bool all = true, differ = dumps->count == 1 && recorded->count;
     array_each (dump, dumps) {
         dump->rank = dump->named;
         all &= dump->named >= 0 && trace_reader_process_count(dump->process->trace->reader) == 1;
@@ -91,7 +95,11 @@ static int by_name(const void *first, const void *second) {
 
 /* Returns what the ranks come from. */
 static const char *choose_ranks(struct dumps *dumps, const struct map *recorded) {
-    if (take_named(dumps)) return "the number after \"rank\" in its path";
+    if (take_named(dumps, recorded)) return "the number after \"rank\" in its path";
+    if (dumps->count == 1 && !recorded->count) {
+        dumps->items[0].rank = 0;
+        return "the paths, which differ only in a step's number, as those of one rank do";
+    }
     int64_t limit = (int64_t)(RANKS_A_FILE * (dumps->count + recorded->count));
     for (size_t column = 0; column < MOST_NUMBERS; column++) {
         array_each (dump, dumps) dump->rank = dump->numbers[column];
@@ -109,20 +117,30 @@ static const char *choose_ranks(struct dumps *dumps, const struct map *recorded)
 }
 
 void ranks_infer(const struct opened_process *processes, size_t count) {
-    struct dumps dumps = {0};
-    struct map recorded = {0};
+    struct dumps dumps = {0}, repeats = {0}; /* the first of each series, and the rest */
+    struct map recorded = {0}, firsts = {0};
     for (size_t i = 0; i < count && count > 1; i++) {
         const struct catalog *catalog = &processes[i].trace->catalog;
         if (catalog_fact(catalog, FACT_RANK)) {
             map_put(&recorded, (uint64_t)catalog_fact_integer(catalog, FACT_RANK, 0), 1);
         } else if (catalog_fact(catalog, FACT_ORIGIN)) {
-            *array_push(&dumps) = (struct dump){.process = &processes[i], .named = -1};
-            read_path(array_last(&dumps));
+            struct dump dump = {.process = &processes[i], .named = -1};
+            read_path(&dump);
+            uint64_t first = map_get(&firsts, dump.series);
+            struct dumps *list = first && strcmp(processes[first - 1].path, processes[i].path) != 0 ? &repeats : &dumps;
+            *array_push(list) = dump;
+            if (!first) map_put(&firsts, dump.series, i + 1);
         }
     }
     char *sentence = text_format("These dumps are read as the ranks of one run. One that records no rank has it "
                                  "inferred from %s. To compare two runs, use `memreport diff`.",
                                  choose_ranks(&dumps, &recorded));
+    struct map ranks = {0};
+    array_each (dump, &dumps) map_put(&ranks, dump->series, (uint64_t)dump->rank + 1);
+    array_each (dump, &repeats) {
+        dump->rank = (int64_t)map_get(&ranks, dump->series) - 1;
+        *array_push(&dumps) = *dump;
+    }
     array_each (dump, &dumps) {
         struct catalog *catalog = trace_process_catalog(dump->process->trace);
         catalog_set_fact_integer(catalog, FACT_RANK, dump->rank);
@@ -130,5 +148,8 @@ void ranks_infer(const struct opened_process *processes, size_t count) {
     }
     free(sentence);
     array_clear(&dumps);
+    array_clear(&repeats);
     map_clear(&recorded);
+    map_clear(&firsts);
+    map_clear(&ranks);
 }

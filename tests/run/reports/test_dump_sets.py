@@ -57,6 +57,8 @@ def write_all(folder, names, indices=None):
         (["lora_rank8/mem_1", "lora_rank8/mem_0"], [1, 0]),
         (["pid100231", "pid99870"], [1, 0]),
         (["node1_gpu0", "node0_gpu1", "node0_gpu0", "node1_gpu1"], [2, 1, 0, 3]),
+        (["snapshot_step100", "snapshot_step200"], [0, 0]),
+        (["iter_5/mem_1", "iter_5/mem_0", "iter_10/mem_0", "iter_10/mem_1"], [1, 0, 0, 1]),
         (["left", "right"], [0, 1]),
     ],
 )
