@@ -65,11 +65,15 @@ agent_extension = python.extension_module(
   subdir: 'memcap',
   install: true,
 )
+python_caches = []
+foreach folder : ['', '_boot', '_core', '_hooks', '_hooks/distributed', '_hooks/profiling', 'profiling']
+  python_caches += folder / '__pycache__'
+endforeach
 install_subdir(
   '../memcap',
   install_dir: python.get_install_dir(),
   install_tag: 'python-runtime',
-  exclude_directories: ['__pycache__', '_boot/__pycache__', 'distributed/__pycache__', 'profiling/__pycache__'],
+  exclude_directories: python_caches,
 )
 
 # The toolkit's headers, or those that PyTorch's own CUDA packages bring.

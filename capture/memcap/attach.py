@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from memcap.imports import when_imported
+from memcap._core.imports import when_imported
 
 _FAILURES = Exception, KeyboardInterrupt
 
@@ -31,8 +31,8 @@ def stop() -> None:
     has_failed = error.code not in (0, None) if isinstance(error, SystemExit) else isinstance(error, _FAILURES)
     if has_failed and id(error) != _handling:
         _agent.fact("exception", type(error).__name__)
-    if "memcap.hooks" in sys.modules:
-        sys.modules["memcap.hooks"].end()
+    if "memcap._hooks.hooks" in sys.modules:
+        sys.modules["memcap._hooks.hooks"].end()
     _agent.stop(True)
 
 
@@ -61,6 +61,6 @@ def _try_to_start(address: str) -> None:
 
 
 def _begin(_: object) -> None:
-    from memcap import hooks
+    from memcap._hooks import hooks
 
     hooks.begin()

@@ -6,7 +6,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-# memcap.hooks replaces these two.
+# memcap._hooks.hooks replaces these two.
 is_compiling: Callable[[], bool] = bool
 note: Callable[[str, str], object] | None = None
 

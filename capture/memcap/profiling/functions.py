@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
-from memcap import overlays
+from memcap._core import overlays
 from memcap.profiling import current
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from memcap import failures
+from memcap._core import guard
 from memcap.profiling import records
 from memcap.profiling.settings import Hook
 
@@ -25,7 +25,7 @@ class GuardedHook:
         try:
             return self.function(*args)
         except Exception as error:
-            if failures.judge(error, False):
+            if guard.judge(error, False):
                 raise
             self._broken = True
             name = getattr(self.function, "__qualname__", type(self.function).__name__)

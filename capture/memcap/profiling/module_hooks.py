@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from memcap import instrument
+from memcap._core import instrument
 from memcap.profiling.activations import Activations, Tally, in_backward
 from memcap.profiling.attributes import Attributes
 from memcap.profiling.guarded import GuardedHook

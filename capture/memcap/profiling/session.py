@@ -10,7 +10,8 @@ from typing import Any
 
 import torch
 
-from memcap import _agent, attach, compiling, failures, imports
+from memcap import _agent, attach
+from memcap._core import compiling, guard, imports
 from memcap.profiling import builtin, current, functions, module_hooks, records, saved_tensors
 from memcap.profiling.activations import Activations
 from memcap.profiling.guarded import GuardedHook
@@ -187,7 +188,7 @@ class Session:
         return bool(retained) and self._finished.issuperset(retained)
 
     def complain(self, name: str, error: Exception) -> None:
-        if failures.judge(error, False):
+        if guard.judge(error, False):
             raise error
         if not self._complained:
             self._complained = True

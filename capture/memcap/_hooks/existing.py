@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 
-from memcap import _agent, cuda, training, tree
+from memcap import _agent
+from memcap._hooks import cuda, training, tree
 
 
 def record() -> None:

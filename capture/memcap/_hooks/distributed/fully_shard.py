@@ -8,9 +8,9 @@ from typing import Any
 import torch
 
 from memcap import _agent
-from memcap.distributed import units
-from memcap.distributed.hooks import watch
-from memcap.distributed.units import Sizes
+from memcap._hooks.distributed import units
+from memcap._hooks.distributed.hooks import watch
+from memcap._hooks.distributed.units import Sizes
 
 
 def _give(tensor: torch.Tensor | None, category: int, parameter: Any) -> None:

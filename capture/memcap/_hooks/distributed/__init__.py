@@ -6,8 +6,8 @@ import os
 import torch
 
 from memcap import _agent
-from memcap.distributed import ddp, flat_parameters, fully_shard, pipeline, units
-from memcap.imports import when_imported
+from memcap._core.imports import when_imported
+from memcap._hooks.distributed import ddp, flat_parameters, fully_shard, pipeline, units
 
 # What lets a report name a host whose trace is missing, and the variables that may hold each.
 _CLUSTER_FACTS = {

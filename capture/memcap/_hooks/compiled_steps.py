@@ -13,8 +13,9 @@ from typing import Any
 import torch
 from torch.optim import Optimizer
 
-from memcap import _agent, failures, instrument, marks
-from memcap.imports import when_imported
+from memcap import _agent, marks
+from memcap._core import guard, instrument
+from memcap._core.imports import when_imported
 
 # Both by id(optimizer).
 _traced: weakref.WeakValueDictionary[int, Optimizer] = weakref.WeakValueDictionary()
@@ -28,7 +29,7 @@ def install(stepped: Callable[[Optimizer], None]) -> None:
         _unchanged[id(optimizer)] = _versions(optimizer)
 
     def watch_dynamo(module: ModuleType) -> None:
-        with failures.placing("optimizer steps that are compiled whole"):
+        with guard.placing("optimizer steps that are compiled whole"):
             instrument.insert(module.OptimizerVariable.__init__, _agent.hook(met, None), in_compiler=True)
 
     when_imported("torch._dynamo.variables.optimizer", watch_dynamo)

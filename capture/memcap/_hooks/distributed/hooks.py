@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable
 
-from memcap import failures, instrument
+from memcap._core import guard, instrument
 
 
 def watch(
@@ -15,5 +15,5 @@ def watch(
     needed_for: str | None = None,
 ) -> None:
     """As instrument.bracket(). `needed_for` is what a warning says is lost; without it, releases may differ freely."""
-    with failures.placing(needed_for) if needed_for else contextlib.suppress(Exception):
+    with guard.placing(needed_for) if needed_for else contextlib.suppress(Exception):
         instrument.bracket(getattr(owner, name), before, after)

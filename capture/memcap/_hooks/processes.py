@@ -11,8 +11,9 @@ from typing import Any
 
 import torch
 
-from memcap import _agent, attach, failures, instrument
-from memcap.imports import when_imported
+from memcap import _agent, attach
+from memcap._core import guard, instrument
+from memcap._core.imports import when_imported
 
 # The first variable that is set counts: torchrun's and its imitators', then MPI's, then Slurm's.
 _VARIABLES = {
@@ -24,7 +25,7 @@ _VARIABLES = {
 
 
 def install() -> None:
-    with failures.placing("DataLoader workers"):
+    with guard.placing("DataLoader workers"):
         instrument.bracket(torch.utils.data._utils.worker._worker_loop, _worker_began)
     when_imported("torch.distributed.distributed_c10d", _hook_process_groups)
     when_imported("subprocess", lambda module: instrument.bracket(module.Popen._handle_exitstatus, after=_waited))
@@ -98,7 +99,7 @@ def _waited(child: Any, *_: object) -> None:
 
 def _ran(_: object, __: object, error: BaseException | None) -> None:
     """multiprocessing catches a child's exception, and leaves by os._exit(). PyTorch's spawn turns it into an exit."""
-    from memcap import tree
+    from memcap._hooks import tree
 
     note_exception(error.__context__ if isinstance(error, SystemExit) else error)
     tree.refresh()

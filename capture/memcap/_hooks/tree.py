@@ -11,7 +11,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from memcap import _agent, attach, instrument
+from memcap import _agent, attach
+from memcap._core import instrument
 
 # Parent's id, name, class.
 Place = tuple[int, str, str]

@@ -9,21 +9,9 @@ from typing import Any
 import torch
 from torch.optim import Optimizer
 
-from memcap import (
-    _agent,
-    attach,
-    compiled_steps,
-    compiling,
-    cuda,
-    failures,
-    gradients,
-    instrument,
-    marks,
-    optimized,
-    overlays,
-    trained,
-    tree,
-)
+from memcap import _agent, attach, marks
+from memcap._core import compiling, guard, instrument, overlays
+from memcap._hooks import compiled_steps, cuda, gradients, optimized, trained, tree
 
 # The devices are sampled at the end of the first iterations, and then at most this often.
 _SAMPLE_SECONDS = 60.0
@@ -53,18 +41,18 @@ _sampled_at = 0.0
 
 
 def install() -> None:
-    with failures.placing("backward passes"):
+    with guard.placing("backward passes"):
         # On the engine itself, which Megatron's pipelines call directly.
         _agent.insert_in_method(torch._C._ImperativeEngine.run_backward, _agent.hook(_begin_backward, _end_backward))
-    with failures.placing("the modules of backward passes"):
+    with guard.placing("the modules of backward passes"):
         _hook_engine()
-    with failures.placing("optimizer steps"):
+    with guard.placing("optimizer steps"):
         _hook_steps()
         # dill copies this class whole, as it cannot find its module. load_state_dict() ends in the second of these.
         for name in "__init__", "__setstate__":
             instrument.bracket(hooked := overlays.twin(vars(Optimizer)[name]), after=_constructed)
             overlays.cover(Optimizer, name, hooked, on_class=True)
-    with failures.placing("steps that GradScaler skips"):
+    with guard.placing("steps that GradScaler skips"):
         instrument.bracket(torch.amp.GradScaler._maybe_opt_step, _before_scaled_step, _after_scaled_step)
     compiled_steps.install(_note_unseen_step)
 
@@ -120,7 +108,7 @@ def record_trained() -> None:
 
 def _let_distributed_go_first(name: str, *arguments: object) -> None:
     """The first role for a byte wins, and FSDP knows better than we do what its tensors are."""
-    function = getattr(sys.modules.get("memcap.distributed"), name, None)
+    function = getattr(sys.modules.get("memcap._hooks.distributed"), name, None)
     if function is not None:
         function(*arguments)
 

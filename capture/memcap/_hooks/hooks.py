@@ -9,7 +9,9 @@ import sys
 
 import torch
 
-from memcap import _agent, attach, cuda, existing, failures, instrument, marks, processes, training, tree
+from memcap import _agent, attach, marks
+from memcap._core import guard, instrument
+from memcap._hooks import cuda, existing, processes, training, tree
 
 _MARKS = {"step": _agent.EVENT_USER_STEP, "begin": _agent.EVENT_SPAN_BEGIN, "end": _agent.EVENT_SPAN_END}
 _installed = False
@@ -25,7 +27,7 @@ def begin() -> None:
         _install_guard()
         _agent.unseen(_install)()
     _agent.unseen(_describe)()
-    _install_feature("memcap.distributed", "distributed training's events")
+    _install_feature("memcap._hooks.distributed", "distributed training's events")
     if os.environ.get("MEMCAP_CONFIG"):
         _install_feature("memcap.profiling", "profiled functions")
 
@@ -41,21 +43,21 @@ def _install_guard() -> None:
     marks.is_compiling = getattr(torch.compiler, "is_compiling", bool)
     marks.note = _agent.unseen(_note_mark)
     dynamo = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
-    _agent.install_guard(getattr(dynamo, "set_eval_frame", None), failures.judge)
+    _agent.install_guard(getattr(dynamo, "set_eval_frame", None), guard.judge)
 
 
 def _install() -> None:
     atexit.register(_at_exit)
     gc.callbacks.append(_agent.note_collection)
-    with failures.placing("roles and modules' inputs"):
+    with guard.placing("roles and modules' inputs"):
         _calibrate()
     with contextlib.suppress(Exception):  # without it, the same facts are only slower to read
         _calibrate_autograd()
     _agent.install_cpu(training.record_after_failure)
     _check_cpu_hook()
-    with failures.placing("CUDA tensors"):
+    with guard.placing("CUDA tensors"):
         cuda.install()
-    with failures.placing("modules"):
+    with guard.placing("modules"):
         tree.install()
     training.install()
     processes.install()
@@ -64,15 +66,15 @@ def _install() -> None:
 def _describe() -> None:
     tree.forget()
     training.forget()
-    with failures.placing("versions, rank and settings"):
+    with guard.placing("versions, rank and settings"):
         processes.describe()
         cuda.describe()
-    with failures.placing("tensors from before the recording"):
+    with guard.placing("tensors from before the recording"):
         existing.record()
 
 
 def _install_feature(package: str, what: str) -> None:
-    with failures.placing(what):
+    with guard.placing(what):
         if importlib.util.find_spec(package):
             importlib.import_module(package).install()
 

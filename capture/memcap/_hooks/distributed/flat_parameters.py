@@ -10,9 +10,9 @@ from typing import Any
 import torch
 
 from memcap import _agent
-from memcap.distributed import units
-from memcap.distributed.hooks import watch
-from memcap.distributed.units import Range, Sizes, give_ranges
+from memcap._hooks.distributed import units
+from memcap._hooks.distributed.hooks import watch
+from memcap._hooks.distributed.units import Range, Sizes, give_ranges
 
 
 class _Flat(units.Unit):

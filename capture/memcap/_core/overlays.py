@@ -8,7 +8,7 @@ from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
 
-from memcap.imports import when_imported
+from memcap._core.imports import when_imported
 
 
 class _Overlay:

@@ -9,7 +9,9 @@ from typing import Any
 
 import torch
 
-from memcap import _agent, allocator_settings, attach, failures, instrument, marks
+from memcap import _agent, attach, marks
+from memcap._core import guard, instrument
+from memcap._hooks import allocator_settings
 
 _MOST_CHANGES_KNOWN = 64
 _pools: dict[object, int] = {(0, 0): 0}
@@ -28,11 +30,11 @@ def install() -> None:
     _agent.install_cuda(_backend(), attach.wake)
     # The allocator reads its settings on first use, so a script may set them after importing torch.
     torch.cuda._lazy_call(_agent.unseen(describe))
-    with failures.placing("changes to the allocator's settings"):
+    with guard.placing("changes to the allocator's settings"):
         for name in "_accelerator_setAllocatorSettings", "_cuda_cudaCachingAllocator_set_allocator_settings":
             _watch(name, _settings_changed)
         _watch("_cuda_setMemoryFraction", _fraction_changed)
-    with failures.placing("private pools"):
+    with guard.placing("private pools"):
         for name in "ToPool", "CurrentThreadToPool", "CurrentStreamToPool":
             _watch("_cuda_beginAllocate" + name, _pool_entered)
         for name in "ToPool", "CurrentStreamToPool":
@@ -47,7 +49,7 @@ def describe() -> None:
     _agent.fact("allocator.backend", torch._C._cuda_getAllocatorBackend())
     if not torch.cuda._initialized and not _is_initializing():
         return
-    with failures.placing("the allocator's settings"):
+    with guard.placing("the allocator's settings"):
         _describe_allocator()
     backend = _backend()
     if backend == _agent.CUDA_CACHING:

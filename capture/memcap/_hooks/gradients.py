@@ -8,7 +8,8 @@ from collections.abc import Iterable
 
 from torch.optim import Optimizer
 
-from memcap import _agent, tree
+from memcap import _agent
+from memcap._hooks import tree
 
 # In case the counts mislead, and to notice a module that has moved, every so many passes scan anyway.
 _THOROUGH_PASSES = 16

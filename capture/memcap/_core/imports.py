@@ -32,9 +32,9 @@ def _call(callback: Callable[[ModuleType], object], module: ModuleType) -> None:
     try:
         callback(module)
     except Exception as error:
-        from memcap import failures
+        from memcap._core import guard
 
-        if failures.judge(error, True):
+        if guard.judge(error, True):
             raise
 
 
