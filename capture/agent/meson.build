@@ -30,6 +30,7 @@ agent_sources = files(
   'python/recording.c',
   'python/roles.c',
   'python/scope.c',
+  'python/wrappers.c',
   'torch/tensor.c',
 )
 dynamic_loading = compiler.find_library('dl', required: false)

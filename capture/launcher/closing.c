@@ -8,11 +8,6 @@
 
 enum { MOST_REPORT_WORDS = 8 };
 
-static const char *base_name(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 /* Which of -I, -E and -S is among the interpreter's own options, or 0. */
 static char isolating_option(char *const *python) {
     for (char *const *word = python + 1; *word && **word == '-'; word++) {
@@ -28,7 +23,7 @@ static char isolating_option(char *const *python) {
 
 static bool is_one_of(const char *word, const char *const *names, size_t count) {
     for (size_t i = 0; i < count; i++)
-        if (!strcmp(base_name(word), names[i])) return true;
+        if (!strcmp(basename(word), names[i])) return true;
     return false;
 }
 
@@ -36,20 +31,20 @@ static char *why_nothing(char *const *words) {
     static const char *const carriers[] = {"docker", "podman", "ssh",     "srun", "sbatch",
                                            "qsub",   "bsub",   "kubectl", "sudo"};
     for (char *const *word = words; *word; word++) {
-        char option = text_starts_with(base_name(*word), "python") ? isolating_option(word) : 0;
+        char option = command_is_python(*word) ? isolating_option(word) : 0;
         if (option)
             return text_format("python -%c ignores %s, through which memcap gets in; leave -%c out, or call "
                                "memcap.record() in the script",
                                option, option == 'S' ? "sitecustomize" : "PYTHONPATH", option);
         if (text_starts_with(*word, "PYTHONPATH="))
             return memory_string("the command replaces PYTHONPATH, through which memcap gets in; set it before memcap");
-        if (!strcmp(base_name(*word), "memcap")) return memory_string("the command's own memcap took its processes");
+        if (!strcmp(basename(*word), "memcap")) return memory_string("the command's own memcap took its processes");
     }
     if (is_one_of(words[0], carriers, COUNT_OF(carriers)))
         return text_format(
             "%s runs its command out of memcap's reach; put memcap after it: %s ... memcap -- python ...",
-            base_name(words[0]), base_name(words[0]));
-    if (text_starts_with(base_name(words[0]), "python")) return memory_string("the command never imported torch");
+            basename(words[0]), basename(words[0]));
+    if (command_is_python(words[0])) return memory_string("the command never imported torch");
     return memory_string("the command never imported torch; or its Python ran with -I, -E or -S, with PYTHONPATH "
                          "replaced, or on another host");
 }

@@ -98,6 +98,11 @@ int command_status(const struct command *command) {
     return command->ending < 0 ? EXIT_BY_SIGNAL - command->ending : command->ending;
 }
 
+bool command_is_python(const char *word) {
+    const char *name = basename(word);
+    return text_starts_with(name, "python") && !name[6 + strspn(name + 6, "0123456789.t")];
+}
+
 void command_append_word(struct buffer *line, const char *word) {
     bool is_plain = *word;
     for (const char *next = word; *next; next++)

@@ -34,5 +34,7 @@ void command_reap(struct command *command);
 int command_status(const struct command *command);
 
 int command_ending_of(int wait_status);
+/* Whether the word names an interpreter, such as "python" or "/usr/bin/python3.13t". */
+bool command_is_python(const char *word);
 /* Appends a word as it would be typed in a shell, after a space unless it is the first. */
 void command_append_word(struct buffer *line, const char *word);

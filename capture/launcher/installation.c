@@ -8,7 +8,6 @@
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <unistd.h>
 
 /* Where pip, conda and Meson put packages, from the folder of programs. */
@@ -23,7 +22,6 @@ static const char *const layouts[] = {
 
 static char *own_folder(void) {
     char *path = realpath("/proc/self/exe", NULL);
-    if (!path) path = realpath((const char *)getauxval(AT_EXECFN), NULL);
     char *folder = memory_string(path ? dirname(path) : ".");
     free(path);
     return folder;

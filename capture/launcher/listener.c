@@ -6,13 +6,11 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 bool listener_open(struct listener *listener, struct error *error) {
     uint64_t number;
-    if (getrandom(&number, sizeof number, GRND_NONBLOCK) != sizeof number)
-        number = ring_clock() << 22 ^ (uint64_t)getpid();
+    if (getentropy(&number, sizeof number)) return error_set(error, "cannot name a local socket: %s", strerror(errno));
     snprintf(listener->address, sizeof listener->address, "memcap-%016" PRIx64, number);
     struct sockaddr_un name;
     socklen_t length = ring_socket_address(listener->address, &name);

@@ -1,4 +1,3 @@
-#include "capture/launcher/installation.h"
 #include "capture/launcher/preflight.h"
 #include "capture/launcher/session.h"
 #include "formats/base/file.h"
@@ -7,7 +6,6 @@
 #include "formats/config/config.h"
 
 #include <fcntl.h>
-#include <libgen.h>
 #include <malloc.h>
 #include <unistd.h>
 
@@ -80,15 +78,6 @@ static bool read_config(const struct arguments *arguments, struct config *config
     return config_finish(config, error);
 }
 
-static bool check_hooks(const struct config *config, char *const *words, struct error *error) {
-    char *boot_folder = installation_boot_folder(error), *python = installation_program("python3");
-    bool are_found =
-        boot_folder && preflight_check_hooks(config, (const char *const *)words, dirname(boot_folder), python, error);
-    free(boot_folder);
-    free(python);
-    return are_found;
-}
-
 static int run_unrecorded(const struct session_options *options) {
     program_say("the configuration has enabled: false, so nothing is recorded");
     if (!options->words) {
@@ -104,7 +93,8 @@ static int run_unrecorded(const struct session_options *options) {
 static int run_configured(struct session_options *options, const struct config *config) {
     if (!config->values[CONFIG_ENABLED].boolean) return run_unrecorded(options);
     struct error error;
-    if (config->given && options->words && !check_hooks(config, options->words, &error)) return program_fail(&error);
+    if (config->given && options->words && !preflight_check_hooks(config, options->words, &error))
+        return program_fail(&error);
     char *configuration = config->given ? config_json(config) : NULL;
     options->configuration = configuration;
     options->save_folder = config->values[CONFIG_SAVE_DIR].text;

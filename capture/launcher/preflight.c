@@ -1,5 +1,7 @@
 #include "capture/launcher/preflight.h"
 
+#include "capture/launcher/command.h"
+#include "capture/launcher/installation.h"
 #include "formats/base/text.h"
 
 #include <errno.h>
@@ -19,12 +21,9 @@ static bool has_own_hooks(const struct config *config) {
     return false;
 }
 
-static const char *interpreter_of(const char *const *command, const char *otherwise) {
-    for (; *command; command++) {
-        const char *name = basename(*command);
-        if (text_starts_with(name, "python") && !name[6 + strspn(name + 6, "0123456789.t")]) return *command;
-    }
-    return otherwise;
+static char *interpreter_of(char *const *command) {
+    while (*command && !command_is_python(*command)) command++;
+    return *command ? memory_string(*command) : installation_program("python3");
 }
 
 /* Fills `answer` with the program's output. It stays empty if the program cannot be run. */
@@ -48,13 +47,15 @@ static void ask(const char *const *words, struct buffer *answer) {
     while (started && waitpid(child, NULL, 0) < 0 && errno == EINTR) continue;
 }
 
-bool preflight_check_hooks(const struct config *config, const char *const *command, const char *package,
-                           const char *python, struct error *error) {
+bool preflight_check_hooks(const struct config *config, char *const *command, struct error *error) {
     static const char mark[] = "memcap-hook-problem: "; /* the user's own start-up files may print too */
     if (!has_own_hooks(config)) return true;
-    char *script = text_format("%s/profiling/preflight.py", package), *json = config_json(config);
+    char *boot_folder = installation_boot_folder(error);
+    if (!boot_folder) return false;
+    char *script = text_format("%s/../_hooks/profiling/preflight.py", boot_folder), *json = config_json(config);
+    char *python = interpreter_of(command);
     ARRAY(const char *) words = {0};
-    *array_push(&words) = interpreter_of(command, python ? python : "python3");
+    *array_push(&words) = python;
     *array_push(&words) = script;
     *array_push(&words) = json;
     for (; *command; command++) *array_push(&words) = *command;
@@ -70,5 +71,7 @@ bool preflight_check_hooks(const struct config *config, const char *const *comma
     array_clear(&words);
     free(json);
     free(script);
+    free(python);
+    free(boot_folder);
     return fine;
 }

@@ -69,7 +69,6 @@ static void prepare_environment(const struct session *session, const char *boot_
     set_variable("MEMCAP_SESSION", recorder_address(session->recorder));
     set_variable("MEMCAP_TRACE", trace);
     set_variable(CONFIG_VARIABLE, options->configuration);
-    set_variable("MEMCAP_QUIET", options->quiet ? "1" : NULL);
     prepend_to_python_path(boot_folder);
     free(trace);
 }

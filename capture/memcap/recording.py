@@ -14,9 +14,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import memcap
-from memcap import _agent, attach, profiling
-from memcap.profiling import current
+from memcap import _agent, attach, marks
+from memcap._core import current, state
+from memcap._hooks import profiling
 
 _ANSWER_FIELDS = 4
 _PATIENCE_SECONDS = 300
@@ -31,7 +31,6 @@ class Recording:
         self.path = Path(path).absolute() if path else None
         self._cleanup = cleanup
         self._pid = os.getpid()
-        self._earlier_error = id(getattr(sys, "last_value", None))
         atexit.register(self._stop_at_exit)
 
     def stop(self) -> None:
@@ -45,10 +44,7 @@ class Recording:
         self._cleanup.close()
 
     def _stop_at_exit(self) -> None:
-        error = getattr(sys, "last_value", None)
-        is_fatal = error is not None and not hasattr(sys, "ps1")  # a prompt or a notebook outlives its errors
-        if is_fatal and id(error) != self._earlier_error and os.getpid() == self._pid:
-            _agent.fact("exception", type(error).__name__)
+        state.note_uncaught()
         self.stop()
 
     def __enter__(self) -> Recording:
@@ -76,8 +72,7 @@ def record(
         return _join_outer(os.fspath(path), config)
     options = ["--output", os.fspath(path), *(["--force"] if force else []), *(["--quiet"] if quiet else [])]
     if config is not None:
-        importlib.import_module("torch")  # the hooks go on at once
-        options += profiling.options_for(config)
+        options += _options_for(config)
 
     with contextlib.ExitStack() as cleanup:
         verdict, detail, trace, configuration = _ask_memcap(options, cleanup)
@@ -85,10 +80,17 @@ def record(
             attach.start(detail)
             cleanup.callback(attach.stop)
         if configuration:
-            cleanup.callback(profiling.uninstall)
-            profiling.install(configuration, strict=True)
+            cleanup.callback(profiling.end)
+            profiling.start(configuration, strict=True)
         _active = Recording(trace, cleanup.pop_all())
     return _active
+
+
+def _options_for(config: object) -> list[str]:
+    """For a path, a mapping or a dataclass. Callables stay in this process."""
+    from memcap._hooks.profiling import settings  # and with it PyTorch, so that the hooks go on at once
+
+    return ["-c", settings.as_option(config)]
 
 
 def _is_recorded() -> bool:
@@ -112,18 +114,18 @@ def _join_outer(path: str, config: object) -> Recording:
         if config is not None and current.session is not None:
             message += ", and that recording's configuration holds in place of config="
         elif config is not None and (configuration := _resolve(config)):
-            cleanup.callback(profiling.uninstall)
-            profiling.install(configuration, strict=True)
+            cleanup.callback(profiling.end)
+            profiling.start(configuration, strict=True)
             message += f"; for its statistics files, run: memreport stats {outer}"
         print(message, file=sys.stderr)
-        cleanup.enter_context(memcap.span(path))
+        cleanup.enter_context(marks.span(path))
         return Recording(outer, cleanup.pop_all())
 
 
 def _resolve(config: object) -> str:
     """Only memcap reads configurations, so one is started with nothing to record."""
     with contextlib.ExitStack() as cleanup:
-        return _ask_memcap(["--output", os.devnull, "--quiet", *profiling.options_for(config)], cleanup)[-1]
+        return _ask_memcap(["--output", os.devnull, "--quiet", *_options_for(config)], cleanup)[-1]
 
 
 def _ask_memcap(options: list[str], cleanup: contextlib.ExitStack) -> list[str]:

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/shm.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,7 +14,7 @@ enum {
 
 struct ring_consumer {
     struct ring *ring;
-    int descriptor, segment; /* one of them is -1 */
+    int descriptor; /* -1 once it has been offered */
     uint64_t origin;
     uint64_t tail;      /* the ring's own copy is only ever written */
     uint64_t now, time; /* of this drain, and of the latest event */
@@ -24,42 +23,28 @@ struct ring_consumer {
     struct buffer message;
 };
 
-static void *map_file(struct ring_consumer *consumer) {
-    int descriptor = memfd_create("memcap-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (descriptor < 0) return MAP_FAILED;
-    /* Unsealed, the process could shrink the file and have our next read end in SIGBUS. */
-    if (fchmod(descriptor, 0600) || ftruncate(descriptor, sizeof(struct ring)) ||
-        fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)) {
-        close(descriptor);
-        return MAP_FAILED;
-    }
-    consumer->descriptor = descriptor;
-    return mmap(NULL, sizeof(struct ring), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
-}
-
-/* For where `ulimit -f` is below the ring's size, or a sandbox forbids memfd_create. */
-static void *map_segment(struct ring_consumer *consumer) {
-    consumer->segment = shmget(IPC_PRIVATE, sizeof(struct ring), 0600);
-    if (consumer->segment < 0) return MAP_FAILED;
-    void *memory = shmat(consumer->segment, NULL, 0);
-    shmctl(consumer->segment, IPC_RMID, NULL);
-    return memory;
-}
-
 static void close_descriptor(struct ring_consumer *consumer) {
     if (consumer->descriptor >= 0) close(consumer->descriptor);
     consumer->descriptor = -1;
 }
 
+/* Unsealed, the process could shrink the file and have our next read end in SIGBUS. */
+static void *map_file(int descriptor) {
+    if (descriptor < 0 || fchmod(descriptor, 0600) || ftruncate(descriptor, sizeof(struct ring)) ||
+        fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
+        return MAP_FAILED;
+    return mmap(NULL, sizeof(struct ring), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+}
+
 struct ring_consumer *ring_consumer_create(uint64_t origin, struct error *error) {
     struct ring_consumer *consumer = memory_zeroed(1, sizeof *consumer);
-    *consumer = (struct ring_consumer){.descriptor = -1, .segment = -1, .origin = origin};
-    consumer->ring = map_file(consumer);
+    consumer->origin = origin;
+    consumer->descriptor = memfd_create("memcap-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    consumer->ring = map_file(consumer->descriptor);
     if (consumer->ring != MAP_FAILED) return consumer;
+    error_set(error, "cannot make shared memory: %s",
+              errno == EFBIG ? "raise `ulimit -f` to 5 MiB or more" : strerror(errno));
     close_descriptor(consumer);
-    consumer->ring = map_segment(consumer);
-    if (consumer->ring != MAP_FAILED) return consumer;
-    error_set(error, "cannot make shared memory: %s", strerror(errno));
     free(consumer);
     return NULL;
 }
@@ -76,17 +61,13 @@ void ring_consumer_destroy(struct ring_consumer *consumer) {
 }
 
 bool ring_consumer_offer(struct ring_consumer *consumer, int socket) {
-    struct ring_offer offer = {RING_VERSION, consumer->segment, consumer->origin};
-    struct msghdr message = {.msg_iov = &(struct iovec){&offer, sizeof offer}, .msg_iovlen = 1};
+    struct ring_offer offer = {RING_VERSION, consumer->origin};
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
-    if (consumer->descriptor >= 0) {
-        message.msg_control = control;
-        message.msg_controllen = sizeof control;
-        struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-        *header =
-            (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-        memcpy(CMSG_DATA(header), &consumer->descriptor, sizeof(int));
-    }
+    struct msghdr message = {.msg_iov = &(struct iovec){&offer, sizeof offer}, .msg_iovlen = 1, .msg_control = control};
+    message.msg_controllen = sizeof control;
+    struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+    *header = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(header), &consumer->descriptor, sizeof(int));
     bool sent = sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == sizeof offer;
     close_descriptor(consumer);
     return sent;

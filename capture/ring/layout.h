@@ -14,7 +14,7 @@
 #include <time.h>
 
 enum {
-    RING_VERSION = 1,
+    RING_VERSION = 2,
     RING_SLOTS = 1 << 16,
     RING_SLOT_BYTES = sizeof(struct event),
     RING_BYTES = RING_SLOTS * RING_SLOT_BYTES,
@@ -48,10 +48,9 @@ struct ring {
     uint8_t bytes[RING_BYTES];
 };
 
-/* memcap's answer to a connection. The ring's descriptor comes with it, unless it is a System V segment. */
+/* memcap's answer to a connection. The ring's descriptor comes with it. */
 struct ring_offer {
-    uint32_t version;
-    int32_t segment; /* or -1 */
+    uint64_t version;
     uint64_t origin; /* ring_clock() at the trace's time 0 */
 };
 

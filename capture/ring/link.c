@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <sys/mman.h>
-#include <sys/shm.h>
 #include <sys/stat.h>
 #include <sys/time.h>
 #include <unistd.h>
@@ -56,9 +55,7 @@ static const char *map_ring(struct ring_link *link) {
     const char *reason = receive_offer(link->socket, &offer, &descriptor);
     if (!reason) {
         link->origin = offer.origin;
-        link->ring = offer.segment >= 0
-                         ? shmat(offer.segment, NULL, 0)
-                         : mmap(NULL, sizeof *link->ring, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+        link->ring = mmap(NULL, sizeof *link->ring, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
         if (link->ring == MAP_FAILED) reason = "the memory shared with memcap cannot be mapped";
     }
     if (descriptor >= 0) close(descriptor);

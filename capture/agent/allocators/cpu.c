@@ -1,10 +1,8 @@
 #include "capture/agent/allocators/cpu.h"
 
 #include "capture/agent/core/blocks.h"
-#include "capture/agent/core/rebind.h"
 #include "capture/agent/core/recorder.h"
-
-#define LIBRARY "libc10.so"
+#include "capture/agent/torch/symbols.h"
 
 static void *(*real_allocate)(size_t size);
 static void (*real_release)(void *block);
@@ -65,9 +63,9 @@ static int hook_align(void **block, size_t alignment, size_t size) {
 
 void cpu_install(void) {
     /* A build that binds its own functions internally still imports libc's. */
-    bool sees_release = rebind(LIBRARY, &(struct rebinding){"_ZN3c108free_cpuEPv", hook_release, &real_release}) ||
-                        rebind(LIBRARY, &(struct rebinding){"free", hook_free, &real_free});
+    bool sees_release =
+        rebind(SYMBOL_FREE_CPU, hook_release, &real_release) || rebind(SYMBOL_LIBC_FREE, hook_free, &real_free);
     if (!sees_release) return;
-    sees_allocate = rebind(LIBRARY, &(struct rebinding){"_ZN3c109alloc_cpuEm", hook_allocate, &real_allocate});
-    rebind(LIBRARY, &(struct rebinding){"posix_memalign", hook_align, &real_align});
+    sees_allocate = rebind(SYMBOL_ALLOC_CPU, hook_allocate, &real_allocate);
+    rebind(SYMBOL_LIBC_MEMALIGN, hook_align, &real_align);
 }

@@ -1,6 +1,10 @@
 #include "capture/agent/autograd/holders.h"
 
+#include "capture/agent/torch/tensor.h"
+
+#include "capture/agent/core/blocks.h"
 #include "capture/agent/core/recorder.h"
+#include "capture/agent/torch/objects.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -9,12 +13,6 @@
 #include <unistd.h>
 
 enum { MOST_WATCHES = 64, MOST_TENSORS = 8, MOST_WORDS = MOST_WATCHES * (1 + 2 * MOST_TENSORS) };
-
-/* The word after the vtable pointer has the strong count in its lower half. From PyTorch 2.10, its top bit says that a
- * Python object holds one of those references for as long as the tensor lives, and is itself kept alive by it. */
-enum { COUNT_WORD = 1 };
-static bool has_object(uint64_t counts) { return counts >> 63; }
-static uint32_t references(uint64_t counts) { return (uint32_t)counts - has_object(counts); }
 
 struct watch {
     uint64_t address, storage;
@@ -34,16 +32,19 @@ struct reading {
     size_t count;
 };
 
-atomic_uint holders_watched;
-
 static struct {
     pthread_mutex_t lock;
     struct watch watches[MOST_WATCHES]; /* by their latest save */
+    size_t count;
     struct reading tensors, objects;
 } state = {.lock = PTHREAD_MUTEX_INITIALIZER};
-static size_t object_word;
 
-void holders_install(size_t word) { object_word = word; }
+/* The allocators' hooks call us only while something is watched. */
+static void set_count(size_t count) {
+    static const struct block_watcher watcher = {holders_check, holders_drop};
+    state.count = count;
+    blocks_watch(count ? &watcher : NULL);
+}
 
 static void want(struct reading *reading, uint64_t address, size_t word) {
     reading->from[reading->count++] = (struct iovec){(uint64_t *)(uintptr_t)address + word, sizeof(uint64_t)};
@@ -61,11 +62,12 @@ static bool fetch(struct reading *reading) {
 }
 
 static void remove_watch(struct watch *watch) {
-    memmove(watch, watch + 1, (size_t)(state.watches + --holders_watched - watch) * sizeof *watch);
+    set_count(state.count - 1);
+    memmove(watch, watch + 1, (size_t)(state.watches + state.count - watch) * sizeof *watch);
 }
 
 static struct watch *find_watch(unsigned device, uint64_t address) {
-    for (struct watch *watch = state.watches; watch < state.watches + holders_watched; watch++)
+    for (struct watch *watch = state.watches; watch < state.watches + state.count; watch++)
         if (watch->address == address && watch->device == device) return watch;
     return NULL;
 }
@@ -84,8 +86,9 @@ void holders_watch(unsigned device, uint64_t address, struct saved_tensor saved)
     pthread_mutex_lock(&state.lock);
     struct watch *watch = find_watch(device, address);
     struct watch latest = watch ? *watch : (struct watch){address, saved.storage, .device = (uint8_t)device};
-    if (watch || holders_watched == MOST_WATCHES) remove_watch(watch ? watch : state.watches);
-    watch = &state.watches[holders_watched++];
+    if (watch || state.count == MOST_WATCHES) remove_watch(watch ? watch : state.watches);
+    watch = &state.watches[state.count];
+    set_count(state.count + 1);
     *watch = latest;
     if (hold(watch, saved.tensor, false) && saved.base) hold(watch, saved.base, true);
     pthread_mutex_unlock(&state.lock);
@@ -93,11 +96,11 @@ void holders_watch(unsigned device, uint64_t address, struct saved_tensor saved)
 
 static bool read_tensors(void) {
     state.tensors.count = 0;
-    for (const struct watch *watch = state.watches; watch < state.watches + holders_watched; watch++) {
-        want(&state.tensors, watch->storage, COUNT_WORD);
+    for (const struct watch *watch = state.watches; watch < state.watches + state.count; watch++) {
+        want(&state.tensors, watch->storage, COUNTS_WORD);
         for (const struct held *held = watch->tensors; held < watch->tensors + watch->count; held++) {
-            want(&state.tensors, held->tensor, COUNT_WORD);
-            want(&state.tensors, held->tensor, object_word);
+            want(&state.tensors, held->tensor, COUNTS_WORD);
+            want(&state.tensors, held->tensor, tensor_object_word());
         }
     }
     return fetch(&state.tensors);
@@ -107,10 +110,11 @@ static bool read_tensors(void) {
 static bool read_objects(void) {
     const uint64_t *words = state.tensors.words;
     state.objects.count = 0;
-    for (const struct watch *watch = state.watches; watch < state.watches + holders_watched; watch++) {
+    for (const struct watch *watch = state.watches; watch < state.watches + state.count; watch++) {
         words++;
         for (const struct held *held = watch->tensors; held < watch->tensors + watch->count; held++, words += 2)
-            if (references(words[0]) == held->by_autograd && has_object(words[0])) want(&state.objects, words[1], 0);
+            if (counts_references(words[0]) == held->by_autograd && counts_have_object(words[0]))
+                want(&state.objects, words[1], 0);
     }
     return fetch(&state.objects);
 }
@@ -118,11 +122,11 @@ static bool read_objects(void) {
 /* Moves both cursors past the watch's words. A tensor that only autograd holds cannot change, and needs no more
  * watching, so a mask that every layer saves takes little room. A base can still gain views. */
 static bool is_autograds_alone(struct watch *watch, const uint64_t **words, const uint64_t **objects) {
-    bool is_alone = references(*(*words)++) == watch->count + watch->settled;
+    bool is_alone = counts_references(*(*words)++) == watch->count + watch->settled;
     uint8_t kept = 0;
     for (const struct held *held = watch->tensors; held < watch->tensors + watch->count; held++, *words += 2) {
-        bool is_settled =
-            references(**words) == held->by_autograd && (!has_object(**words) || (uint32_t)(*(*objects)++) == 1);
+        bool is_settled = counts_references(**words) == held->by_autograd &&
+                          (!counts_have_object(**words) || (uint32_t)(*(*objects)++) == 1);
         is_alone &= is_settled;
         if (!is_settled || held->is_base) watch->tensors[kept++] = *held;
     }
@@ -133,7 +137,7 @@ static bool is_autograds_alone(struct watch *watch, const uint64_t **words, cons
 
 void holders_check(void) {
     pthread_mutex_lock(&state.lock);
-    size_t count = read_tensors() && read_objects() ? holders_watched : 0, kept = 0;
+    size_t count = read_tensors() && read_objects() ? state.count : 0, kept = 0;
     const uint64_t *words = state.tensors.words, *objects = state.objects.words;
     for (struct watch *watch = state.watches; watch < state.watches + count; watch++) {
         if (is_autograds_alone(watch, &words, &objects))
@@ -141,7 +145,7 @@ void holders_check(void) {
         else
             state.watches[kept++] = *watch;
     }
-    holders_watched = (unsigned)kept;
+    set_count(kept);
     pthread_mutex_unlock(&state.lock);
 }
 
@@ -154,11 +158,11 @@ void holders_drop(unsigned device, uint64_t address) {
 
 void holders_forget(void) {
     pthread_mutex_lock(&state.lock);
-    holders_watched = 0;
+    set_count(0);
     pthread_mutex_unlock(&state.lock);
 }
 
 void holders_after_fork(void) {
     state.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    holders_watched = 0;
+    set_count(0);
 }

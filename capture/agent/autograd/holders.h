@@ -5,18 +5,11 @@
 #include "capture/agent/core/heat.h"
 #include "formats/event/event.h"
 
-#include <stdatomic.h>
-#include <stddef.h>
-
 /* What autograd keeps for one save: c10::TensorImpl and c10::StorageImpl pointers. */
 struct saved_tensor {
     uint64_t tensor, base, storage; /* `base` is that of a view, or 0 */
 };
 
-extern atomic_uint holders_watched;
-
-/* `object_word` is where a c10::TensorImpl keeps its Python object. */
-void holders_install(size_t object_word);
 void holders_watch(unsigned device, uint64_t address, struct saved_tensor saved);
 /* Records EVENT_LET_GO for each watched block that only autograd now holds. */
 COLD void holders_check(void);
@@ -24,5 +17,3 @@ COLD void holders_check(void);
 COLD void holders_drop(unsigned device, uint64_t address);
 void holders_forget(void);
 void holders_after_fork(void);
-
-static inline bool holders_are_watched(void) { return atomic_load_explicit(&holders_watched, memory_order_relaxed); }

@@ -1,15 +1,12 @@
 #include "capture/agent/autograd/markers.h"
 
 #include "capture/agent/core/heat.h"
-#include "capture/agent/core/rebind.h"
 #include "capture/agent/core/recorder.h"
+#include "capture/agent/torch/objects.h"
+#include "capture/agent/torch/symbols.h"
 #include "formats/base/limits.h"
 
-#define LIBRARY "libtorch_cpu.so"
-
 enum {
-    HEADER_WORDS = 6,     /* a node's number lies within these */
-    THREAD_WORD = 3,      /* and its thread's id this far after it */
     EDGE_SLOTS = 1 << 16, /* nodes from a forward pass to its backward pass; beyond that, each gets a marker */
     LONGEST_SEARCH = 64,
 };
@@ -66,22 +63,18 @@ static void note_node(uint64_t sequence, uint64_t thread) {
 }
 
 HOT static void hook_evaluate(void *engine, void *task, const uint64_t *node, void *inputs, void *queue) {
-    if (recorder_is_on() && open_passes) note_node(node[sequence_word], node[sequence_word + THREAD_WORD]);
+    if (recorder_is_on() && open_passes) note_node(node[sequence_word], node[sequence_word + NODE_THREAD_WORD]);
     real_evaluate(engine, task, node, inputs, queue);
 }
 
 bool markers_install(const void *sample, uint64_t sequence) {
-    /* The whole name, since it spells the arguments. */
-    static const struct rebinding evaluate = {
-        "_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_4NodeERNS0_11InputBuffer"
-        "ERKS2_INS0_10ReadyQueueEE",
-        hook_evaluate, &real_evaluate};
     const uint64_t *words = sample;
-    torch_thread = rebind_lookup(LIBRARY, "_ZN2at14RecordFunction15currentThreadIdEv");
-    current_graph_task = rebind_lookup(LIBRARY, "_ZN5torch8autograd25get_current_graph_task_idEv");
+    torch_thread = rebind_lookup(SYMBOL_THREAD_ID);
+    current_graph_task = rebind_lookup(SYMBOL_GRAPH_TASK);
     if (!torch_thread || !current_graph_task) return false;
-    for (sequence_word = 0; sequence_word < HEADER_WORDS; sequence_word++)
+    for (sequence_word = 0; sequence_word < NODE_HEADER_WORDS; sequence_word++)
         if (words[sequence_word] == sequence)
-            return words[sequence_word + THREAD_WORD] == torch_thread() && rebind(LIBRARY, &evaluate);
+            return words[sequence_word + NODE_THREAD_WORD] == torch_thread() &&
+                   rebind(SYMBOL_EVALUATE_NODE, hook_evaluate, &real_evaluate);
     return false;
 }

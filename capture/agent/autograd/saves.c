@@ -1,29 +1,15 @@
 #include "capture/agent/autograd/saves.h"
 
+#include "capture/agent/torch/tensor.h"
+
 #include "capture/agent/autograd/holders.h"
 #include "capture/agent/core/given_roles.h"
-#include "capture/agent/core/rebind.h"
 #include "capture/agent/core/recorder.h"
 #include "capture/agent/core/stack.h"
-#include "capture/agent/torch/tensor.h"
-#include "formats/base/memory.h"
-
-#define ENGINE "libtorch_cpu.so"
-#define SAVED_VARIABLE "5torch8autograd13SavedVariable"
+#include "capture/agent/torch/symbols.h"
 
 /* It goes on for these iterations and these saves at least, and never beyond the last. */
 enum { LEAST_ITERATIONS = 3, LEAST_SAVES = 5000, MOST_SAVES = 200000 };
-
-/* In c10::TensorImpl, counted from its storage offset. Up to 5 sizes and strides are inline, and more are behind a
- * pointer that stands in their place. */
-enum { OBJECT_WORD = -12, DIMENSIONS_WORD = -11, SIZES_WORD = -10, INLINE_DIMENSIONS = 5, TYPE_WORD = 2 };
-enum { TYPE_LONG = 4, TYPE_DOUBLE = 7, TYPE_COMPLEX_DOUBLE = 10, TYPE_BOOL = 11, TYPE_BFLOAT16 = 15 };
-
-struct geometry {
-    const int64_t *sizes, *strides;
-    size_t dimensions;
-    uint16_t type; /* c10::ScalarType, whose numbers are part of PyTorch's file formats */
-};
 
 /* An at::Tensor is a pointer to its c10::TensorImpl, and is the first member of a SavedVariable. */
 static void (*real_save)(uint64_t *saved, const uint64_t *tensor, bool is_output, bool is_in_place);
@@ -45,52 +31,37 @@ static void stop(void) {
     holders_forget();
 }
 
-static struct geometry geometry_of(uint64_t tensor) {
-    const uint64_t *words = tensor_offset_word(tensor);
-    struct geometry geometry = {.dimensions = words[DIMENSIONS_WORD], .type = (uint16_t)words[TYPE_WORD]};
-    bool is_inline = geometry.dimensions <= INLINE_DIMENSIONS;
-    geometry.sizes = is_inline ? (const int64_t *)&words[SIZES_WORD] : (const int64_t *)(uintptr_t)words[SIZES_WORD];
-    geometry.strides = geometry.sizes + (is_inline ? INLINE_DIMENSIONS : geometry.dimensions);
-    return geometry;
-}
-
-static uint64_t element_size(unsigned type) {
-    static const uint8_t sizes[] = {1, 1, 2, 4, 8, 2, 4, 8, 4, 8, 16, 1, 1, 1, 4, 2, [22] = 2, [27] = 2, 4, 8};
-    return type < COUNT_OF(sizes) && sizes[type] ? sizes[type] : 1;
-}
-
-static uint16_t layout_flags(const struct geometry *geometry, uint64_t count) {
+static uint16_t layout_flags(const struct tensor_shape *shape, uint64_t count) {
     uint64_t span = 1;
-    for (size_t i = 0; i < geometry->dimensions; i++)
-        span += (uint64_t)((geometry->sizes[i] - 1) * geometry->strides[i]);
-    bool repeats_rows = geometry->dimensions && geometry->sizes[0] > 1 && !geometry->strides[0];
+    for (size_t i = 0; i < shape->dimensions; i++) span += (uint64_t)((shape->sizes[i] - 1) * shape->strides[i]);
+    bool repeats_rows = shape->dimensions && shape->sizes[0] > 1 && !shape->strides[0];
     return (span != count ? SAVED_SCATTERED : 0) | (repeats_rows ? SAVED_BROADCAST : 0);
 }
 
 /* As attention's kernels want a mask or bias. Returns the bytes of a row that needs the padding, or else 0. */
-static uint64_t padded_row(const struct geometry *geometry) {
-    if (geometry->dimensions != 4 || geometry->strides[3] != 1) return 0;
-    uint64_t element = element_size(geometry->type), row = (uint64_t)geometry->sizes[3] * element;
-    uint64_t stride = (uint64_t)geometry->strides[2] * element;
+static uint64_t padded_row(const struct tensor_shape *shape, uint64_t element) {
+    if (shape->dimensions != 4 || shape->strides[3] != 1) return 0;
+    uint64_t row = (uint64_t)shape->sizes[3] * element;
+    uint64_t stride = (uint64_t)shape->strides[2] * element;
     return row % SAVED_ALIGNMENT && stride > row && stride % SAVED_ALIGNMENT == 0 ? row : 0;
 }
 
 /* The Python number in `x * 2` is saved as a tensor, which checkpointing and offloading leave alone. */
-static bool may_be_number(const struct geometry *geometry, unsigned device) {
-    unsigned type = geometry->type;
-    return !geometry->dimensions && device == DEVICE_CPU &&
-           (type == TYPE_LONG || type == TYPE_DOUBLE || type == TYPE_COMPLEX_DOUBLE || type == TYPE_BOOL);
+static bool may_be_number(const struct tensor_shape *shape, unsigned device) {
+    unsigned type = shape->dtype;
+    return !shape->dimensions && device == DEVICE_CPU &&
+           (type == DTYPE_INT64 || type == DTYPE_FLOAT64 || type == DTYPE_COMPLEX128 || type == DTYPE_BOOL);
 }
 
 static bool describe(uint64_t tensor, struct event *event, struct tensor_place *place) {
     if (!tensor_locate_implementation(tensor, place) || !place->count) return false;
-    struct geometry geometry = geometry_of(tensor);
+    struct tensor_shape shape = tensor_shape(place);
     event->device = place->device;
     event->address = place->address;
-    event->size = place->count * element_size(geometry.type);
-    event->saved.row = padded_row(&geometry);
-    event->flags = layout_flags(&geometry, place->count) | (event->saved.row ? SAVED_PADDED : 0);
-    return !may_be_number(&geometry, place->device);
+    event->size = place->count * place->element_size;
+    event->saved.row = padded_row(&shape, place->element_size);
+    event->flags = layout_flags(&shape, place->count) | (event->saved.row ? SAVED_PADDED : 0);
+    return !may_be_number(&shape, place->device);
 }
 
 static void hook_save(uint64_t *saved, const uint64_t *tensor, bool is_output, bool is_in_place) {
@@ -114,12 +85,12 @@ static void hook_save(uint64_t *saved, const uint64_t *tensor, bool is_output, b
 
 static uint64_t *hook_unpack(uint64_t *result, const void *saved, void *node) {
     if (!is_on()) return real_unpack(result, saved, node);
-    if (holders_are_watched()) holders_check();
+    holders_check();
     real_unpack(result, saved, node);
     struct event event = {.kind = EVENT_UNPACK};
     struct tensor_place place;
     if (!describe(*result, &event, &place)) return result;
-    if (holders_are_watched()) holders_drop(place.device, place.address);
+    holders_drop(place.device, place.address);
     event.stack = stack_current();
     recorder_put(&event);
     node_state = NODE_UNPACKED;
@@ -147,39 +118,19 @@ static void hook_release(void *saved) {
     real_release(saved);
 }
 
-static bool is_layout_known(PyObject *sample) {
-    uint64_t tensor = tensor_implementation(sample);
-    const uint64_t *words = tensor_offset_word(tensor);
-    if (words[DIMENSIONS_WORD] != 2 || (words[OBJECT_WORD] & ~1ULL) != (uintptr_t)sample) return false;
-    struct geometry geometry = geometry_of(tensor);
-    holders_install((size_t)(words + OBJECT_WORD - (const uint64_t *)(uintptr_t)tensor));
-    return geometry.type == TYPE_BFLOAT16 && geometry.sizes[1] == 5 && geometry.strides[0] == 7;
+static bool set_hook(struct symbol symbol, void *hook, void *original, bool placed) {
+    if (!placed) memcpy(&hook, original, sizeof hook);
+    return rebind(symbol, hook, original);
 }
 
-static const struct {
-    struct rebinding rebinding;
-    bool in_python; /* libtorch_python has the calls that a torch.autograd.Function makes */
-} hooks[] = {
-    {{"_ZN" SAVED_VARIABLE "C1ERKN2at6TensorEbb", hook_save, &real_save}, true},
-    {{"_ZN" SAVED_VARIABLE "10reset_dataEv", hook_release, &real_release}},
-    {{"_ZNK5torch8autograd13InputMetadata20is_cpp_nested_tensorEv", hook_is_nested, &real_is_nested}},
-    /* Each release has one of these two. */
-    {{"_ZNK" SAVED_VARIABLE "6unpackESt10shared_ptrINS0_4NodeEE", hook_unpack, &real_unpack}, true},
-    {{"_ZNK" SAVED_VARIABLE "6unpackEN3c1013intrusive_ptrINS0_4NodeENS2_6detail"
-      "34intrusive_target_default_null_typeIS4_EEEE",
-      hook_unpack, &real_unpack},
-     true},
-};
-
-/* Returns whether all that are needed are now as asked. */
+/* Returns whether all are now as asked. */
 static bool set_hooks(bool placed) {
-    size_t done = 0;
-    for (size_t i = 0; i < COUNT_OF(hooks); i++) {
-        struct rebinding rebinding = hooks[i].rebinding;
-        if (!placed) memcpy(&rebinding.replacement, rebinding.original, sizeof rebinding.replacement);
-        done += rebind(ENGINE, &rebinding) && (!hooks[i].in_python || rebind("libtorch_python.so", &rebinding));
-    }
-    return done == COUNT_OF(hooks) - 1;
+    return set_hook(SYMBOL_SAVE(IN_TORCH), hook_save, &real_save, placed) &&
+           set_hook(SYMBOL_SAVE(IN_TORCH_PYTHON), hook_save, &real_save, placed) &&
+           set_hook(SYMBOL_UNPACK(IN_TORCH), hook_unpack, &real_unpack, placed) &&
+           set_hook(SYMBOL_UNPACK(IN_TORCH_PYTHON), hook_unpack, &real_unpack, placed) &&
+           set_hook(SYMBOL_RELEASE_SAVED, hook_release, &real_release, placed) &&
+           set_hook(SYMBOL_IS_NESTED, hook_is_nested, &real_is_nested, placed);
 }
 
 void saves_begin(void) {
@@ -196,12 +147,11 @@ void saves_count_iteration(void) {
     }
 }
 
-bool saves_install(PyObject *sample) {
+void saves_install(void) {
 #ifdef __x86_64__
-    is_view = rebind_lookup(ENGINE, "_ZNK2at10TensorBase7is_viewEv");
-    base_of = rebind_lookup(ENGINE, "_ZNK2at10TensorBase5_baseEv");
+    is_view = rebind_lookup(SYMBOL_IS_VIEW);
+    base_of = rebind_lookup(SYMBOL_VIEW_BASE);
 #endif /* Elsewhere, unpack() returns its tensor through a register that C cannot name. */
-    is_installed = is_view && base_of && tensor_check(sample) && is_layout_known(sample);
+    is_installed = is_view && base_of && tensor_object_word();
     saves_begin();
-    return is_wanted;
 }

@@ -1,6 +1,5 @@
 #include "capture/agent/core/blocks.h"
 
-#include "capture/agent/autograd/holders.h"
 #include "capture/agent/core/given_roles.h"
 #include "capture/agent/core/heat.h"
 #include "capture/agent/core/recorder.h"
@@ -11,6 +10,7 @@ enum { MOST_BIRTHS = 4096, MOST_GARBAGE = 1 << 14 };
 static atomic_bool heard[DEVICE_COUNT];
 static _Atomic uint64_t made, freed, cpu_bytes;
 static void (*tell_of_refusal)(void);
+static const struct block_watcher *_Atomic current_watcher;
 
 static atomic_bool lists_garbage;
 
@@ -58,7 +58,8 @@ void blocks_allocated(struct event *event) {
     if (lists_garbage) return;
     if (births.items && births.count < MOST_BIRTHS)
         births.items[births.count++] = (struct birth){event->address, event->size, event->device};
-    if (holders_are_watched()) holders_check();
+    const struct block_watcher *watcher = atomic_load_explicit(&current_watcher, memory_order_relaxed);
+    if (watcher) watcher->allocating();
     event->kind = EVENT_ALLOCATE;
     if (!(event->flags & MEMORY_PREEXISTING)) event->stack = stack_current();
     atomic_store_explicit(&heard[event->device], true, memory_order_relaxed);
@@ -74,7 +75,8 @@ void blocks_freed(struct event *event) {
         put_garbage(event);
         return;
     }
-    if (holders_are_watched()) holders_drop(event->device, event->address);
+    const struct block_watcher *watcher = atomic_load_explicit(&current_watcher, memory_order_relaxed);
+    if (watcher) watcher->freeing(event->device, event->address);
     if (births.count) forget_birth(event);
     add_loosely(&freed, 1);
     event->kind = EVENT_FREE;
@@ -89,6 +91,7 @@ void blocks_refused(struct event *event) {
     if (tell_of_refusal) tell_of_refusal();
 }
 
+void blocks_watch(const struct block_watcher *watcher) { current_watcher = watcher; }
 void blocks_on_refusal(void (*callback)(void)) { tell_of_refusal = callback; }
 bool blocks_heard_from(unsigned device) { return atomic_load_explicit(&heard[device], memory_order_relaxed); }
 struct block_counts blocks_counts(void) {

@@ -12,6 +12,12 @@ void blocks_refused(struct event *event);
 
 /* `callback` is told of each refusal, in the hook. */
 void blocks_on_refusal(void (*callback)(void));
+/* `watcher`, which may be NULL, is told before each allocation and each free is recorded. */
+struct block_watcher {
+    void (*allocating)(void);
+    void (*freeing)(unsigned device, uint64_t address);
+};
+void blocks_watch(const struct block_watcher *watcher);
 /* From now on, a free is no event but a "garbage" record: the block was live at the end, in an unreachable cycle. */
 void blocks_list_garbage(void);
 

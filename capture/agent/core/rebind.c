@@ -21,15 +21,15 @@ struct library {
     const Elf64_Dyn *dynamic;
 };
 
-static const char *file_name(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
+struct rebinding {
+    struct symbol symbol;
+    void *replacement, *original;
+};
 
 static int match_library(struct dl_phdr_info *info, size_t size, void *context) {
     (void)size;
     struct library *library = context;
-    if (strncmp(file_name(info->dlpi_name), library->wanted, strlen(library->wanted)) != 0) return 0;
+    if (strncmp(basename(info->dlpi_name), library->wanted, strlen(library->wanted)) != 0) return 0;
     library->path = info->dlpi_name;
     library->base = info->dlpi_addr;
     uintptr_t page_mask = ~((uintptr_t)sysconf(_SC_PAGESIZE) - 1);
@@ -65,7 +65,7 @@ static const void *dynamic_address(const struct library *library, Elf64_Sxword t
 static bool are_releases_of_one_library(void *first, void *second) {
     Dl_info one, other;
     if (!dladdr(first, &one) || !dladdr(second, &other)) return false;
-    const char *name = file_name(one.dli_fname), *other_name = file_name(other.dli_fname);
+    const char *name = basename(one.dli_fname), *other_name = basename(other.dli_fname);
     size_t stem = strcspn(name, ".-");
     return stem == strcspn(other_name, ".-") && !strncmp(name, other_name, stem);
 }
@@ -102,6 +102,7 @@ static bool redirect(const struct library *library, void **slot, const char *nam
 }
 
 static bool name_matches(const char *name, const char *pattern) {
+    if (!pattern) return false;
     if (*pattern != '*') return !strcmp(name, pattern);
     size_t length = strlen(name), ending = strlen(++pattern);
     return length >= ending && !strcmp(name + length - ending, pattern);
@@ -116,23 +117,26 @@ static int redirect_table(const struct library *library, const Elf64_Rela *table
         uint64_t type = ELF64_R_TYPE(table[i].r_info);
         if (type != RELOCATION_JUMP && type != RELOCATION_DATA) continue;
         const char *name = names + symbols[ELF64_R_SYM(table[i].r_info)].st_name;
-        if (name_matches(name, rebinding->symbol))
+        if (name_matches(name, rebinding->symbol.name) || name_matches(name, rebinding->symbol.other_name))
             count += redirect(library, (void **)(library->base + table[i].r_offset), name, rebinding);
     }
     return count;
 }
 
-bool rebind(const char *library, const struct rebinding *rebinding) {
+bool rebind(struct symbol symbol, void *replacement, void *original) {
     struct library found;
-    if (!find_library(library, &found)) return false;
+    if (!find_library(symbol.library, &found)) return false;
+    struct rebinding rebinding = {symbol, replacement, original};
     int count =
-        redirect_table(&found, dynamic_address(&found, DT_JMPREL), 0, dynamic_value(&found, DT_PLTRELSZ), rebinding);
+        redirect_table(&found, dynamic_address(&found, DT_JMPREL), 0, dynamic_value(&found, DT_PLTRELSZ), &rebinding);
     count += redirect_table(&found, dynamic_address(&found, DT_RELA), dynamic_value(&found, DT_RELACOUNT),
-                            dynamic_value(&found, DT_RELASZ), rebinding);
+                            dynamic_value(&found, DT_RELASZ), &rebinding);
     return count > 0;
 }
 
-void *rebind_lookup(const char *library, const char *symbol) {
+void *rebind_lookup(struct symbol symbol) {
     struct library found;
-    return find_library(library, &found) ? resolve(&found, symbol) : NULL;
+    if (!find_library(symbol.library, &found)) return NULL;
+    void *function = resolve(&found, symbol.name);
+    return function || !symbol.other_name ? function : resolve(&found, symbol.other_name);
 }

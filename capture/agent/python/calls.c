@@ -3,7 +3,6 @@
 #include "capture/agent/allocators/cuda/cuda.h"
 #include "capture/agent/autograd/markers.h"
 #include "capture/agent/core/heat.h"
-#include "capture/agent/core/rebind.h"
 #include "capture/agent/core/recorder.h"
 #include "capture/agent/core/stack.h"
 #include "capture/agent/core/table.h"
@@ -11,6 +10,7 @@
 #include "capture/agent/python/operands.h"
 #include "capture/agent/python/roles.h"
 #include "capture/agent/python/scope.h"
+#include "capture/agent/torch/symbols.h"
 
 #include <structmember.h>
 
@@ -37,9 +37,9 @@ bool calls_install(PyTypeObject *node_type, PyObject *nodes, PyObject *unsettled
     Py_XSETREF(tree.nodes, Py_NewRef(nodes));
     Py_XSETREF(tree.unsettled, Py_NewRef(unsettled));
     Py_XSETREF(tree.meet, Py_NewRef(meet));
-    next_sequence = rebind_lookup("libtorch_cpu.so", "_ZN2at15sequence_number4peekEv");
-    current_graph_task = rebind_lookup("libtorch_cpu.so", "_ZN5torch8autograd25get_current_graph_task_idEv");
-    grad_is_enabled = rebind_lookup("libc10.so", "_ZN3c108GradMode10is_enabledEv");
+    next_sequence = rebind_lookup(SYMBOL_NEXT_SEQUENCE);
+    current_graph_task = rebind_lookup(SYMBOL_GRAPH_TASK);
+    grad_is_enabled = rebind_lookup(SYMBOL_GRAD_IS_ENABLED);
     return next_sequence && current_graph_task && grad_is_enabled;
 }
 

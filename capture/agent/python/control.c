@@ -20,8 +20,6 @@ static struct errand {
     atomic_bool is_queued;
 } after_refusal, waking;
 
-static PyObject *flag_module;
-
 static int run_errand(void *context) {
     struct errand *errand = context;
     errand->is_queued = false;
@@ -117,22 +115,12 @@ static PyObject *install_cuda(PyObject *self, PyObject *arguments) {
 static PyObject *install_calls(PyObject *self, PyObject *arguments) {
     (void)self;
     PyTypeObject *node_type;
-    PyObject *nodes, *unsettled, *meet, *add_flags, *symbolic;
-    if (!PyArg_ParseTuple(arguments, "O!O!O!OOO!", &PyType_Type, &node_type, &PyDict_Type, &nodes, &PyDict_Type,
-                          &unsettled, &meet, &add_flags, &PyTuple_Type, &symbolic))
+    PyObject *nodes, *unsettled, *meet, *symbolic;
+    if (!PyArg_ParseTuple(arguments, "O!O!O!OO!", &PyType_Type, &node_type, &PyDict_Type, &nodes, &PyDict_Type,
+                          &unsettled, &meet, &PyTuple_Type, &symbolic))
         return NULL;
-    Py_XSETREF(flag_module, Py_NewRef(add_flags));
     operands_install(symbolic);
     return PyBool_FromLong(calls_install(node_type, nodes, unsettled, meet));
-}
-
-/* The torch::autograd::Node behind a grad_fn, or NULL. */
-static const void *node_of(PyObject *grad_fn) {
-    const struct node_object {
-        PyObject base;
-        const void *node;
-    } *object = (const void *)grad_fn;
-    return Py_TYPE(grad_fn)->tp_basicsize >= (Py_ssize_t)sizeof *object ? object->node : NULL;
 }
 
 static PyObject *install_markers(PyObject *self, PyObject *arguments) {
@@ -140,12 +128,7 @@ static PyObject *install_markers(PyObject *self, PyObject *arguments) {
     PyObject *sample;
     unsigned long long sequence;
     if (!PyArg_ParseTuple(arguments, "OK", &sample, &sequence)) return NULL;
-    return PyBool_FromLong(node_of(sample) && markers_install(node_of(sample), sequence));
-}
-
-static PyObject *install_saves(PyObject *self, PyObject *sample) {
-    (void)self;
-    return PyBool_FromLong(saves_install(sample));
+    return PyBool_FromLong(tensor_node_of(sample) && markers_install(tensor_node_of(sample), sequence));
 }
 
 static PyObject *count_iteration(PyObject *self, PyObject *unused) {
@@ -161,28 +144,34 @@ static PyObject *activity(PyObject *self, PyObject *unused) {
                          (unsigned long long)given_roles_added(), (unsigned long long)given_roles_lasting_dropped());
 }
 
-static PyObject *add_module_flags(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+static PyObject *define_dtype(PyObject *self, PyObject *arguments) {
     (void)self;
-    return flag_module && recorder_is_on() ? guard_call(flag_module, arguments, (size_t)count) : Py_NewRef(Py_None);
+    PyObject *dtype;
+    const char *name;
+    uint8_t size;
+    if (!PyArg_ParseTuple(arguments, "Osb", &dtype, &name, &size)) return NULL;
+    tensor_define_dtype(dtype, name, size);
+    Py_RETURN_NONE;
 }
 
 static PyObject *calibrate(PyObject *self, PyObject *arguments) {
     (void)self;
     PyTypeObject *base;
     struct tensor_sample sample;
-    if (!PyArg_ParseTuple(arguments, "O!OKKKKKK", &PyType_Type, &base, &sample.tensor, &sample.implementation,
-                          &sample.storage, &sample.address, &sample.storage_size, &sample.first, &sample.count))
+    if (!PyArg_ParseTuple(arguments, "O!OKKKK", &PyType_Type, &base, &sample.tensor, &sample.implementation,
+                          &sample.storage, &sample.address, &sample.storage_size))
         return NULL;
-    return PyBool_FromLong(PyObject_TypeCheck(sample.tensor, base) && tensor_calibrate(base, &sample));
+    if (!PyObject_TypeCheck(sample.tensor, base) || !tensor_calibrate(base, &sample)) Py_RETURN_FALSE;
+    saves_install();
+    Py_RETURN_TRUE;
 }
 
 static PyObject *calibrate_autograd(PyObject *self, PyObject *arguments) {
     (void)self;
     struct tensor_autograd_sample sample;
-    PyObject *grad_fn;
-    if (!PyArg_ParseTuple(arguments, "OOOO", &sample.bare, &sample.leaf, &sample.result, &grad_fn)) return NULL;
-    sample.grad_fn = node_of(grad_fn);
-    return PyBool_FromLong(sample.grad_fn && tensor_calibrate_autograd(&sample));
+    if (!PyArg_ParseTuple(arguments, "OOOO", &sample.bare, &sample.leaf, &sample.result, &sample.grad_fn)) return NULL;
+    tensor_calibrate_autograd(&sample);
+    Py_RETURN_NONE;
 }
 
 static PyObject *hook(PyObject *self, PyObject *arguments) {
@@ -235,11 +224,10 @@ PyMethodDef extension_control[] = {
     {"has_made_calls", has_made_calls, METH_NOARGS},
     {"install_cuda", install_cuda, METH_VARARGS},
     {"install_markers", install_markers, METH_VARARGS},
-    {"install_saves", install_saves, METH_O},
     {"count_iteration", count_iteration, METH_NOARGS},
     {"activity", activity, METH_NOARGS},
     {"install_calls", install_calls, METH_VARARGS},
-    {"add_module_flags", (PyCFunction)(void (*)(void))add_module_flags, METH_FASTCALL},
+    {"define_dtype", define_dtype, METH_VARARGS},
     {"calibrate", calibrate, METH_VARARGS},
     {"calibrate_autograd", calibrate_autograd, METH_VARARGS},
     {"hook", hook, METH_VARARGS},

@@ -1,6 +1,6 @@
 #include "capture/agent/python/guard.h"
 
-#include "capture/agent/core/rebind.h"
+#include "capture/agent/torch/symbols.h"
 
 enum { TORCH_FUNCTIONS_DISABLED = 2 };
 
@@ -13,11 +13,10 @@ static _Thread_local unsigned busy;
 void guard_install(PyObject *set_eval_frame, PyObject *failed) {
     Py_XSETREF(switch_dynamo, set_eval_frame == Py_None ? NULL : Py_NewRef(set_eval_frame));
     Py_XSETREF(report_failure, Py_NewRef(failed));
-    get_disabled = rebind_lookup("libtorch_cpu.so", "_ZN2at4impl22PythonTorchFunctionTLS18get_disabled_stateEv");
-    set_disabled = rebind_lookup(
-        "libtorch_cpu.so", "_ZN2at4impl22PythonTorchFunctionTLS18set_disabled_stateENS0_26TorchFunctionDisabledStateE");
+    get_disabled = rebind_lookup(SYMBOL_GET_FUNCTION_STATE);
+    set_disabled = rebind_lookup(SYMBOL_SET_FUNCTION_STATE);
     if (!get_disabled) set_disabled = NULL;
-    tracing_state = rebind_lookup("libtorch_cpu.so", "_ZN5torch3jit6tracer15getTracingStateEv");
+    tracing_state = rebind_lookup(SYMBOL_TRACING_STATE);
 }
 
 bool guard_is_being_traced(void) { return tracing_state && *tracing_state(); }

@@ -4,6 +4,7 @@
 #include "capture/agent/core/names.h"
 #include "capture/agent/core/recorder.h"
 #include "capture/agent/python/graphs.h"
+#include "capture/agent/python/wrappers.h"
 
 enum { MOST_DEPTH = 6, MOST_SEEN = 4096, SHAPE_BYTES = 128 };
 
@@ -106,7 +107,7 @@ static void put_at(struct event *event, const struct tensor_place *place) {
 COLD static bool record_storage(PyObject *tensor, struct event event, bool with_shape, int depth) {
     struct tensor_place place;
     if (!tensor_locate(tensor, &place)) {
-        PyObject *parts = depth < MOST_DEPTH ? tensor_inner(tensor) : PyList_New(0);
+        PyObject *parts = depth < MOST_DEPTH ? wrappers_parts(tensor) : PyList_New(0);
         bool fine = parts || guard_ignore();
         for (Py_ssize_t i = 0; parts && fine && i < PyList_GET_SIZE(parts); i++)
             if (tensor_check(PyList_GET_ITEM(parts, i)))
@@ -116,8 +117,8 @@ COLD static bool record_storage(PyObject *tensor, struct event event, bool with_
     }
     if (with_shape) {
         char shape[SHAPE_BYTES] = "";
-        event.size = place.count * tensor_element_size(tensor);
-        if (PyErr_Occurred() || !tensor_describe(tensor, shape, sizeof shape)) return false;
+        event.size = place.count * place.element_size;
+        tensor_describe(&place, shape, sizeof shape);
         event.shape = names_detail(shape, strlen(shape));
     }
     put_at(&event, &place);

@@ -1,6 +1,7 @@
 /* The tensors that go into and come out of a module's call. */
 #pragma once
 
+#include "capture/agent/python/guard.h"
 #include "capture/agent/torch/tensor.h"
 
 enum { OPERANDS_MOST = 256 };

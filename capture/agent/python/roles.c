@@ -2,6 +2,7 @@
 
 #include "capture/agent/core/given_roles.h"
 #include "capture/agent/core/names.h"
+#include "capture/agent/python/wrappers.h"
 #include "formats/event/event.h"
 
 enum { MOST_WRAPPING = 4, LABEL_BYTES = 256 };
@@ -13,12 +14,12 @@ struct role {
     bool rest, tells_of_ties;
 };
 
-static bool make_label(PyObject *tensor, PyObject *name, uint32_t *label) {
+static bool make_label(const struct tensor_place *place, PyObject *name, uint32_t *label) {
     char text[LABEL_BYTES] = "";
     const char *start = name && PyUnicode_Check(name) ? PyUnicode_AsUTF8(name) : "";
     if (!start) return false;
     if (*start) snprintf(text, sizeof text, "%.160s ", start);
-    if (!tensor_describe(tensor, text, sizeof text)) return false;
+    tensor_describe(place, text, sizeof text);
     *label = names_detail(text, strlen(text));
     return true;
 }
@@ -27,7 +28,7 @@ static bool give_role(PyObject *tensor, struct role *role, int depth);
 
 /* Leaves `role` as give_role() left it for the first part, if there is only one. */
 static bool give_role_to_parts(PyObject *tensor, struct role *role, int depth) {
-    PyObject *parts = tensor_inner(tensor);
+    PyObject *parts = wrappers_parts(tensor);
     if (!parts) return guard_ignore();
     bool fine = true;
     Py_ssize_t count = PyList_GET_SIZE(parts);
@@ -39,19 +40,16 @@ static bool give_role_to_parts(PyObject *tensor, struct role *role, int depth) {
     return fine;
 }
 
-/* Leaves in `role` the module and label that the bytes have: for a tied weight, those of its first holder. `tensor` is
- * read only if the role has no label, or the place no element size. */
-static bool give_role_at(PyObject *tensor, struct tensor_place place, struct role *role) {
+/* Leaves in `role` the module and label that the bytes have: for a tied weight, those of its first holder. */
+static bool give_role_at(struct tensor_place place, struct role *role) {
     struct given_role given = {.module = role->module, .label = role->label};
     if (!role->rest) {
         if (!place.count) return true;
-        uint64_t element_size = place.element_size ? place.element_size : tensor_element_size(tensor);
-        if (!element_size) return !PyErr_Occurred();
-        given.offset = place.first * element_size;
-        given.size = place.count * element_size;
+        given.offset = place.first * place.element_size;
+        given.size = place.count * place.element_size;
     }
     if (!given_roles_find(place.device, place.address, &given)) {
-        if (!given.label && !make_label(tensor, role->name, &given.label)) return false;
+        if (!given.label && !make_label(&place, role->name, &given.label)) return false;
         given_roles_add(place.device, place.address, given, role->category);
     }
     if (role->tells_of_ties && given.module != role->module && role->category == CATEGORY_PARAMETER)
@@ -65,7 +63,7 @@ static bool give_role_at(PyObject *tensor, struct tensor_place place, struct rol
 static bool give_role(PyObject *tensor, struct role *role, int depth) {
     struct tensor_place place;
     if (!tensor_check(tensor) || depth > MOST_WRAPPING) return true;
-    return tensor_locate(tensor, &place) ? give_role_at(tensor, place, role) : give_role_to_parts(tensor, role, depth);
+    return tensor_locate(tensor, &place) ? give_role_at(place, role) : give_role_to_parts(tensor, role, depth);
 }
 
 bool roles_of_tensor(PyObject *tensor, unsigned category, uint32_t module, PyObject *name, bool rest) {
@@ -78,7 +76,7 @@ static bool give_gradient_role(PyObject *parameter, struct role role) {
     if (!tensor_check(parameter)) return true;
     role.category = CATEGORY_GRADIENT;
     struct tensor_place place;
-    if (role.label && tensor_peek_gradient(parameter, &place)) return give_role_at(NULL, place, &role);
+    if (tensor_peek_gradient(parameter, &place)) return give_role_at(place, &role);
     /* Asking any other tensor for its gradient makes a warning. */
     PyObject *is_leaf = PyObject_GetAttr(parameter, is_leaf_name);
     Py_XDECREF(is_leaf);
@@ -182,7 +180,7 @@ static bool give_plain_gradient_role(PyObject *parameter) {
     struct given_role given = {place.first * place.element_size, place.count * place.element_size};
     if (!given.size || !given_roles_find(place.device, place.address, &given) || !given.module || !given.label)
         return false;
-    return give_role_at(NULL, gradient, &(struct role){CATEGORY_GRADIENT, given.module, given.label});
+    return give_role_at(gradient, &(struct role){CATEGORY_GRADIENT, given.module, given.label});
 }
 
 size_t roles_of_plain_gradients(PyObject *groups) {

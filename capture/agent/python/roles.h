@@ -2,6 +2,7 @@
  * Call these under guard_hide_reads(). They return false with an exception set. */
 #pragma once
 
+#include "capture/agent/python/guard.h"
 #include "capture/agent/torch/tensor.h"
 
 enum roles_depth {

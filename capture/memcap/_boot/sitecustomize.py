@@ -37,12 +37,17 @@ class _Mismatch:
             self.reason = ""
 
 
-def _attach():  # type: ignore[no-untyped-def]
+def _attach(address):  # type: ignore[no-untyped-def]
+    def start(_):  # type: ignore[no-untyped-def]
+        from memcap import attach
+
+        attach.try_to_start(address)
+
     try:
         if _load_package():  # type: ignore[no-untyped-call]
-            from memcap import attach
+            from memcap._core.imports import when_imported
 
-            attach.start_with_torch(os.environ["MEMCAP_SESSION"])
+            when_imported("torch", start)  # a program that never imports it is left alone
             return
         version = ".".join(str(part) for part in sys.version_info[:2])
         reason = "this memcap was not built for Python " + version + "; install memcap there, and run that one"
@@ -66,5 +71,5 @@ def _hand_over():  # type: ignore[no-untyped-def]
 
 if __name__ == "sitecustomize":
     if os.environ.get("MEMCAP_SESSION") and "memcap" not in sys.modules and sys.version_info >= (3,):
-        _attach()  # type: ignore[no-untyped-call]
+        _attach(os.environ["MEMCAP_SESSION"])  # type: ignore[no-untyped-call]
     _hand_over()  # type: ignore[no-untyped-call]

@@ -1,20 +1,17 @@
 """Runs code when a module has been imported, without importing it."""
 
-from __future__ import annotations
-
 import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-    from importlib.machinery import ModuleSpec
+    from collections.abc import Callable
     from types import ModuleType
     from typing import Any
 
-_waiting: dict[str, list[Callable[[ModuleType], object]]] = {}
+_waiting: "dict[str, list[Callable[[ModuleType], object]]]" = {}
 
 
-def when_imported(name: str, callback: Callable[[ModuleType], object]) -> None:
+def when_imported(name: str, callback: "Callable[[ModuleType], object]") -> None:
     """Call `callback(module)` now if the module is there, and otherwise once its import has finished.
 
     If the callback fails, that is a warning, and the import succeeds.
@@ -28,7 +25,7 @@ def when_imported(name: str, callback: Callable[[ModuleType], object]) -> None:
         sys.meta_path.insert(0, _finder)
 
 
-def _call(callback: Callable[[ModuleType], object], module: ModuleType) -> None:
+def _call(callback: "Callable[[ModuleType], object]", module: "ModuleType") -> None:
     try:
         callback(module)
     except Exception as error:
@@ -39,7 +36,7 @@ def _call(callback: Callable[[ModuleType], object], module: ModuleType) -> None:
 
 
 class _Finder:
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: "Any", target: "Any" = None) -> "Any":
         if name not in _waiting or self not in sys.meta_path:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
@@ -50,14 +47,14 @@ class _Finder:
         return None
 
 
-def _watch(spec: Any) -> None:
+def _watch(spec: "Any") -> None:
     """Learn when the import ends. Wrapping its loader would put our frame in the tracebacks of the import.
 
     The import system sets `_initializing` around running the module, and drops a module that failed from sys.modules.
     """
     plain: Any = type(spec)
 
-    def set_attribute(self: Any, attribute: str, value: object) -> None:
+    def set_attribute(self: "Any", attribute: str, value: object) -> None:
         plain.__setattr__(self, attribute, value)
         if attribute != "_initializing" or value:
             return

@@ -17,6 +17,7 @@ of a closure's module, so the hooks are kept among the builtins, which no pickle
 
 import ast
 import builtins
+import contextlib
 import copy
 import inspect
 import itertools
@@ -26,7 +27,8 @@ from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any
 
-from memcap import _agent, marks
+from memcap import _agent
+from memcap._core import current, guard
 
 _SCOPE = "_memcap_scope"
 _IS_COMPILING = "_memcap_is_compiling"
@@ -44,6 +46,19 @@ def bracket(
     Dynamo and debuggers do not see them, and their failure is a warning.
     """
     insert(function, _agent.hook(before, after))
+
+
+def watch(
+    owner: object,
+    name: str,
+    before: Callable[..., object] | None = None,
+    after: Callable[..., object] | None = None,
+    *,
+    needed_for: str | None = None,
+) -> None:
+    """bracket() for a private name, which any release may move. `needed_for` is what a warning then says is lost."""
+    with guard.placing(needed_for) if needed_for else contextlib.suppress(Exception):
+        bracket(getattr(owner, name), before, after)
 
 
 def insert(function: Any, hook: Callable[..., object], *, in_compiler: bool = False) -> None:
@@ -73,7 +88,7 @@ def _rewrite(code: CodeType, hook: Callable[..., object], is_traced: str) -> Cod
     if not hook_names and set(_compile(definition, code).co_names) != set(code.co_names):
         raise ValueError(f"the source of {code.co_name} is not what is running")
     hook_names.append(f"_memcap_hook{next(_numbers)}")
-    vars(builtins).update({hook_names[-1]: hook, _IS_COMPILING: marks.is_compiling})
+    vars(builtins).update({hook_names[-1]: hook, _IS_COMPILING: current.is_compiling})
     _wrap_body(definition, hook_names, is_traced)
     return _compile(definition, code)
 

@@ -13,8 +13,8 @@ from typing import Any
 import torch
 from torch.optim import Optimizer
 
-from memcap import _agent, marks
-from memcap._core import guard, instrument
+from memcap import _agent
+from memcap._core import current, guard, instrument
 from memcap._core.imports import when_imported
 
 # Both by id(optimizer).
@@ -54,7 +54,7 @@ def _watch_calls(stepped: Callable[[Optimizer], None]) -> None:
 
     def call_ended(depth: int) -> None:
         tidy_up(depth)
-        if not _agent.is_recording() or marks.is_compiling():
+        if not _agent.is_recording() or current.is_compiling():
             return
         for key, versions in list(_unchanged.items()):
             if (optimizer := _traced.get(key)) is not None and _versions(optimizer) != versions:

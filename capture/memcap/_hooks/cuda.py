@@ -1,4 +1,4 @@
-"""The part of the CUDA hooks that only Python can see: the allocator's settings, and its pools."""
+"""The part of the CUDA hooks that only Python can see: the allocator's settings, its pools and its older blocks."""
 
 import functools
 import itertools
@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from memcap import _agent, attach, marks
-from memcap._core import guard, instrument
+from memcap import _agent
+from memcap._core import current, guard, instrument, state
 from memcap._hooks import allocator_settings
 
 _MOST_CHANGES_KNOWN = 64
@@ -27,9 +27,9 @@ _fractions: dict[int, float] = {}
 def install() -> None:
     if not torch.version.cuda:
         return
-    _agent.install_cuda(_backend(), attach.wake)
+    _agent.install_cuda(_backend(), state.wake)
     # The allocator reads its settings on first use, so a script may set them after importing torch.
-    torch.cuda._lazy_call(_agent.unseen(describe))
+    torch.cuda._lazy_call(_agent.unseen(_describe))
     with guard.placing("changes to the allocator's settings"):
         for name in "_accelerator_setAllocatorSettings", "_cuda_cudaCachingAllocator_set_allocator_settings":
             _watch(name, _settings_changed)
@@ -43,9 +43,21 @@ def install() -> None:
         instrument.bracket(torch.cuda.CUDAGraph.capture_end, after=_capture_ended)
 
 
-def describe() -> None:
+def begin() -> None:
     if not torch.version.cuda:
         return
+    _describe()
+    if torch.cuda.is_initialized() and torch._C._cuda_getAllocatorBackend() == "native":
+        with guard.placing("tensors from before the recording"):
+            for segment in torch.cuda.memory_snapshot():
+                _record_segment(segment)
+
+
+def end() -> None:
+    check_variables()
+
+
+def _describe() -> None:
     _agent.fact("allocator.backend", torch._C._cuda_getAllocatorBackend())
     if not torch.cuda._initialized and not _is_initializing():
         return
@@ -54,7 +66,7 @@ def describe() -> None:
     backend = _backend()
     if backend == _agent.CUDA_CACHING:
         return
-    _agent.install_cuda(backend, attach.wake)
+    _agent.install_cuda(backend, state.wake)
     cause = "the cudaMallocAsync backend" if backend == _agent.CUDA_ASYNC else "PYTORCH_NO_CUDA_MEMORY_CACHING"
     _agent.warn(
         "inexact.backend",
@@ -70,7 +82,7 @@ def check_variables() -> None:
         _agent.fact("warning.allocator", allocator_settings.complaint(in_force, _first_text or "", _keys_set))
 
 
-def pool_number(pool: object) -> int:
+def _pool_number(pool: object) -> int:
     if pool not in _pools:
         _pools[pool] = next(_pool_numbers)
     return _pools[pool]
@@ -97,7 +109,7 @@ def _watch(name: str, callback: Callable[..., None]) -> None:
     @functools.wraps(function)
     def watched(*arguments: Any, **keywords: Any) -> Any:
         result = function(*arguments, **keywords)
-        if not marks.is_compiling():
+        if not current.is_compiling():
             tell(*arguments, *keywords.values())
         return result
 
@@ -173,7 +185,7 @@ def _fraction_changed(fraction: float, device: int) -> None:
 
 
 def _pool_entered(_: int, pool: tuple[int, int]) -> None:
-    _open_pools.__dict__.setdefault("numbers", []).append(pool_number(tuple(pool)))
+    _open_pools.__dict__.setdefault("numbers", []).append(_pool_number(tuple(pool)))
     _agent.use_pool(_open_pools.numbers[-1])
 
 
@@ -185,7 +197,7 @@ def _pool_left(*_: object) -> None:
 def _capture_begins(graph: object, pool: Any = None, *_: object) -> int:
     """A graph that is given no pool gets one of its own, whose id it tells only when the capture is over."""
     pool = getattr(pool, "id", pool)
-    _open_pools.captured = pool_number(tuple(pool)) if pool else next(_pool_numbers)
+    _open_pools.captured = _pool_number(tuple(pool)) if pool else next(_pool_numbers)
     return int(_open_pools.captured)
 
 
@@ -198,3 +210,30 @@ def _capture_ended(graph: Any, _: object, error: BaseException | None) -> None:
     _agent.use_pool(0, 0)
     if error is None and hasattr(_open_pools, "captured"):
         _pools.setdefault(tuple(graph.pool()), _open_pools.captured)
+
+
+def _record_segment(segment: dict[str, Any]) -> None:
+    device, address = segment["device"] + _agent.DEVICE_FIRST_CUDA, segment["address"]
+    stream, old = _agent.stream_id(segment["stream"]), _agent.MEMORY_PREEXISTING
+    _agent.emit(
+        _agent.EVENT_SEGMENT_ADD,
+        device=device,
+        flags=old | (_agent.MEMORY_EXPANDABLE if segment.get("is_expandable") else 0),
+        subject=stream,
+        address=address,
+        size=segment["total_size"],
+        values=(_pool_number(tuple(segment.get("segment_pool_id", (0, 0)))),),
+    )
+    for block in segment["blocks"]:
+        if block["state"] == "active_allocated":
+            values = 0, 0, block["requested_size"]
+            _agent.emit(
+                _agent.EVENT_ALLOCATE,
+                device=device,
+                flags=old,
+                subject=stream,
+                address=address,
+                size=block["size"],
+                values=values,
+            )
+        address += block["size"]

@@ -1,17 +1,15 @@
-"""What was there before the recording began."""
+"""What Python can reach of what was there before the recording began: CPU tensors, modules and optimizers."""
 
 import gc
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 
 from memcap import _agent
-from memcap._hooks import cuda, training, tree
+from memcap._hooks import training, tree
 
 
 def record() -> None:
-    _record_cuda()
     blocks: dict[int, int] = {}
     optimizers = []
     # By type alone: isinstance() would ask lazy proxies for their __class__, and make them load or warn.
@@ -46,37 +44,3 @@ def _cpu_blocks(tensor: torch.Tensor) -> Iterator[tuple[int, int]]:
         place = _agent.locate(part)
         if place and place[0] == _agent.DEVICE_CPU and place[3]:
             yield place[1], place[2]
-
-
-def _record_cuda() -> None:
-    if not torch.cuda.is_initialized() or torch._C._cuda_getAllocatorBackend() != "native":
-        return
-    for segment in torch.cuda.memory_snapshot():
-        _record_segment(segment)
-
-
-def _record_segment(segment: dict[str, Any]) -> None:
-    device, address = segment["device"] + _agent.DEVICE_FIRST_CUDA, segment["address"]
-    stream, old = _agent.stream_id(segment["stream"]), _agent.MEMORY_PREEXISTING
-    _agent.emit(
-        _agent.EVENT_SEGMENT_ADD,
-        device=device,
-        flags=old | (_agent.MEMORY_EXPANDABLE if segment.get("is_expandable") else 0),
-        subject=stream,
-        address=address,
-        size=segment["total_size"],
-        values=(cuda.pool_number(tuple(segment.get("segment_pool_id", (0, 0)))),),
-    )
-    for block in segment["blocks"]:
-        if block["state"] == "active_allocated":
-            values = 0, 0, block["requested_size"]
-            _agent.emit(
-                _agent.EVENT_ALLOCATE,
-                device=device,
-                flags=old,
-                subject=stream,
-                address=address,
-                size=block["size"],
-                values=values,
-            )
-        address += block["size"]

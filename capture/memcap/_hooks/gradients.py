@@ -24,7 +24,7 @@ def forget() -> None:
     _passes, _optimizers_suffice = 0, True
 
 
-def record(optimizers: Iterable[Optimizer | None]) -> None:
+def record(optimizers: Iterable[Optimizer]) -> None:
     global _passes, _last_counts, _optimizers_suffice
     if not _optimizers_suffice:
         tree.refresh()

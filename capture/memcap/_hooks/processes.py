@@ -11,9 +11,10 @@ from typing import Any
 
 import torch
 
-from memcap import _agent, attach
-from memcap._core import guard, instrument
+from memcap import _agent
+from memcap._core import guard, instrument, state
 from memcap._core.imports import when_imported
+from memcap._hooks import tree
 
 # The first variable that is set counts: torchrun's and its imitators', then MPI's, then Slurm's.
 _VARIABLES = {
@@ -34,7 +35,7 @@ def install() -> None:
     when_imported("multiprocessing.process", lambda module: instrument.bracket(module.BaseProcess.run, after=_ran))
 
 
-def describe() -> None:
+def begin() -> None:
     _agent.fact("version.python", platform.python_version())
     _agent.fact("version.torch", str(torch.__version__))
     _agent.fact("version.cuda", torch.version.cuda or "")
@@ -46,9 +47,8 @@ def describe() -> None:
     _describe_rank()
 
 
-def note_exception(error: BaseException | None) -> None:
-    if error is not None:
-        _agent.fact("exception", type(error).__name__)
+def end() -> None:
+    """How this process ends is for memcap to see."""
 
 
 def _library_paths() -> list[str]:
@@ -74,7 +74,7 @@ def _describe_group(group: Any) -> None:
 
 def _hook_process_groups(module: ModuleType) -> None:
     def joined(group: Any, *_: object) -> None:
-        if hasattr(group, "rank") and attach.wake():
+        if hasattr(group, "rank") and state.wake():
             _describe_rank()  # a launcher such as Lightning sets the variables after the process has started
             _describe_group(group)
 
@@ -99,7 +99,5 @@ def _waited(child: Any, *_: object) -> None:
 
 def _ran(_: object, __: object, error: BaseException | None) -> None:
     """multiprocessing catches a child's exception, and leaves by os._exit(). PyTorch's spawn turns it into an exit."""
-    from memcap._hooks import tree
-
-    note_exception(error.__context__ if isinstance(error, SystemExit) else error)
+    state.note_exception(error.__context__ if isinstance(error, SystemExit) else error)
     tree.refresh()

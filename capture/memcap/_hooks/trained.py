@@ -10,7 +10,7 @@ from torch import optim
 from memcap import _agent
 
 
-def record(optimizers: Iterable[optim.Optimizer | None]) -> None:
+def record(optimizers: Iterable[optim.Optimizer]) -> None:
     """For each device, the bytes of the parameters that get gradients, and of the state that is certain to follow."""
     trained: collections.Counter[int] = collections.Counter()
     state: collections.Counter[int] = collections.Counter()

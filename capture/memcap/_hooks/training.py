@@ -1,4 +1,4 @@
-"""Backward passes and optimizers."""
+"""Backward passes, optimizers, and what a script says of its own steps and spans."""
 
 import sys
 import time
@@ -9,15 +9,17 @@ from typing import Any
 import torch
 from torch.optim import Optimizer
 
-from memcap import _agent, attach, marks
-from memcap._core import compiling, guard, instrument, overlays
+from memcap import _agent
+from memcap._core import current, guard, instrument, overlays, state
 from memcap._hooks import compiled_steps, cuda, gradients, optimized, trained, tree
+from memcap._hooks.distributed import units
 
 # The devices are sampled at the end of the first iterations, and then at most this often.
 _SAMPLE_SECONDS = 60.0
 # Looking at every tensor of an optimizer is dear, so it is left out while the counts say that none can be new. In case
 # they mislead, every so many steps look anyway.
 _THOROUGH_STEPS = 16
+_MARKS = {"step": _agent.EVENT_USER_STEP, "begin": _agent.EVENT_SPAN_BEGIN, "end": _agent.EVENT_SPAN_END}
 _STEP_LABEL = "Optimizer.step#"
 _UNLIKELY_NUMBER = 0x5EC0_5EC0_5EC0
 
@@ -41,6 +43,7 @@ _sampled_at = 0.0
 
 
 def install() -> None:
+    current.note = _agent.unseen(_note_mark)
     with guard.placing("backward passes"):
         # On the engine itself, which Megatron's pipelines call directly.
         _agent.insert_in_method(torch._C._ImperativeEngine.run_backward, _agent.hook(_begin_backward, _end_backward))
@@ -57,13 +60,17 @@ def install() -> None:
     compiled_steps.install(_note_unseen_step)
 
 
-def forget() -> None:
+def begin() -> None:
     global _iterations
     _iterations = 0
     _known.clear()
     _stepping.clear()
     gradients.forget()
     compiled_steps.forget()
+
+
+def end() -> None:
+    trained.record(_optimizers())
 
 
 def track(optimizer: Optimizer, with_stack: bool = False) -> _Known:
@@ -81,18 +88,18 @@ def track(optimizer: Optimizer, with_stack: bool = False) -> _Known:
 
 def record_roles(optimizer: Optimizer) -> None:
     tree.settle()
-    _let_distributed_go_first("before_optimizer_roles", optimizer)
-    groups, state = getattr(optimizer, "param_groups", None), getattr(optimizer, "state", None)
-    _agent.optimizer_roles(groups if isinstance(groups, list) else [], state if isinstance(state, dict) else {})
+    units.note_optimizer(optimizer)  # the first role for a byte wins, and FSDP knows its tensors better
+    groups, kept = getattr(optimizer, "param_groups", None), getattr(optimizer, "state", None)
+    _agent.optimizer_roles(groups if isinstance(groups, list) else [], kept if isinstance(kept, dict) else {})
 
 
 def record_after_failure() -> None:
     """The program may catch the error and drop the model, and this is our last sight of it."""
-    _let_distributed_go_first("before_failure_roles")
+    units.note_full_gradients()
     tree.refresh()
 
 
-def count_iteration() -> None:
+def _count_iteration() -> None:
     global _iterations, _sampled_at
     _iterations += 1
     _agent.count_iteration()
@@ -102,15 +109,15 @@ def count_iteration() -> None:
         cuda.check_variables()
 
 
-def record_trained() -> None:
-    trained.record(known.reference() for known in list(_known.values()))
+def _note_mark(kind: str, name: str) -> None:
+    if state.wake():
+        _agent.emit(_MARKS[kind], values=(_agent.string(str(name)),), stack=kind == "begin")
+        if kind == "step":
+            _count_iteration()
 
 
-def _let_distributed_go_first(name: str, *arguments: object) -> None:
-    """The first role for a byte wins, and FSDP knows better than we do what its tensors are."""
-    function = getattr(sys.modules.get("memcap._hooks.distributed"), name, None)
-    if function is not None:
-        function(*arguments)
+def _optimizers() -> list[Optimizer]:
+    return [optimizer for known in list(_known.values()) if (optimizer := known.reference()) is not None]
 
 
 def _failure(error: BaseException | None) -> int:
@@ -125,7 +132,7 @@ def _hook_engine() -> None:
 
 
 def _begin_backward() -> bool:
-    if marks.is_compiling() or not attach.wake():
+    if current.is_compiling() or not state.wake():
         return False
     _agent.emit(_agent.EVENT_BACKWARD_BEGIN, stack=True)
     return True
@@ -139,7 +146,7 @@ def _end_backward(began: bool, _: object, error: BaseException | None) -> None:
         # Reentrant checkpointing runs a backward pass for each layer, inside the one that matters.
         if torch._C._current_graph_task_id() == -1:
             if error is None:
-                gradients.record(known.reference() for known in list(_known.values()))
+                gradients.record(_optimizers())
             else:
                 record_after_failure()
             _look_at_silent_optimizers()
@@ -158,7 +165,7 @@ def _look_at_silent_optimizers() -> None:
 
 
 def _constructed(optimizer: Optimizer, _: object, error: BaseException | None) -> None:
-    if attach.wake() and (error is None or id(optimizer) in _known):
+    if state.wake() and (error is None or id(optimizer) in _known):
         track(optimizer, with_stack=True)
         record_roles(optimizer)
         optimized.record(optimizer)
@@ -182,7 +189,7 @@ def _keep_wrapper_eager(kind: type) -> None:
     function = getattr(kind, "step", None)
     for _ in range(32):
         if isinstance(function, FunctionType) and _STEP_LABEL in function.__code__.co_consts:
-            compiling.skip_frame(function)
+            guard.skip_frame(function)
         if (function := getattr(function, "__wrapped__", None)) is None:
             return
 
@@ -190,7 +197,7 @@ def _keep_wrapper_eager(kind: type) -> None:
 def _label_entered(label: Any, _: object, error: BaseException | None) -> None:
     if error is None and str(label.name).startswith(_STEP_LABEL):
         optimizer = sys._getframe(2).f_locals.get("self")  # past this function and __enter__()
-        if isinstance(optimizer, Optimizer) and attach.wake():
+        if isinstance(optimizer, Optimizer) and state.wake():
             _begin_step(optimizer)
             _stepping[id(label)] = track(optimizer)
 
@@ -236,16 +243,16 @@ def _end_step(optimizer: Optimizer, error: BaseException | None) -> None:
         known.steps += 1
         known.lasting_freed = lasting_freed
         _agent.emit(_agent.EVENT_STEP_END, subject=known.number, flags=_failure(error))
-    count_iteration()
+    _count_iteration()
 
 
 def _before_scaled_step(_: object, optimizer: Optimizer, *rest: object) -> tuple[Optimizer, int]:
     return optimizer, _steps
 
 
-def _after_scaled_step(state: tuple[Optimizer, int], _: object, error: BaseException | None) -> None:
-    optimizer, steps_before = state
-    if error is not None or _steps != steps_before or not attach.wake():
+def _after_scaled_step(before: tuple[Optimizer, int], _: object, error: BaseException | None) -> None:
+    optimizer, steps_before = before
+    if error is not None or _steps != steps_before or not state.wake():
         return
     # Lightning and Accelerate wrap the optimizer that would have stepped.
     while id(optimizer) not in _known and isinstance(getattr(optimizer, "optimizer", None), Optimizer):

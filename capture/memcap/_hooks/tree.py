@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from memcap import _agent, attach
-from memcap._core import instrument
+from memcap import _agent
+from memcap._core import instrument, state
 
 # Parent's id, name, class.
 Place = tuple[int, str, str]
@@ -52,7 +52,7 @@ def install() -> None:
     from torch._subclasses.functional_tensor import FunctionalTensor
 
     symbolic = torch.fx.Proxy, FakeTensor, FunctionalTensor
-    if not _agent.install_calls(Node, _nodes, _unsettled, _meet, add_flags, symbolic):
+    if not _agent.install_calls(Node, _nodes, _unsettled, _meet, symbolic):
         raise RuntimeError(f"PyTorch {torch.__version__} does not export autograd's counters")
     instrument.insert(nn.Module._wrapped_call_impl, _agent.enter_call)
     instrument.bracket(nn.Module.__init__, after=_born)
@@ -62,7 +62,7 @@ def install() -> None:
     instrument.bracket(nn.Module._replicate_for_data_parallel, after=_replicated)
 
 
-def forget() -> None:
+def begin() -> None:
     """A new recording starts with no ids."""
     global _lock, _last_id, _generations
     _lock = threading.RLock()
@@ -71,6 +71,11 @@ def forget() -> None:
     for node in list(_nodes.values()):
         node.id, node.place, node.is_reused = 0, None, False
         _unsettled[node.key] = node
+
+
+def end() -> None:
+    """A model that never ran still gets its name and roles."""
+    refresh()
 
 
 def track(module: nn.Module) -> Node:
@@ -149,7 +154,7 @@ def _replicated(module: nn.Module, replica: nn.Module | None, _: object) -> None
 
 def _before_conversion(module: nn.Module, *_: object) -> nn.Module | None:
     """`.to()` and the like. It recurses, and only the outermost one matters."""
-    if getattr(_converting, "active", False) or not attach.wake() or _in_compiler():
+    if getattr(_converting, "active", False) or not state.wake() or _in_compiler():
         return None
     _adopt(module)
     _converting.active = True
@@ -184,7 +189,7 @@ def _adopt(module: nn.Module) -> None:
 
 def _meet(module: nn.Module) -> None:
     """The module is being called, and it or some other is not placed yet."""
-    if _agent.is_dormant() and not (next(module.parameters(), None) is not None and attach.wake()):
+    if _agent.is_dormant() and not (next(module.parameters(), None) is not None and state.wake()):
         return
     # The graphs that a compiler makes, unseen by us, are the inside of a compiled region.
     if id(module) not in _nodes and (isinstance(module, torch.fx.GraphModule) or _in_compiler()):

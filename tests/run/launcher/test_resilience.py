@@ -115,8 +115,14 @@ def test_a_full_disk_ends_the_trace_at_a_whole_chunk_and_not_the_run(tmp_path):
 
 
 def test_a_limit_on_file_size_does_the_same(tmp_path):
-    done = run("prlimit", "--fsize=500000", "memcap", *counter(2, 3000000), cwd=tmp_path, input="")
+    done = run("prlimit", "--fsize=5000000", "memcap", *counter(2, 3000000), cwd=tmp_path, input="")
     check_cut_short(done, tmp_path, "File too large")
+
+
+def test_under_a_limit_that_leaves_no_room_for_a_ring_the_job_runs_and_memcap_says_what_to_do(tmp_path):
+    done = run("prlimit", "--fsize=500000", "memcap", *counter(), cwd=tmp_path, input="")
+    assert "is not recorded: cannot make shared memory: raise `ulimit -f`" in done.stderr
+    assert published(tmp_path)[0] == 1000
 
 
 def test_recording_needs_no_room_in_dev_shm(tmp_path):

@@ -4,11 +4,6 @@
 #include "capture/agent/core/heat.h"
 #include "formats/event/facts.h"
 
-/* c10::Device, which is passed in one register. */
-struct torch_device {
-    int8_t type, index;
-};
-
 static void (*real_report)(void *block, int64_t change, size_t allocated, size_t reserved, struct torch_device device);
 static void (*real_report_refusal)(int64_t size, size_t allocated, size_t reserved, struct torch_device device);
 static size_t (*real_divisions)(size_t size);
@@ -75,13 +70,13 @@ HOT static size_t hook_divisions(size_t size) {
 }
 
 static void install_caching(void) {
-    if (!CUDA_HOOK("_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", hook_report, real_report))
+    if (!rebind(SYMBOL_REPORT_USAGE, hook_report, &real_report))
         recorder_warn(FACT_INEXACT_PREFIX "cuda", "CUDA tensors are not recorded: this build of PyTorch does not "
                                                   "report them through reportMemoryUsageToProfiler");
-    if (!CUDA_HOOK("_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE", hook_report_refusal, real_report_refusal))
+    if (!rebind(SYMBOL_REPORT_REFUSAL, hook_report_refusal, &real_report_refusal))
         recorder_warn(FACT_WARNING_PREFIX "oom", "CUDA out-of-memory errors are not recorded: this build of PyTorch "
                                                  "does not report them through reportOutOfMemoryToProfiler");
-    CUDA_HOOK("*roundup_power2_divisionsEm", hook_divisions, real_divisions);
+    rebind(SYMBOL_DIVISIONS, hook_divisions, &real_divisions);
     held_install();
     expandable_install();
 }

@@ -5,9 +5,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define CUDA_ALLOCATOR_LIBRARY "libc10_cuda.so"
-#define CUDA_KERNEL_LIBRARY "libtorch_cuda.so"
-
 enum { API_OUT_OF_MEMORY = 2 };
 enum { API_PROCESSORS = 16, API_PROCESSOR_THREADS = 39 };
 

@@ -33,12 +33,11 @@ struct sample {
 };
 
 void device_install(void) {
-    get_device = rebind_lookup(CUDA_ALLOCATOR_LIBRARY, "cudaGetDevice");
-    memory_info = rebind_lookup(CUDA_ALLOCATOR_LIBRARY, "cudaMemGetInfo");
-    get_attribute = rebind_lookup(CUDA_ALLOCATOR_LIBRARY, "cudaDeviceGetAttribute");
-    get_bus_id = rebind_lookup(CUDA_ALLOCATOR_LIBRARY, "cudaDeviceGetPCIBusId");
-    get_properties = rebind_lookup(CUDA_ALLOCATOR_LIBRARY, "cudaGetDeviceProperties_v2");
-    if (!get_properties) get_properties = rebind_lookup(CUDA_ALLOCATOR_LIBRARY, "cudaGetDeviceProperties");
+    get_device = rebind_lookup(SYMBOL_RUNTIME("GetDevice"));
+    memory_info = rebind_lookup(SYMBOL_RUNTIME("MemGetInfo"));
+    get_attribute = rebind_lookup(SYMBOL_RUNTIME("DeviceGetAttribute"));
+    get_bus_id = rebind_lookup(SYMBOL_RUNTIME("DeviceGetPCIBusId"));
+    get_properties = rebind_lookup(SYMBOL_DEVICE_PROPERTIES);
 }
 
 unsigned device_current(void) {

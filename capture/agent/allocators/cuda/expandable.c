@@ -29,8 +29,8 @@ static int hook_unmap(unsigned long long address, size_t size) {
 /* Releases differ in which of three ways they use to find a driver call, and the ways may give different addresses. */
 static void **find_entry(void **table, const char *name) {
     void *addresses[3] = {0}, *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD), **found = NULL;
-    api_entry_point_by_version *by_version = rebind_lookup(CUDA_ALLOCATOR_LIBRARY, "cudaGetDriverEntryPointByVersion");
-    api_entry_point *newest = rebind_lookup(CUDA_ALLOCATOR_LIBRARY, "cudaGetDriverEntryPoint");
+    api_entry_point_by_version *by_version = rebind_lookup(SYMBOL_RUNTIME("GetDriverEntryPointByVersion"));
+    api_entry_point *newest = rebind_lookup(SYMBOL_RUNTIME("GetDriverEntryPoint"));
     if (driver) addresses[0] = dlsym(driver, name);
     if (by_version) by_version(name, &addresses[1], DRIVER_VERSION, 0, NULL);
     if (!by_version && newest) newest(name, &addresses[2], 0, NULL);
@@ -55,4 +55,4 @@ static void **hook_get_table(void) {
     return table;
 }
 
-void expandable_install(void) { CUDA_HOOK("_ZN3c104cuda9DriverAPI3getEv", hook_get_table, real_get_table); }
+void expandable_install(void) { rebind(SYMBOL_DRIVER_TABLE, hook_get_table, &real_get_table); }

@@ -77,12 +77,12 @@ static int hook_query(void *event) { return note_passed(event, real_query(event)
 static int hook_synchronize(void *event) { return note_passed(event, real_synchronize(event)); }
 
 void held_install(void) {
-    counts_locks = CUDA_HOOK("pthread_mutex_unlock", hook_unlock, real_unlock) &&
-                   CUDA_HOOK("pthread_mutex_lock", hook_lock, real_lock);
-    if (!CUDA_HOOK("cudaEventQuery", hook_query, real_query)) return;
-    CUDA_HOOK("cudaEventSynchronize", hook_synchronize, real_synchronize);
-    CUDA_HOOK("cudaEventRecord", hook_record, real_record);
-    CUDA_HOOK("cudaEventRecordWithFlags", hook_record_with_flags, real_record_with_flags);
+    counts_locks = rebind(SYMBOL_ALLOCATOR_UNLOCK, hook_unlock, &real_unlock) &&
+                   rebind(SYMBOL_ALLOCATOR_LOCK, hook_lock, &real_lock);
+    if (!rebind(SYMBOL_RUNTIME("EventQuery"), hook_query, &real_query)) return;
+    rebind(SYMBOL_RUNTIME("EventSynchronize"), hook_synchronize, &real_synchronize);
+    rebind(SYMBOL_RUNTIME("EventRecord"), hook_record, &real_record);
+    rebind(SYMBOL_RUNTIME("EventRecordWithFlags"), hook_record_with_flags, &real_record_with_flags);
 }
 
 void held_after_fork(void) { waiting = (struct waiting){.lock = PTHREAD_MUTEX_INITIALIZER}; }

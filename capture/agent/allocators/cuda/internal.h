@@ -3,10 +3,9 @@
 
 #include "capture/agent/allocators/cuda/api.h"
 #include "capture/agent/allocators/cuda/cuda.h"
-#include "capture/agent/core/rebind.h"
 #include "capture/agent/core/recorder.h"
-
-#define CUDA_HOOK(symbol, hook, real) rebind(CUDA_ALLOCATOR_LIBRARY, &(struct rebinding){symbol, hook, &(real)})
+#include "capture/agent/torch/objects.h"
+#include "capture/agent/torch/symbols.h"
 
 /* allocator.c */
 /* The block's device, if it is the last that this thread allocated, and only at the first asking. Else DEVICE_CPU. */

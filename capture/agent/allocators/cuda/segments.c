@@ -119,9 +119,10 @@ static int hook_free_async(void *block, void *stream) {
 bool segments_install(enum cuda_backend backend) {
     is_uncached = backend == CUDA_UNCACHED;
     if (backend == CUDA_ASYNC)
-        return CUDA_HOOK("cudaFreeAsync", hook_free_async, real_free_async) &&
-               CUDA_HOOK("cudaMallocAsync", hook_malloc_async, real_malloc_async);
-    return CUDA_HOOK("cudaFree", hook_free, real_free) && CUDA_HOOK("cudaMalloc", hook_malloc, real_malloc);
+        return rebind(SYMBOL_RUNTIME("FreeAsync"), hook_free_async, &real_free_async) &&
+               rebind(SYMBOL_RUNTIME("MallocAsync"), hook_malloc_async, &real_malloc_async);
+    return rebind(SYMBOL_RUNTIME("Free"), hook_free, &real_free) &&
+           rebind(SYMBOL_RUNTIME("Malloc"), hook_malloc, &real_malloc);
 }
 
 void segments_after_fork(void) { homes = (struct homes){.lock = PTHREAD_MUTEX_INITIALIZER}; }

@@ -6,12 +6,6 @@
 
 enum { MOST_STREAMS = 1 << 16 };
 
-/* c10::cuda::CUDAStream, which is returned in two registers. */
-struct torch_stream {
-    uint64_t device; /* only its low two bytes mean anything */
-    int64_t id;
-};
-
 static struct torch_stream (*current_stream)(int8_t index);
 static void *(*raw_stream)(const struct torch_stream *stream);
 
@@ -36,8 +30,8 @@ uint32_t streams_current(unsigned device) {
 }
 
 void streams_install(void) {
-    current_stream = rebind_lookup(CUDA_ALLOCATOR_LIBRARY, "_ZN3c104cuda20getCurrentCUDAStreamEa");
-    raw_stream = rebind_lookup(CUDA_ALLOCATOR_LIBRARY, "_ZNK3c104cuda10CUDAStream6streamEv");
+    current_stream = rebind_lookup(SYMBOL_CURRENT_STREAM);
+    raw_stream = rebind_lookup(SYMBOL_RAW_STREAM);
 }
 
 void streams_after_fork(void) { streams = (struct streams){.lock = PTHREAD_MUTEX_INITIALIZER}; }

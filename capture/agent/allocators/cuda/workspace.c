@@ -52,6 +52,6 @@ HOT static int hook_matmul(void *handle, void *operation, const void *alpha, con
 }
 
 void workspace_install(void) {
-    rebind(CUDA_KERNEL_LIBRARY, &(struct rebinding){"cublasSetWorkspace_v2", hook_set_workspace, &real_set_workspace});
-    rebind(CUDA_KERNEL_LIBRARY, &(struct rebinding){"cublasLtMatmul", hook_matmul, &real_matmul});
+    rebind(SYMBOL_BLAS_WORKSPACE, hook_set_workspace, &real_set_workspace);
+    rebind(SYMBOL_BLAS_MATMUL, hook_matmul, &real_matmul);
 }

@@ -1,9 +1,6 @@
 """Hooks for DDP, FSDP and pipeline schedules. Each is placed only once the program imports what it watches."""
 
-import functools
 import os
-
-import torch
 
 from memcap import _agent
 from memcap._core.imports import when_imported
@@ -17,8 +14,7 @@ _CLUSTER_FACTS = {
 }
 
 
-@functools.cache
-def _place_hooks() -> None:
+def install() -> None:
     when_imported("torch.nn.parallel.distributed", ddp.install)
     when_imported("torch.distributed.fsdp.fully_sharded_data_parallel", flat_parameters.install)
     when_imported("torch.distributed.fsdp._fully_shard._fsdp_state", fully_shard.install)
@@ -26,9 +22,7 @@ def _place_hooks() -> None:
     when_imported("torch.distributed.pipelining.schedules", pipeline.install)
 
 
-def install() -> None:
-    """At the start of each recording, which has ids of its own."""
-    _place_hooks()
+def begin() -> None:
     units.forget()
     pipeline.forget()
     for key, variables in _CLUSTER_FACTS.items():
@@ -36,12 +30,5 @@ def install() -> None:
             _agent.fact(key, value)
 
 
-def before_optimizer_roles(optimizer: torch.optim.Optimizer) -> None:
-    """Account for the state of sharded parameters. The first role for a byte wins, so this precedes the plain ones."""
-    if units.known and isinstance(getattr(optimizer, "state", None), dict):
-        _agent.unseen(units.note_optimizer)(optimizer)
-
-
-def before_failure_roles() -> None:
-    """Name the full gradients that a failed backward pass left, before they are taken for ordinary ones."""
-    _agent.unseen(units.note_full_gradients)()
+def end() -> None:
+    """Each unit and stage was recorded when it changed."""

@@ -4,7 +4,7 @@ from types import ModuleType
 from typing import Any
 
 from memcap import _agent
-from memcap._hooks.distributed.hooks import watch
+from memcap._core.instrument import watch
 
 
 def _claim(model: Any, births: list[tuple[int, int, int]]) -> None:

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 
 from memcap import _agent
+from memcap._core.instrument import watch
 from memcap._hooks.distributed import units
-from memcap._hooks.distributed.hooks import watch
 from memcap._hooks.distributed.units import Range, Sizes, give_ranges
 
 

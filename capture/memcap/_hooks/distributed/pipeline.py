@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from memcap import _agent
-from memcap._hooks.distributed.hooks import watch
+from memcap._core.instrument import watch
 
 _SCHEDULE_NAMES = {"GPipe": "gpipe", "1F1B": "1f1b", "Interleaved1F1B": "interleaved"}
 

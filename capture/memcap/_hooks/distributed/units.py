@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import torch
 
 from memcap import _agent
+from memcap._hooks import tree
 
 _Kind = TypeVar("_Kind", bound="Unit")
 
@@ -71,7 +72,7 @@ class Unit(abc.ABC):
     def __init__(self, style: str, modules: Iterable[torch.nn.Module], **layout: int) -> None:
         members = list(modules)
         for module in members:
-            _agent.add_module_flags(module, _agent.MODULE_FSDP_UNIT)
+            tree.add_flags(module, _agent.MODULE_FSDP_UNIT)
         _agent.fact("fsdp.style", style)
         self.module = _agent.module_id(members[0])
         self.whole = [Range(self.module, 0, 0, 0)]
@@ -121,7 +122,11 @@ def forget() -> None:
     _state_counts.clear()
 
 
+@_agent.unseen  # so that a failure here does not cost the plain roles, which follow
 def note_optimizer(optimizer: torch.optim.Optimizer) -> None:
+    """Account for the state of sharded parameters."""
+    if not known or not isinstance(getattr(optimizer, "state", None), dict):
+        return
     count = sum(map(len, optimizer.state.values()))
     grew = count != _state_counts.get(optimizer, 0)
     _state_counts[optimizer] = count
@@ -129,7 +134,9 @@ def note_optimizer(optimizer: torch.optim.Optimizer) -> None:
         unit.note_optimizer(owner, optimizer, grew)
 
 
+@_agent.unseen
 def note_full_gradients() -> None:
+    """Name the full gradients that a failed backward pass left, before they are taken for ordinary ones."""
     for owner, unit in list(known.items()):
         unit.note_full_gradients(owner)
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from memcap import _agent
-from memcap.profiling import builtin
+from memcap._hooks.profiling import builtin
 
 _HANDLE = "mem_info_handle"  # hooks that were written for finetuning-scheduler call it
 _BUILT_IN = [f"{kind}_{name}" for kind in ("rss", "npp") for name in ("pre_forward", "post_forward", "diff")]

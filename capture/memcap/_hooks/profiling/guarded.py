@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from memcap._core import guard
-from memcap.profiling import records
-from memcap.profiling.settings import Hook
+from memcap._hooks.profiling import builtin, records
+from memcap._hooks.profiling.settings import Hook
 
 FAILED = object()
 
@@ -16,7 +16,7 @@ class GuardedHook:
 
     def __init__(self, function: Hook) -> None:
         self.function = function
-        self.is_built_in = getattr(function, "__module__", None) == "memcap.profiling.builtin"
+        self.is_built_in = getattr(function, "__module__", None) == builtin.__name__
         self._broken = False
 
     def __call__(self, *args: Any) -> Any:

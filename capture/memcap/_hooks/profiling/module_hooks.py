@@ -14,9 +14,9 @@ from typing import Any
 import torch
 
 from memcap._core import instrument
-from memcap.profiling.activations import Activations, Tally, in_backward
-from memcap.profiling.attributes import Attributes
-from memcap.profiling.guarded import GuardedHook
+from memcap._hooks.profiling.activations import Activations, Tally, in_backward
+from memcap._hooks.profiling.attributes import Attributes
+from memcap._hooks.profiling.guarded import GuardedHook
 
 
 def has_parameters(module: torch.nn.Module) -> bool:

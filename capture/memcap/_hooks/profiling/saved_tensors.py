@@ -14,9 +14,9 @@ from typing import Any
 
 import torch
 
-from memcap.profiling.activations import Activations
-from memcap.profiling.guarded import FAILED, GuardedHook
-from memcap.profiling.settings import Hook
+from memcap._hooks.profiling.activations import Activations
+from memcap._hooks.profiling.guarded import FAILED, GuardedHook
+from memcap._hooks.profiling.settings import Hook
 
 Pair = tuple[Hook, Hook]
 

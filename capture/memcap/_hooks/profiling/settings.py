@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from memcap.profiling import preflight
+from memcap._hooks.profiling import builtin, preflight
 
 Hook = Callable[..., Any]
 
@@ -23,8 +23,8 @@ _callables: dict[str, Hook] = {}
 
 def _path_of(hook: Hook) -> str:
     module = getattr(hook, "__module__", None)
-    if module in ("fts_examples.profiling.npp_hooks", "memcap.profiling.builtin"):
-        return f"{module}.{hook.__name__}"
+    if module in ("fts_examples.profiling.npp_hooks", builtin.__name__):
+        return f"{module}.{hook.__name__}".replace(builtin.__name__, "memcap.profiling.builtin")
     path = f"{_KEPT}{id(hook)}"
     _callables[path] = hook
     return path

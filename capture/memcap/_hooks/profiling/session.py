@@ -10,13 +10,13 @@ from typing import Any
 
 import torch
 
-from memcap import _agent, attach
-from memcap._core import compiling, guard, imports
-from memcap.profiling import builtin, current, functions, module_hooks, records, saved_tensors
-from memcap.profiling.activations import Activations
-from memcap.profiling.guarded import GuardedHook
-from memcap.profiling.module_hooks import ModuleHooks, Watch, has_parameters, largest
-from memcap.profiling.settings import Hook, Settings
+from memcap import _agent
+from memcap._core import current, guard, imports, profilable, state
+from memcap._hooks.profiling import builtin, frameworks, module_hooks, records, saved_tensors
+from memcap._hooks.profiling.activations import Activations
+from memcap._hooks.profiling.guarded import GuardedHook
+from memcap._hooks.profiling.module_hooks import ModuleHooks, Watch, has_parameters, largest
+from memcap._hooks.profiling.settings import Hook, Settings
 
 _MEMORY_HOOKS = ("pre_forward_hooks", "post_forward_hooks", "reset_state_hooks")
 
@@ -130,14 +130,14 @@ class Session:
     def start(self) -> None:
         for key, value in self.settings.facts().items():
             _agent.fact(key, value)
-        for wrapper in functions.wrappers:
+        for wrapper in profilable.wrappers:
             self.keep_eager(wrapper)
         for callback in saved_tensors.CALLBACKS:
-            compiling.skip_frame(callback, recursive=True)
+            guard.skip_frame(callback, recursive=True)
         if self.settings["enable_memory_hooks"]:
             module_hooks.prepare()
         current.session = self
-        for module, name, steps, base_works in functions.FRAMEWORKS:
+        for module, name, steps, base_works in frameworks.FRAMEWORKS:
             imports.when_imported(module, functools.partial(self._watch_framework, name, steps, base_works))
 
     def stop(self) -> None:
@@ -147,11 +147,11 @@ class Session:
     @staticmethod
     def keep_eager(wrapper: Hook) -> None:
         """Under torch.compile the wrapper runs as it is, so its calls count, and what it wraps is compiled."""
-        compiling.skip_frame(wrapper)
+        guard.skip_frame(wrapper)
 
     def _watch_framework(self, name: str, steps: tuple[str, ...], base_works: bool, module: types.ModuleType) -> None:
         if current.session is self and hasattr(module, name):
-            functions.watch_class(getattr(module, name), steps, base_works)
+            frameworks.watch_class(getattr(module, name), steps, base_works)
 
     def _import_list(self, key: str, strict: bool) -> list[Hook]:
         hooks = []
@@ -197,10 +197,11 @@ class Session:
     def _begin(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
         """None where the call does not count: one of super()'s, say, inside the call that does."""
         key = threading.get_ident(), name
-        if name not in self._listed or key in self._running or not attach.wake():
+        if name not in self._listed or key in self._running or not state.wake():
             return None
-        if current.session is not None and current.session is not self:  # a forked child has just begun its own
-            return current.session._begin(name, args, kwargs)
+        newer: Session | None = current.session
+        if newer is not None and newer is not self:  # a forked child has just begun its own
+            return newer._begin(name, args, kwargs)
         with self._lock:
             self.import_hooks()
             self._running.add(key)
