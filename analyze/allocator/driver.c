@@ -1,102 +1,119 @@
-/* Plays a run as it was recorded, straight from the trace. */
-#include "analyze/predict/script/play.h"
+#include "analyze/allocator/driver.h"
 
-struct follower {
+struct driver {
     const struct process *process;
+    const struct map *left_out;
     struct allocator *allocator;
     struct map addresses; /* the model's, by the recorded one */
     uint64_t reserved;    /* as recorded, before the cache's release if one is under way */
     unsigned device;
-    bool expandable, releasing, started, fits;
+    bool expandable, releasing, started;
+    struct driven driven;
 };
 
-bool play_release_was_forced(const struct process *process, uint64_t reserved, const struct event *next) {
+bool driver_release_was_forced(const struct process *process, uint64_t reserved, const struct event *next) {
     /* Up to a tenth of a device can be held outside the allocator. */
     uint64_t capacity = process_capacity(process, next->device);
     return next->kind == EVENT_OUT_OF_MEMORY ||
            (next->kind == EVENT_SEGMENT_ADD && capacity && reserved + next->size > capacity - capacity / 10);
 }
 
-static void allocate(struct follower *follower, const struct block *block, bool adopts) {
+static void allocate(struct driver *driver, const struct block *block, bool adopts) {
     struct allocator_block placed = {block->address, block->size};
-    if (!adopts || !allocator_adopt_block(follower->allocator, placed))
+    if (!block->size) return;
+    if (!adopts || !allocator_adopt_block(driver->allocator, placed))
         placed =
-            allocator_allocate(follower->allocator, block->requested ? block->requested : block->size, block->stream);
-    follower->fits &= placed.size != 0;
-    if (placed.address) map_put(&follower->addresses, block->address, placed.address);
+            allocator_allocate(driver->allocator, block->requested ? block->requested : block->size, block->stream);
+    driver->driven.fits &= placed.size != 0;
+    if (placed.address) map_put(&driver->addresses, block->address, placed.address);
 }
 
-static void adopt_segment(struct follower *follower, uint64_t address, uint64_t size, uint32_t stream) {
-    if (!follower->expandable)
-        allocator_adopt_segment(follower->allocator, (struct allocator_block){address, size}, stream);
+static void meet_segment(struct driver *driver, const struct segment *segment, bool adopts) {
+    driver->driven.met_expandable |= segment->flags & MEMORY_EXPANDABLE;
+    driver->driven.met_pools |= segment->pool != 0;
+    if (adopts && !driver->expandable)
+        allocator_adopt_segment(driver->allocator, (struct allocator_block){segment->address, segment->size},
+                                segment->stream);
 }
 
-static void start(struct follower *follower, const struct moment *now) {
+/* The first moment is laid out as it was recorded. After a gap, the model keeps its own cache. */
+static void take_moment(struct driver *driver, const struct moment *now) {
+    for (size_t slot = 0; slot < driver->addresses.capacity; slot++) {
+        uint64_t address = driver->addresses.entries[slot].value;
+        if (!address) continue;
+        allocator_free(driver->allocator, address, false);
+        allocator_release(driver->allocator, address);
+    }
+    map_empty(&driver->addresses);
     array_each (segment, &now->segments) {
-        if (segment->device == follower->device)
-            adopt_segment(follower, segment->address, segment->size, segment->stream);
+        if (segment->device == driver->device) meet_segment(driver, segment, !driver->started);
     }
     moment_each_holding (holding, now) {
-        if (holding->block.device == follower->device) allocate(follower, &holding->block, true);
+        if (holding->block.device == driver->device && !map_get(driver->left_out, holding->block.birth))
+            allocate(driver, &holding->block, !driver->started);
     }
+    driver->started = true;
 }
 
-static void follow(struct follower *follower, const struct step *step) {
+static void follow(struct driver *driver, const struct step *step) {
     const struct event *event = step->event;
-    if (follower->releasing && event->kind != EVENT_SEGMENT_REMOVE) {
-        if (!play_release_was_forced(follower->process, follower->reserved, event))
-            allocator_empty_cache(follower->allocator);
-        follower->releasing = false;
+    if (driver->releasing && event->kind != EVENT_SEGMENT_REMOVE) {
+        if (!driver_release_was_forced(driver->process, driver->reserved, event))
+            allocator_empty_cache(driver->allocator);
+        driver->releasing = false;
     }
     if (step->kind == STEP_BIRTH) {
-        allocate(follower, &step->holding->block, event->flags & MEMORY_PREEXISTING);
+        allocate(driver, &step->holding->block, event->flags & MEMORY_PREEXISTING);
     } else if (step->kind == STEP_DEATH) {
         bool held = event->flags & MEMORY_HELD;
-        allocator_free(follower->allocator,
-                       held ? map_get(&follower->addresses, event->address)
-                            : map_remove(&follower->addresses, event->address),
-                       held);
+        allocator_free(
+            driver->allocator,
+            held ? map_get(&driver->addresses, event->address) : map_remove(&driver->addresses, event->address), held);
     } else if (event->kind == EVENT_RELEASE) {
-        allocator_release(follower->allocator, map_remove(&follower->addresses, event->address));
-    } else if (event->kind == EVENT_SEGMENT_ADD && event->flags & MEMORY_PREEXISTING) {
-        adopt_segment(follower, event->address, event->size, event->stream);
+        allocator_release(driver->allocator, map_remove(&driver->addresses, event->address));
+    } else if (event->kind == EVENT_SEGMENT_ADD) {
+        struct segment segment = {.address = event->address,
+                                  .size = event->size,
+                                  .pool = event->segment.pool,
+                                  .stream = event->stream,
+                                  .flags = event->flags};
+        meet_segment(driver, &segment, event->flags & MEMORY_PREEXISTING);
     }
-    follower->releasing |= event->kind == EVENT_SEGMENT_REMOVE;
+    driver->releasing |= event->kind == EVENT_SEGMENT_REMOVE;
 }
 
-static struct played play(const struct process *process, unsigned device, const struct tuning *tuning,
-                          const struct allocator_settings *settings) {
-    struct follower follower = {process, allocator_create(settings, NULL), .device = device,
-                                .expandable = settings->expandable, .fits = true};
-    struct replay *replay = replay_open(process, 0);
-    const struct moment *now = replay_moment(replay);
-    for (const struct step *step; follower.fits && (step = replay_next(replay));) {
-        if (!follower.started) start(&follower, now);
-        follower.started = true;
-        if (step->event->device != device || !step->event->kind || step->event->kind > EVENT_OUT_OF_MEMORY) continue;
-        if (step->holding && tuning_has(tuning, step->holding->block.birth)) {
-            follower.reserved = 0; /* so that the release which follows is not taken to be forced */
+static void play_range(struct driver *driver, struct replay *replay, struct range range) {
+    const struct moment *now = replay_seek(replay, range.first);
+    take_moment(driver, now);
+    for (const struct step *step; driver->driven.fits && (step = replay_next_until(replay, range.last));) {
+        if (step->kind == STEP_RESTART) take_moment(driver, now);
+        if (step->event->device != driver->device || !step->event->kind || step->event->kind > EVENT_OUT_OF_MEMORY)
+            continue;
+        if (step->holding && map_get(driver->left_out, step->holding->block.birth)) {
+            driver->reserved = 0; /* so that the release which follows is not taken to be forced */
             continue;
         }
-        follow(&follower, step);
-        if (!follower.releasing) follower.reserved = now->devices[device].reserved;
+        follow(driver, step);
+        if (!driver->releasing) driver->reserved = now->devices[driver->device].reserved;
     }
-    const struct allocator_totals *totals = allocator_totals(follower.allocator);
-    struct played outcome = {totals->peak_allocated, totals->peak_reserved,
-                             .fits = follower.fits && totals->peak_reserved <= settings->capacity};
-    replay_close(replay);
-    allocator_destroy(follower.allocator);
-    map_clear(&follower.addresses);
-    return outcome;
 }
 
-struct played play_recorded(const struct process *process, unsigned device, const struct tuning *tuning,
-                            const struct allocator_settings *settings) {
-    struct played outcome = play(process, device, tuning, settings);
-    if (outcome.fits) return outcome;
-    struct allocator_settings unlimited = *settings;
-    unlimited.capacity = UINT64_MAX;
-    outcome = play(process, device, tuning, &unlimited);
-    outcome.fits = false;
-    return outcome;
+struct driven driver_play(const struct process *process, unsigned device, const struct ranges *ranges,
+                          const struct map *left_out, const struct allocator_settings *settings) {
+    struct driver driver = {process,
+                            left_out,
+                            allocator_create(settings, NULL),
+                            .device = device,
+                            .expandable = settings->expandable,
+                            .driven.fits = true};
+    struct replay *replay = replay_create(process);
+    array_each (range, ranges) play_range(&driver, replay, *range);
+    const struct allocator_totals *totals = allocator_totals(driver.allocator);
+    driver.driven.peak_allocated = totals->peak_allocated;
+    driver.driven.peak_reserved = totals->peak_reserved;
+    driver.driven.fits &= totals->peak_reserved <= settings->capacity;
+    replay_close(replay);
+    allocator_destroy(driver.allocator);
+    map_clear(&driver.addresses);
+    return driver.driven;
 }

@@ -118,7 +118,7 @@ static void measure(size_t index, void *context) {
 }
 
 static void show(const struct request *request, const struct measuring *measuring, struct document *document) {
-    struct distributed_findings found = {0};
+    struct findings found = {0};
     const struct scope *scopes = measuring->scopes.items;
     const struct sharding *shardings = measuring->shardings;
     size_t count = measuring->scopes.count, worst = count;
@@ -133,7 +133,7 @@ static void show(const struct request *request, const struct measuring *measurin
     }
     say_answer(request, &scopes[worst], &shardings[worst], document);
     findings_show(&found, document);
-    array_clear(&found);
+    findings_clear(&found);
     for (size_t i = 0; i < count; i++)
         if (shardings[i].units.count) add_rank(&scopes[i], &shardings[i], document);
     bool all = request->render.unfold || !format_is_for_people(request->render.format);

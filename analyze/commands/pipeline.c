@@ -193,7 +193,7 @@ static void say_answer(const struct request *request, const struct entry *entrie
 }
 
 static void show(const struct request *request, const struct entry *entries, size_t count, struct document *document) {
-    struct distributed_findings found = {0};
+    struct findings found = {0};
     size_t hidden = 0;
     for (size_t first = 0, i = 1; i <= count; i++) {
         if (i < count && !compare_pipelines(&entries[first], &entries[i])) continue;
@@ -208,7 +208,7 @@ static void show(const struct request *request, const struct entry *entries, siz
         findings_of_stage(request, entry->scope, entry->stage, &found);
     }
     findings_show(&found, document);
-    array_clear(&found);
+    findings_clear(&found);
     if (hidden && format_is_for_people(request->render.format))
         document_say(document, NULL, SENTENCE_NOTE,
                      "Several ranks run each stage, and the one that holds most is shown; --unfold shows all.");

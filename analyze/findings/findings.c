@@ -1,11 +1,16 @@
 #include "analyze/findings/findings.h"
 
-#include "analyze/findings/distributed.h"
 #include "analyze/findings/internal.h"
+#include "analyze/findings/list.h"
 #include "analyze/replay/stacks.h"
 #include "formats/event/facts.h"
 
-enum { LEAST_SAVING = 16 << 10, LEAST_PERCENT = 2 };
+#define WASTE(name) extern const struct waste name##_waste;
+ALL_WASTES
+#undef WASTE
+
+#define WASTE(name) &name##_waste,
+static const struct waste *const wastes[] = {ALL_WASTES};
 
 static const struct column columns[] = {
     {"kind", COLUMN_TEXT, "What kind of finding it is"},
@@ -21,23 +26,6 @@ static const struct column columns[] = {
 };
 
 const struct table_spec advice_table = {"advice", NULL, COLUMNS(columns), TABLE_OF_DEVICES | TABLE_DATA_ONLY};
-
-const char *finding_kind_name(enum finding_kind kind) {
-    static const char *const names[] = {
-        [FINDING_FAILURE] = "out_of_memory",
-        [FINDING_LEAK] = "leak",
-        [FINDING_NO_BACKWARD] = "no_backward",
-        [FINDING_HUGE_BLOCKS] = "huge_blocks",
-        [FINDING_OPTIMIZER_TEMPORARIES] = "optimizer_temporaries",
-        [FINDING_STALE_GRADIENTS] = "stale_gradients",
-        [FINDING_UNUSED_GRADIENTS] = "unused_gradients",
-        [FINDING_STALE_OUTPUTS] = "stale_outputs",
-        [FINDING_SETUP_BLOCKS] = "setup_blocks",
-        [FINDING_FRAGMENTATION] = "fragmentation",
-        [FINDING_DISTRIBUTED] = "distributed",
-    };
-    return names[kind];
-}
 
 struct phrase blind_spot_words(const struct scope *scope, enum blind_spot spot) {
     struct phrase phrase = {""};
@@ -61,74 +49,35 @@ struct phrase blind_spot_words(const struct scope *scope, enum blind_spot spot) 
 
 static int best_first(const void *first, const void *second) {
     const struct finding *a = first, *b = second;
-    if ((a->kind == FINDING_FAILURE) != (b->kind == FINDING_FAILURE)) return a->kind == FINDING_FAILURE ? -1 : 1;
+    if (!a->order != !b->order) return a->order ? 1 : -1;
     if (a->saving != b->saving) return COMPARE(b->saving, a->saving);
-    return a->kind != b->kind ? COMPARE(a->kind, b->kind) : COMPARE(b->position, a->position);
+    return a->order != b->order ? COMPARE(a->order, b->order) : COMPARE(b->position, a->position);
 }
 
-void adviser_relieve(const struct adviser *adviser, struct relief *relief, struct share_of_peak *share,
-                     const struct life *life, uint64_t from, uint64_t until) {
-    relief_add(relief, life, life->size, from, until);
-    uint64_t peak = adviser->peak_position;
-    if (!life_is_live(life, peak) || peak < from || peak >= until) return;
-    share->bytes += life->size;
-    share->blocks++;
-    if (!share->largest || life->size > share->largest->size) share->largest = life;
-}
-
-struct finding *adviser_propose(struct adviser *adviser, enum finding_kind kind, struct relief *relief,
-                                const struct life *example) {
-    if (!example) array_clear(&relief->changes);
-    uint64_t saving = relief_saving(relief, &adviser->excerpt, adviser->peak);
-    if (!example || saving < MAXIMUM(LEAST_SAVING, adviser->peak / 100 * LEAST_PERCENT)) return NULL;
-    struct finding *finding = array_push(adviser->findings);
-    *finding = (struct finding){kind,
-                                saving,
-                                .estimated = !adviser->excerpt.whole,
-                                .position = adviser->peak_position,
-                                .frame = stack_user_frame(adviser->process, example->stack),
-                                .node = example->node};
-    return finding;
-}
-
-static void advise_distributed(struct adviser *adviser) {
-    struct request request = request_default(adviser->process->run);
-    struct distributed_findings found = {0};
-    request.render.unit = adviser->unit;
-    distributed_findings(&request, adviser->scope, &found);
-    array_each (other, &found) {
-        const char *rest = strstr(other->problem, ". ");
-        size_t length =
-            rest ? (size_t)(rest - other->problem) : strlen(other->problem) - text_ends_with(other->problem, ".");
-        *array_push(adviser->findings) = (struct finding){
-            FINDING_DISTRIBUTED,
-            MINIMUM(other->bytes, adviser->peak),
-            .estimated = true,
-            .title = text_format("%.*s", (int)length, other->problem),
-            .evidence = memory_string(rest ? rest + 2 : ""),
-            .change = memory_string(other->remedy),
-            .position = adviser->peak_position,
-        };
+void adviser_find(struct adviser *adviser, enum evidence evidence) {
+    for (size_t i = 0; i < COUNT_OF(wastes); i++) {
+        size_t first = adviser->findings->count;
+        if (wastes[i]->evidence == evidence) wastes[i]->find(adviser);
+        for (; first < adviser->findings->count; first++) {
+            struct finding *finding = &adviser->findings->items[first];
+            finding->kind = wastes[i]->name;
+            finding->order = i + 1;
+            finding->origin = adviser->scope->origin;
+            if (!finding->evidence) finding->evidence = memory_string("");
+        }
     }
-    array_clear(&found);
 }
 
 void findings_gather(struct findings *findings, const struct scope *scope, enum unit unit, bool failures) {
-    static void (*const rules[])(struct adviser *) = {
-        advise_leaks,       advise_no_backward,   advise_stale_outputs,
-        advise_huge_blocks, advise_setup_blocks,  advise_optimizer_temporaries,
-        advise_gradients,   advise_fragmentation, advise_distributed};
-    struct scope steady = *scope;
-    struct adviser adviser = {&steady, scope->process, unit, .findings = findings};
-    excerpt_take(&adviser.excerpt, scope);
-    steady.levels = tuning_levels(&adviser.excerpt.tuning, scope->survey, scope->device);
-    adviser.peak = steady.levels->peak_allocated;
-    adviser.peak_position = steady.levels->peak.position;
+    struct adviser adviser = {scope, scope->process, unit, findings};
     findings_clear(findings);
+    adviser_load(&adviser);
     if (failures) advise_failures(&adviser);
-    for (size_t i = 0; i < COUNT_OF(rules); i++) rules[i](&adviser);
-    array_each (finding, findings) finding->peak = finding->of_reserved ? steady.levels->peak_reserved : adviser.peak;
-    excerpt_clear(&adviser.excerpt);
+    adviser_find(&adviser, EVIDENCE_SCRIPT);
+    advise_distributed(&adviser);
+    array_each (finding, findings)
+        finding->peak = finding->of_reserved ? adviser.scope->levels->peak_reserved : adviser.peak;
+    adviser_clear(&adviser);
     array_sort(findings, best_first);
 }
 
@@ -144,7 +93,7 @@ void findings_clear(struct findings *findings) {
 static void add_row(const struct scope *scope, const struct finding *finding, struct document *document) {
     struct row *row = table_add_row(document_table(document, &advice_table), &scope->origin);
     row->key = finding->position;
-    row_text(row, finding_kind_name(finding->kind));
+    row_text(row, finding->kind);
     row_integer(row, (int64_t)finding->saving);
     row_text(row, finding->of_reserved ? "reserved" : "allocated");
     row_integer(row, finding->estimated);
@@ -159,8 +108,7 @@ static void add_row(const struct scope *scope, const struct finding *finding, st
 /* "2. Save about 1.0 GiB (12%). The title" */
 static void put_opening(struct buffer *text, const struct request *request, const struct finding *finding,
                         size_t number) {
-    bool is_bound = finding->kind == FINDING_DISTRIBUTED || finding->kind == FINDING_SETUP_BLOCKS;
-    const char *hedge = is_bound ? "up to " : finding->estimated ? "about " : "";
+    const char *hedge = finding->is_bound ? "up to " : finding->estimated ? "about " : "";
     buffer_print(text, "%zu. ", number);
     if (finding->saving)
         buffer_print(text, "Save %s%s (%s%s). ", hedge, request_size(request, finding->saving).text,

@@ -5,22 +5,10 @@
 #include "analyze/measure/blind_spot.h"
 #include "analyze/report/phrases.h"
 
-enum finding_kind {
-    FINDING_FAILURE,
-    FINDING_LEAK,
-    FINDING_NO_BACKWARD,
-    FINDING_HUGE_BLOCKS,
-    FINDING_OPTIMIZER_TEMPORARIES,
-    FINDING_STALE_GRADIENTS,
-    FINDING_UNUSED_GRADIENTS,
-    FINDING_STALE_OUTPUTS,
-    FINDING_SETUP_BLOCKS, /* training may need some, so its saving is an upper bound */
-    FINDING_FRAGMENTATION,
-    FINDING_DISTRIBUTED, /* its saving is only an upper bound */
-};
+#define FINDING_FAILURE "out_of_memory"
 
 struct finding {
-    enum finding_kind kind;
+    const char *kind; /* FINDING_FAILURE, "no_backward" and so on */
     uint64_t saving;  /* how far the change would lower the peak; 0 for a failure, and for a leak that is still small */
     bool of_reserved; /* the saving is of the reserved peak, not the allocated one */
     bool estimated;   /* it rests on a model of the changed run, or on a sample of this one */
@@ -32,6 +20,9 @@ struct finding {
     uint32_t node;      /* the module, or NODE_NONE */
     const char *remedy; /* the change in a few words, where there is no room for more; static, or NULL */
     uint64_t peak;      /* the one that the saving is of, which leaves out an algorithm search's blocks */
+    struct origin origin;
+    size_t order;  /* 0 for a failure, and else its kind's place in the list, from 1 */
+    bool is_bound; /* the saving is only an upper bound */
 };
 
 /* Failures first, then by saving. Zeroed is empty. */
@@ -43,8 +34,6 @@ struct findings {
 /* Advice and leaks; with `failures`, also the latest few out-of-memory events. Sizes in the texts are in `unit`. */
 void findings_gather(struct findings *findings, const struct scope *scope, enum unit unit, bool failures);
 void findings_clear(struct findings *findings);
-/* "no_backward" and so on. */
-const char *finding_kind_name(enum finding_kind kind);
 
 /* What the input lacks and how to record it, in whole sentences; empty for BLIND_NONE. */
 struct phrase blind_spot_words(const struct scope *scope, enum blind_spot spot);

@@ -88,7 +88,6 @@ static bool leak_finding(const struct growth *growth, const struct scope *scope,
     struct leak leak;
     if (!growth_leads(growth, fastest, &leak, &lines)) return false;
     *finding = (struct finding){
-        FINDING_LEAK,
         .estimated = true,
         .title = text_format("%s, which leaks %s %s", words[leak.cause].title, size_text(leak.rate, unit).text,
                              leak_turn_words(scope->process, leak.loop).each),
@@ -164,42 +163,43 @@ struct phrase leak_doubt(const struct growth *growth, const struct scope *scope)
 }
 
 /* Once mended, a kept block goes with its turn, and a buffer stays at one turn's worth. */
-static void relieve_leak(struct relief *relief, const struct leak *leak, const struct life *life, uint64_t last_birth) {
+static void mend(struct adviser *adviser, const struct leak *leak, const struct script_block *block) {
     if (leak->cause == LEAK_GROWING_BUFFER) {
-        relief_add(relief, life, life->size - MINIMUM(life->size, leak->rate), 0, POSITION_END);
+        cure_shrink(adviser, block, leak->rate);
         return;
     }
-    uint64_t turn = loop_turn_at(leak->loop, life->birth), end = loop_turn_end(leak->loop, turn);
+    uint64_t turn = loop_turn_at(leak->loop, block->recorded.birth), end = loop_turn_end(leak->loop, turn);
     /* What a variable holds until the next turn binds it again is no part of the leak. */
     uint64_t next = loop_turn_end(leak->loop, turn + 1);
     if (leak->loop->kind == LOOP_TRIAL && turn >= leak->loop->count) return; /* the last trial needs its own */
-    if (next == POSITION_END) next = last_birth;
-    if (end != POSITION_END && (!life->died || life->last > next))
-        relief_add(relief, life, life->size, end + 1, POSITION_END);
+    if (next == POSITION_END) next = adviser->scope->survey->loops.last_birth;
+    if (end == POSITION_END ||
+        (block->recorded.died_here && adviser->script.actions.items[block->death].position <= next))
+        return;
+    cure_remove(adviser, NULL, block, script_place_after(&adviser->script, end), NEVER);
 }
 
 static uint64_t saving_of(struct adviser *adviser, const struct growth *growth, const struct leak *fastest) {
     struct sites sites = {adviser->process};
     struct map leaks = {0};
-    struct relief relief = {0};
     for (size_t i = 0; i < growth->leaks.count; i++) {
         const struct leak *leak = &growth->leaks.items[i];
         if (leak->cause == fastest->cause && leak->loop == fastest->loop) map_put(&leaks, leak->key, i + 1);
     }
     bool are_trials = fastest->loop->kind == LOOP_TRIAL;
-    array_each (life, &adviser->excerpt.lives) {
-        uint64_t place = map_get(&leaks, sites_key(&sites, life->stack));
-        bool is_lasting =
-            life->category == CATEGORY_OPTIMIZER || (life->category == CATEGORY_PARAMETER && !life->iteration);
-        if (place && life->category != CATEGORY_WORKSPACE && (are_trials || !is_lasting))
-            relieve_leak(&relief, &growth->leaks.items[place - 1], life, adviser->scope->survey->loops.last_birth);
+    array_each (block, &adviser->script.blocks) {
+        uint64_t place = map_get(&leaks, sites_key(&sites, block->recorded.stack));
+        bool is_lasting = block->category == CATEGORY_OPTIMIZER ||
+                          (block->category == CATEGORY_PARAMETER && !block->recorded.iteration);
+        if (place && block->category != CATEGORY_WORKSPACE && (are_trials || !is_lasting))
+            mend(adviser, &growth->leaks.items[place - 1], block);
     }
     map_clear(&leaks);
     map_clear(&sites.keys);
-    return relief_saving(&relief, &adviser->excerpt, adviser->peak);
+    return cure_saving(adviser);
 }
 
-void advise_leaks(struct adviser *adviser) {
+static void find(struct adviser *adviser) {
     struct growth growth;
     growth_find(&growth, adviser->scope);
     array_each (leak, &growth.leaks) {
@@ -210,3 +210,5 @@ void advise_leaks(struct adviser *adviser) {
     }
     growth_clear(&growth);
 }
+
+const struct waste leak_waste = {"leak", find};

@@ -52,7 +52,7 @@ static void update(struct scene *scene, struct pane *pane) {
         row->key = (uint64_t)(finding - result->findings.items);
         row_text(row, finding->title);
         row_maybe(row, finding->saving, (int64_t)finding->saving);
-        row_text(row, finding_kind_name(finding->kind));
+        row_text(row, finding->kind);
         row_text(row, finding->evidence);
         row_text(row, finding->change);
     }
@@ -74,7 +74,8 @@ static const struct finding *selected(const struct pane *pane) {
 static void describe(const struct scene *scene, struct pane *pane, const struct finding *finding) {
     struct pager *pager = &pane->pager;
     pager_empty(pager);
-    pager_paragraph(pager, finding->kind == FINDING_FAILURE ? STYLE_ALARM : STYLE_BOLD, pane->width, finding->title);
+    pager_paragraph(pager, strcmp(finding->kind, FINDING_FAILURE) ? STYLE_BOLD : STYLE_ALARM, pane->width,
+                    finding->title);
     if (finding->evidence) pager_paragraph(pager, STYLE_PLAIN, pane->width, finding->evidence);
     if (finding->change) pager_paragraph(pager, (struct style){COLOUR_ACCENT}, pane->width, finding->change);
     char saving[128];

@@ -8,10 +8,16 @@ struct insertion {
     struct action action;
 };
 
+struct drop {
+    uint32_t place;
+    uint8_t kind;
+};
+
 /* Start as {script}. */
 struct edit {
     struct script *script;
     ARRAY(struct insertion) insertions;
+    ARRAY(struct drop) drops;
 };
 
 /* Those put before one place keep the order in which they were given. It takes the iteration, phase and thread of
@@ -26,5 +32,11 @@ void edit_put_first(struct edit *edit, size_t first);
 /* The time that the action took stays. */
 void edit_drop(struct edit *edit, uint32_t place);
 void edit_drop_block(struct edit *edit, uint32_t block);
+/* The block is not there from one place up to another, so far as it is live then. */
+void edit_suspend(struct edit *edit, uint32_t block, uint32_t from, uint32_t until);
+/* Puts the insertions in the order in which they will stand. */
+void edit_sort(struct edit *edit);
+/* Leaves the script's actions as they were. */
+void edit_discard(struct edit *edit);
 /* Makes the changes, and indexes the script. The edit can then be used again. */
 void edit_apply(struct edit *edit);

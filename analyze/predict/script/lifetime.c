@@ -1,8 +1,8 @@
 #include "analyze/predict/script/lifetime.h"
 
-#include "analyze/predict/checkpoint/checkpoint.h"
-
 #define CACHE_FILE "transformers/cache_utils.py"
+
+enum { MOST_FUNCTION_ACTIONS = 1 << 10 };
 
 uint32_t script_born_at(const struct script *script, uint32_t place) {
     const struct action *action = &script->actions.items[place];
@@ -49,10 +49,12 @@ static uint32_t next_in_expression(const struct script *script, const struct scr
     return after[1].event.kind == EVENT_ALLOCATE && after[1].event.stack == block->stack ? block->birth + 2 : 0;
 }
 
+static uint32_t after_call(const struct script_call *call) { return call->exit + (call->exit != NEVER); }
+
 uint32_t lifetime_unsaved(const struct script *script, const struct script_block *block) {
     const struct script_call *calls = script->calls.items;
     if (block->flags & SCRIPT_CACHED) return end_of_forward(script, block->call);
-    if (block->consumer && block->call != block->holder) return calls[block->consumer].exit + 1;
+    if (block->consumer && block->call != block->holder) return after_call(&calls[block->consumer]);
     uint32_t end = block->holder ? calls[block->holder].exit : NEVER;
     if (block->holder != block->call || !block->holder) return end;
     uint32_t consumed = next_in_expression(script, block);
@@ -61,12 +63,13 @@ uint32_t lifetime_unsaved(const struct script *script, const struct script_block
     uint32_t place = block->birth, function = function_of(script, block);
     bool hands_on = false;
     for (; script->actions.items[place].event.kind <= EVENT_ROLE; place++) {
+        if (place - block->birth > MOST_FUNCTION_ACTIONS) return end;
         const struct script_block *other = &script->blocks.items[script_born_at(script, place)];
         if (other->birth == place && function_of(script, other) != function) break;
         hands_on |= other->birth == place && other->consumer;
     }
     if (!hands_on || !function || !strcmp(catalog_string(script->catalog, function), "forward")) return end;
-    return block->consumer ? calls[block->consumer].exit + 1 : place;
+    return block->consumer ? after_call(&calls[block->consumer]) : place;
 }
 
 uint32_t lifetime_of_checkpoint(const struct script *script, const struct script_call *layer) {

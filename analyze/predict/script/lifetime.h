@@ -8,6 +8,8 @@
 uint32_t script_born_at(const struct script *script, uint32_t place);
 /* Transformers turns its key-value cache off under checkpointing, so only autograd then holds those tensors. */
 bool lifetime_is_cached_key(const struct script *script, const struct script_block *block);
+/* Whether the run fills that cache. */
+bool checkpoint_meets_cache(const struct script *script);
 /* Whether the layer's own backward pass is the last to need a block that was born in it. */
 bool lifetime_is_saved(const struct script *script, const struct script_call *layer, const struct script_block *block);
 /* When Python would let go of a block, if autograd did not hold it. One that

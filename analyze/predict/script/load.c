@@ -1,7 +1,8 @@
 /* Reads a process into a script. */
+#include "analyze/allocator/driver.h"
 #include "analyze/measure/retries.h"
-#include "analyze/predict/checkpoint/checkpoint.h"
-#include "analyze/predict/script/play.h"
+#include "analyze/predict/script/recomputations.h"
+#include "analyze/replay/scope.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 
@@ -16,25 +17,33 @@ struct loader {
     struct script *script;
     const struct process *process;
     const struct tuning *tuning;
+    int device; /* whose blocks are read, or ANY */
     const struct moment *now;
     struct map blocks; /* the live ones, by birth */
     struct map calls;  /* by the position of their entry */
     struct map held;   /* freed blocks that await their release, by address */
-    uint64_t time;
+    uint64_t time, position;
     uint32_t iteration;
     uint32_t trim_start; /* 1 + the place of the cache's release, while nothing else has followed it */
     uint64_t trim_reserved, reserved[DEVICE_COUNT];
 };
 
 static struct action *add(struct loader *loader, const struct event *event, uint32_t block) {
+    loader->position = MAXIMUM(loader->position, loader->now->instant.position);
     struct action *action = array_push(&loader->script->actions);
-    *action = (struct action){*event, block, 0, loader->iteration, loader->now->instant.context.phase};
+    *action =
+        (struct action){*event, block, 0, loader->iteration, loader->now->instant.context.phase, loader->position};
     action->event.time = event->time > loader->time ? event->time - loader->time : 0;
     loader->time = MAXIMUM(loader->time, event->time);
     return action;
 }
 
-static uint32_t add_birth(struct loader *loader, const struct event *event, const struct holding *holding) {
+static bool is_read(const struct loader *loader, const struct block *block) {
+    return (loader->device == ANY || loader->device == block->device) && !tuning_has(loader->tuning, block->birth);
+}
+
+static uint32_t add_birth(struct loader *loader, const struct event *event, const struct holding *holding,
+                          bool is_seen) {
     const struct block *born = &holding->block;
     const struct share *share = holding_main_share(holding);
     struct script_block block = {
@@ -46,6 +55,7 @@ static uint32_t add_birth(struct loader *loader, const struct event *event, cons
         .device = born->device,
         .category = share->category,
         .flags = (born->roles.count ? SCRIPT_ROLE : 0) | (born->marks & BLOCK_RECOMPUTED ? SCRIPT_RECOMPUTED : 0),
+        .recorded = {born->birth, born->size, born->stack, born->iteration, 0, born->marks, born->phase, is_seen},
     };
     uint32_t added = script_add_block(loader->script, block);
     map_put(&loader->blocks, born->birth, added);
@@ -57,7 +67,7 @@ static void add_unseen(struct loader *loader, const struct holding *holding, boo
     const struct block *block = &holding->block;
     struct event birth = {EVENT_ALLOCATE, block->device, is_first ? MEMORY_PREEXISTING : 0, .stack = block->stack};
     birth.size = block->size;
-    uint32_t added = add_birth(loader, &birth, holding);
+    uint32_t added = add_birth(loader, &birth, holding, false);
     array_each (role, &block->roles) {
         struct event event = {EVENT_ROLE, .module = role->module, .size = role->size,
                               .role = {role->category, role->offset, role->label}};
@@ -86,7 +96,8 @@ static void catch_up(struct loader *loader) {
             0);
     }
     moment_each_holding (holding, loader->now) {
-        if (!map_get(&loader->blocks, holding->block.birth)) add_unseen(loader, holding, is_first);
+        if (is_read(loader, &holding->block) && !map_get(&loader->blocks, holding->block.birth))
+            add_unseen(loader, holding, is_first);
     }
     loader->time = loader->now->instant.time;
 }
@@ -101,7 +112,7 @@ static void add_segment(struct loader *loader, const struct event *event) {
         return;
     }
     if (event->kind == EVENT_SEGMENT_ADD && event->flags & MEMORY_PREEXISTING) add(loader, event, 0);
-    bool forced = play_release_was_forced(loader->process, loader->trim_reserved, event);
+    bool forced = driver_release_was_forced(loader->process, loader->trim_reserved, event);
     if (loader->trim_start && forced) loader->script->actions.items[loader->trim_start - 1].event.kind = 0;
     loader->trim_start = 0;
 }
@@ -156,9 +167,20 @@ static void revise(struct loader *loader, const struct holding *holding) {
     if (holding->block.roles.count) block->flags |= SCRIPT_ROLE;
 }
 
+static void add_death(struct loader *loader, const struct event *event, const struct block *dead) {
+    uint32_t block = (uint32_t)map_remove(&loader->blocks, dead->birth);
+    if (!block) return;
+    struct recorded_block *recorded = &loader->script->blocks.items[block].recorded;
+    recorded->marks = dead->marks;
+    recorded->death_node = loader->now->instant.node;
+    recorded->died_here = true;
+    if (event->flags & MEMORY_HELD) map_put(&loader->held, tracker_key(event->device, event->address), block);
+    add(loader, event, block);
+    loader->trim_start = 0;
+}
+
 static void take_step(struct loader *loader, const struct step *step) {
-    uint32_t block;
-    if (step->holding && tuning_has(loader->tuning, step->holding->block.birth)) {
+    if (step->holding && !is_read(loader, &step->holding->block)) {
         loader->trim_start = 0;
         loader->reserved[step->event->device] = 0; /* so that the release which follows is not taken to be forced */
         return;
@@ -166,16 +188,10 @@ static void take_step(struct loader *loader, const struct step *step) {
     switch (step->kind) {
     case STEP_RESTART: catch_up(loader); break;
     case STEP_BIRTH:
-        add_birth(loader, step->event, step->holding);
+        add_birth(loader, step->event, step->holding, true);
         loader->trim_start = 0;
         break;
-    case STEP_DEATH:
-        if (!(block = (uint32_t)map_remove(&loader->blocks, step->holding->block.birth))) break;
-        if (step->event->flags & MEMORY_HELD)
-            map_put(&loader->held, tracker_key(step->event->device, step->event->address), block);
-        add(loader, step->event, block);
-        loader->trim_start = 0;
-        break;
+    case STEP_DEATH: add_death(loader, step->event, &step->holding->block); break;
     case STEP_ENTER:
     case STEP_EXIT: add_call(loader, step); break;
     case STEP_EVENT: add_event(loader, step); break;
@@ -267,13 +283,19 @@ static bool read_iterations(struct loader *loader, const struct survey *survey, 
                      MOST_ACTIONS);
 }
 
+static void loader_clear(struct loader *loader) {
+    map_clear(&loader->blocks);
+    map_clear(&loader->calls);
+    map_clear(&loader->held);
+}
+
 bool script_load(struct script *script, const struct process *process, const struct tuning *tuning, bool steady,
                  struct error *error) {
     script_start(script, process->catalog, &process->tree);
     const struct survey *survey = survey_of(process);
     if (survey->stopped) return error_set(error, "%s", survey->why_stopped.message);
     if (!survey->iterations.count) return true;
-    struct loader loader = {script, process, tuning};
+    struct loader loader = {script, process, tuning, ANY};
     script->died = script_run_died(process);
     size_t count = survey->iterations.count - script->died;
     uint32_t last = count ? survey->iterations.items[count - 1].number : 0;
@@ -292,8 +314,38 @@ bool script_load(struct script *script, const struct process *process, const str
         repeat_iteration(script, &freed);
         map_clear(&freed);
     }
-    map_clear(&loader.blocks);
-    map_clear(&loader.calls);
-    map_clear(&loader.held);
+    loader_clear(&loader);
     return read;
+}
+
+/* In the middle of an iteration, calls are running too. */
+static void resume(struct loader *loader) {
+    catch_up(loader);
+    map_empty(&loader->calls);
+    array_each (running, &loader->now->running) {
+        struct event entry = {
+            .flags = running->activity.flags, .thread = running->thread, .stack = running->activity.stack};
+        add_call(loader, &(struct step){STEP_ENTER, .event = &entry, .running = running});
+    }
+}
+
+void script_load_ranges(struct script *script, const struct process *process, const struct tuning *tuning,
+                        unsigned device, const struct ranges *ranges) {
+    script_start(script, process->catalog, &process->tree);
+    struct replay *replay = replay_create(process);
+    struct loader loader = {script, process, tuning, (int)device, replay_moment(replay)};
+    array_each (range, ranges) {
+        replay_seek(replay, loader.position = range->first);
+        resume(&loader);
+        for (const struct step *step; (step = replay_next_until(replay, range->last));) {
+            loader.iteration = loader.now->instant.context.iteration;
+            if (step->kind == STEP_RESTART) add(&loader, &(struct event){EVENT_LOST}, 0);
+            step->kind == STEP_RESTART ? resume(&loader) : take_step(&loader, step);
+        }
+        add(&loader, &(struct event){EVENT_LOST}, 0);
+    }
+    replay_close(replay);
+    loader_clear(&loader);
+    script_index(script);
+    weights_find(script);
 }

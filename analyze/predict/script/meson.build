@@ -1,16 +1,13 @@
 analyze_sources += files(
   'edit.c',
-  'excerpt.c',
   'layers.c',
   'lifetime.c',
   'load.c',
   'play.c',
   'recomputations.c',
-  'relief.c',
   'repeat.c',
   'saves.c',
   'script.c',
   'steady_state.c',
   'weights.c',
-  'without_graph.c',
 )

@@ -1,5 +1,6 @@
 #include "analyze/predict/script/play.h"
 
+#include "analyze/allocator/driver.h"
 #include "analyze/predict/script/steady_state.h"
 
 enum { MOST_FURTHER_STEPS = 30, SETTLED_STEPS = 2 };
@@ -184,6 +185,37 @@ struct played play_measure(const struct script *script, unsigned device, const s
     outcome = measure(script, device, &unlimited);
     outcome.fits = false;
     return outcome;
+}
+
+struct played play_recorded(const struct process *process, unsigned device, const struct tuning *tuning,
+                            const struct allocator_settings *settings) {
+    struct ranges whole = {&WHOLE_RUN, 1};
+    struct allocator_settings unlimited = *settings;
+    unlimited.capacity = UINT64_MAX;
+    struct driven driven = driver_play(process, device, &whole, &tuning->blocks, settings);
+    bool fits = driven.fits;
+    if (!fits) driven = driver_play(process, device, &whole, &tuning->blocks, &unlimited);
+    return (struct played){driven.peak_allocated, driven.peak_reserved, .fits = fits};
+}
+
+uint64_t play_edited(struct edit *edit, const struct ranges *counted) {
+    const struct script *script = edit->script;
+    uint64_t *sizes = memory_zeroed(script->blocks.count, sizeof *sizes), level = 0, peak = 0;
+    edit_sort(edit);
+    for (size_t place = 0, inserted = 0, range = 0; place < script->actions.count;) {
+        uint64_t position = script->actions.items[place].position;
+        bool is_new = inserted < edit->insertions.count && edit->insertions.items[inserted].before == place;
+        const struct action *action =
+            is_new ? &edit->insertions.items[inserted++].action : &script->actions.items[place++];
+        if (action->event.kind != EVENT_ALLOCATE && action->event.kind != EVENT_FREE) continue;
+        level -= sizes[action->block];
+        level += sizes[action->block] = action->event.kind == EVENT_ALLOCATE ? action->event.size : 0;
+        while (range < counted->count && counted->items[range].last < position) range++;
+        if (action->event.kind == EVENT_ALLOCATE && range < counted->count && counted->items[range].first <= position)
+            peak = MAXIMUM(peak, level);
+    }
+    free(sizes);
+    return peak;
 }
 
 static void write_memory(struct player *player, const struct action *action) {

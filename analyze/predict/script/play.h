@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analyze/allocator/model.h"
-#include "analyze/predict/script/script.h"
+#include "analyze/predict/script/edit.h"
 #include "formats/trace/writer.h"
 
 struct played {
@@ -25,6 +25,7 @@ void play_write(const struct script *script, const struct allocator_settings *se
  */
 struct played play_recorded(const struct process *process, unsigned device, const struct tuning *tuning,
                             const struct allocator_settings *settings);
-
-/* Whether the release of the cache, when it held `reserved`, was forced by the event that followed it. */
-bool play_release_was_forced(const struct process *process, uint64_t reserved, const struct event *next);
+/* The highest allocated total at the positions of `counted`, were the edit applied to a script of one device. Each
+ * allocation takes its event's size, and no model is asked: so it is right for any allocator, and for a part of a run.
+ */
+uint64_t play_edited(struct edit *edit, const struct ranges *counted);

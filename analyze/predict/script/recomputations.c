@@ -1,5 +1,4 @@
-/* Ties recorded recomputations to the forward calls that they repeat. */
-#include "analyze/predict/checkpoint/checkpoint.h"
+#include "analyze/predict/script/recomputations.h"
 
 #include "formats/base/text.h"
 

@@ -141,6 +141,10 @@ static void index_action(struct indexer *indexer, const struct action *action, u
     case EVENT_BACKWARD_END:
         if (indexer->backward_depth && !--indexer->backward_depth) move_backward(indexer, 0, place);
         break;
+    case EVENT_LOST:
+        indexer->open.count = indexer->backward_depth = 0;
+        move_backward(indexer, 0, place);
+        break;
     default: break;
     }
 }
@@ -171,6 +175,18 @@ void script_index(struct script *script) {
     script->actions.count = kept;
     move_backward(&indexer, 0, kept);
     array_clear(&indexer.open);
+}
+
+uint32_t script_place_after(const struct script *script, uint64_t position) {
+    size_t low = 0, high = script->actions.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (script->actions.items[middle].position > position)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return (uint32_t)low;
 }
 
 void script_iteration(const struct script *script, uint32_t iteration, uint32_t *first, uint32_t *end) {

@@ -19,6 +19,7 @@ struct action {
     uint32_t call; /* for a backward marker, the call that made the node */
     uint32_t iteration;
     uint8_t phase;
+    uint64_t position; /* in the trace, for one that was loaded */
 };
 
 enum {
@@ -33,6 +34,18 @@ enum {
     SCRIPT_ON_LAST = 1 << 7,
 };
 
+/* What the trace says of a block, which no rewrite keeps up to date. */
+struct recorded_block {
+    uint64_t birth; /* a position */
+    uint64_t size;  /* what the allocator gave */
+    uint32_t stack; /* in backward, that of the forward call */
+    uint32_t iteration;
+    uint32_t death_node; /* the innermost that ran when it died */
+    uint16_t marks;      /* BLOCK_* */
+    uint8_t phase;
+    bool born_here, died_here; /* and not among events that were left out */
+};
+
 struct script_block {
     uint64_t size;    /* as requested, where that is known */
     uint64_t address; /* only of one that was there before recording began */
@@ -45,6 +58,8 @@ struct script_block {
     uint32_t call;         /* the innermost at its birth, in any pass */
     uint32_t holder;       /* the innermost call that it is not known to leave, or 0 */
     uint32_t consumer;     /* the last of the holder's own calls to take it, or 0 */
+
+    struct recorded_block recorded;
 };
 
 struct script_call {
@@ -90,6 +105,10 @@ struct script {
  * a failure too. */
 bool script_load(struct script *script, const struct process *process, const struct tuning *tuning, bool steady,
                  struct error *error);
+/* The events of the ranges, wherever those begin and end, with one device's blocks. Each range closes with an
+ * EVENT_LOST, where what is running is cut off. */
+void script_load_ranges(struct script *script, const struct process *process, const struct tuning *tuning,
+                        unsigned device, const struct ranges *ranges);
 /* Whether the run ended inside its last iteration, or whatever followed its last step. */
 bool script_run_died(const struct process *process);
 /* An empty one. */
@@ -110,6 +129,8 @@ uint32_t script_add_call(struct script *script, struct script_call call);
 uint32_t script_module_of(const struct script *script, uint32_t node);
 /* Whether `call` is `outer` or runs inside it. */
 bool script_within(const struct script *script, uint32_t call, uint32_t outer);
+/* The first place that lies after a position of the trace, or else the number of actions. */
+uint32_t script_place_after(const struct script *script, uint64_t position);
 /* The places of an iteration, from `first` up to `end`. */
 void script_iteration(const struct script *script, uint32_t iteration, uint32_t *first, uint32_t *end);
 /* The place where the backward pass that begins at `begin` ends, or else the number of actions. */

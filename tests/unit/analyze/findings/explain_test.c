@@ -141,7 +141,7 @@ static void a_saving_stops_where_another_moment_becomes_the_peak(void **state) {
     reading_open(&reading, &story);
     findings_gather(&findings, &reading.scope, UNIT_MIB, false);
     assert_int_equal(findings.count, 1);
-    assert_int_equal(findings.items[0].kind, FINDING_OPTIMIZER_TEMPORARIES);
+    assert_string_equal(findings.items[0].kind, "optimizer_temporaries");
     assert_int_equal(findings.items[0].saving, 30 * MIB);
     findings_clear(&findings);
     reading_close(&reading);

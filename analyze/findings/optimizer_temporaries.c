@@ -18,37 +18,36 @@ static enum optimizer_style style_of(const struct process *process, uint32_t sta
     return STYLE_OWN;
 }
 
-static bool is_step_temporary(const struct life *life) {
-    return life->phase == PHASE_OPTIMIZER && life->category == CATEGORY_TEMPORARY && life->died &&
-           life->death_phase == PHASE_OPTIMIZER;
+static bool is_step_temporary(const struct adviser *adviser, const struct script_block *block) {
+    return block->recorded.phase == PHASE_OPTIMIZER && block->category == CATEGORY_TEMPORARY &&
+           passes_death_phase(&adviser->passes, block) == PHASE_OPTIMIZER;
 }
 
-void advise_optimizer_temporaries(struct adviser *adviser) {
+static void find(struct adviser *adviser) {
     static const char *const changes[] = {
         [STYLE_OWN] = "Update one parameter at a time, with in-place operations.",
         [STYLE_FOREACH] = "Give the optimizer `foreach=False`, so that it updates one parameter at a time.",
         [STYLE_CAN_FUSE] = "Give the optimizer `fused=True`, which needs none.",
     };
     static const char *const remedies[] = {"update in place", "use `foreach=False`", "use `fused=True`"};
-    struct relief relief = {0};
     struct share_of_peak share = {0};
-    array_each (life, &adviser->excerpt.lives) {
-        if (is_step_temporary(life)) adviser_relieve(adviser, &relief, &share, life, 0, POSITION_END);
+    array_each (block, &adviser->script.blocks) {
+        if (is_step_temporary(adviser, block)) cure_remove(adviser, &share, block, 0, NEVER);
     }
-    enum optimizer_style style = share.largest ? style_of(adviser->process, share.largest->stack) : STYLE_OWN;
-    if (share.largest && style != STYLE_CAN_FUSE) {
-        /* The largest parameter's update still needs its own. */
-        uint64_t needed = share.largest->size * (style == STYLE_OWN ? TEMPORARIES_OF_ONE_UPDATE : 1);
-        relief_keep(&relief, needed, adviser->peak_position);
-    }
-    struct finding *finding = adviser_propose(adviser, FINDING_OPTIMIZER_TEMPORARIES, &relief, share.largest);
+    enum optimizer_style style = share.largest ? style_of(adviser->process, share.largest->recorded.stack) : STYLE_OWN;
+    /* The largest parameter's update still needs its own. */
+    if (share.largest && style != STYLE_CAN_FUSE)
+        cure_need(adviser, share.largest->recorded.size * (style == STYLE_OWN ? TEMPORARIES_OF_ONE_UPDATE : 1));
+    struct finding *finding = adviser_propose(adviser, share.largest);
     if (!finding) return;
     finding->estimated |= style != STYLE_CAN_FUSE;
     finding->title = memory_string("The optimizer's temporaries make the peak");
     finding->evidence =
         text_format("The step at %s holds %s of intermediate results at once, in %" PRIu64 " block%s.",
-                    phrase_line(adviser->process, share.largest->stack).text,
+                    phrase_line(adviser->process, share.largest->recorded.stack).text,
                     size_text(share.bytes, adviser->unit).text, share.blocks, text_plural(share.blocks));
     finding->change = memory_string(changes[style]);
     finding->remedy = remedies[style];
 }
+
+const struct waste optimizer_temporaries_waste = {"optimizer_temporaries", find};
