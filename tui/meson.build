@@ -7,7 +7,6 @@ tui_sources = files(
   'app/opening.c',
   'keys/keys.c',
   'model/answer.c',
-  'model/curve.c',
   'model/lanes.c',
   'model/prediction.c',
   'model/probe.c',

@@ -1,21 +1,9 @@
 /* The lines that memcap ends with. Descriptors say which chunk holds the peak, so only that and the first iterations
  * are replayed. */
 #include "analyze/measure/ranks/cluster.h"
+#include "analyze/measure/timeline.h"
 #include "analyze/report/peaks.h"
 #include "analyze/report/phrases.h"
-
-static struct replay *seek_peak(const struct process *process, unsigned device) {
-    uint64_t peak = process_stated_peak(process, device);
-    const struct chunk *chunk = NULL;
-    array_each (candidate, &process->trace->events) {
-        const struct chunk_totals *totals = trace_process_totals(process->trace, candidate, device);
-        if (!chunk && totals && totals->peak_allocated == peak) chunk = &candidate->chunk;
-    }
-    struct replay *replay = replay_open(process, chunk ? chunk->position : 0);
-    const struct levels *levels = &replay_moment(replay)->devices[device];
-    while (chunk && levels->allocated < peak && replay_next_until(replay, chunk->position + chunk->count - 1)) continue;
-    return replay;
-}
 
 static void say_end(const struct request *request, const struct process *process, struct document *document) {
     struct replay *replay = replay_open_after(process, POSITION_END);
@@ -34,7 +22,7 @@ static bool build(const struct request *request, struct document *document, stru
     if (!arguments_value(request->arguments, "units")) own.render.unit = UNIT_AUTO;
     unsigned device = request->device == ANY ? process_main_device(worst) : (unsigned)request->device;
     if (process_uses(worst, device)) {
-        struct replay *replay = seek_peak(worst, device);
+        struct replay *replay = replay_open_after(worst, curve_find_peak(worst, device));
         say_peak(&own, worst, device, replay_moment(replay), worst->trace->devices[device]->peak_reserved, document);
         replay_close(replay);
         steady_peaks_say(&own, worst, device, steady_peaks_quickly(worst, device), document);

@@ -18,7 +18,7 @@ static void put_value(struct buffer *page, const struct row *row, size_t field, 
     if (!cell.known)
         buffer_print(page, "%s", csv ? "" : "null");
     else if (column_holds_text(type))
-        (csv ? escape_csv : escape_quoted)(page, cell.text);
+        (csv ? escape_csv : display_quote)(page, cell.text);
     else if (column_holds_number(type))
         escape_number(page, cell.number);
     else if (type == COLUMN_BOOLEAN)
@@ -36,7 +36,7 @@ static void put_fields(struct buffer *page, const struct table_spec *spec, const
         buffer_append(page, separator, strlen(separator));
         separator = format == FORMAT_CSV ? "," : format == FORMAT_JSON ? ", " : "\n  ";
         if (format != FORMAT_CSV) {
-            (format == FORMAT_JSON ? escape_quoted : escape_yaml_key)(page, column->name);
+            (format == FORMAT_JSON ? display_quote : escape_yaml_key)(page, column->name);
             buffer_append(page, ": ", 2);
         }
         row ? put_value(page, row, field, column->type, format == FORMAT_CSV) : escape_csv(page, column->name);
@@ -55,7 +55,7 @@ static void write_table(const struct table *table, enum format format, FILE *str
     if (format == FORMAT_CSV)
         put_fields(&page, table->spec, NULL, format);
     else
-        (format == FORMAT_JSON ? escape_quoted : escape_yaml_key)(&page, table->spec->name);
+        (format == FORMAT_JSON ? display_quote : escape_yaml_key)(&page, table->spec->name);
     bool any = false;
     array_each (row, &table->rows) {
         if ((*row)->people_only) continue;

@@ -19,7 +19,7 @@ void escape_yaml_key(struct buffer *buffer, const char *text) {
     static const char *const words[] = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"};
     bool bare = is_among(*text, LETTERS) && !text[strspn(text, LETTERS DIGITS "_.")];
     for (size_t i = 0; bare && i < COUNT_OF(words); i++) bare = strcasecmp(text, words[i]) != 0;
-    bare ? buffer_print(buffer, "%s", text) : escape_quoted(buffer, text);
+    bare ? buffer_print(buffer, "%s", text) : display_quote(buffer, text);
 }
 
 void escape_number(struct buffer *buffer, double number) {
@@ -87,4 +87,21 @@ void escape_rst(struct buffer *buffer, const char *text) {
             buffer_append(buffer, "\\", 1);
         buffer_append(buffer, next, 1);
     }
+}
+
+void escape_html(struct buffer *buffer, const char *text, size_t most) {
+    char *safe = display_safe(text), *shown = display_shorten(safe, most, SHORTEN_MIDDLE, true);
+    size_t end = buffer->size + 8 * most; /* marks that combine take no cells, however many there are */
+    for (const char *next = shown; *next && buffer->size < end;) {
+        const char *start = next;
+        uint32_t character = character_take(&next);
+        if (character < 0x80 && strchr("<>&\"'", (int)character))
+            buffer_print(buffer, "&#%u;", character);
+        else if ((character & 0xfffe) == 0xfffe) /* XML forbids these two */
+            buffer_print(buffer, "?");
+        else
+            buffer_append(buffer, start, (size_t)(next - start));
+    }
+    free(safe);
+    free(shown);
 }

@@ -1,6 +1,6 @@
 #include "analyze/export/chart.h"
 
-#include "analyze/export/markup.h"
+#include "analyze/document/escape.h"
 #include "analyze/report/phrases.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
@@ -21,6 +21,38 @@ enum {
     MOST_CHARTS = 8,
 };
 
+/* The five large ones stay apart for people who are colour-blind. */
+static const char *const colours[CATEGORY_COUNT] = {[CATEGORY_PARAMETER] = "#2b6cb0",
+                                                    [CATEGORY_BUFFER] = "#7b6fd0",
+                                                    [CATEGORY_GRADIENT] = "#1a9e7a",
+                                                    [CATEGORY_OPTIMIZER] = "#6cb8e6",
+                                                    [CATEGORY_ACTIVATION] = "#eda72c",
+                                                    [CATEGORY_TEMPORARY] = "#d1552b",
+                                                    [CATEGORY_INPUT] = "#cf7fae",
+                                                    [CATEGORY_WORKSPACE] = "#8a6a4f",
+                                                    [CATEGORY_OTHER] = "#9aa1a9",
+                                                    [CATEGORY_UNSHARDED_PARAMETER] = "#5546a8",
+                                                    [CATEGORY_UNSHARDED_GRADIENT] = "#7bc96f",
+                                                    [CATEGORY_ALL_GATHER] = "#b79ce8",
+                                                    [CATEGORY_REDUCE_SCATTER] = "#3d6b35"};
+
+void chart_style(struct buffer *buffer) {
+    buffer_print(
+        buffer, "%s",
+        ":root{--paper:#fff;--ink:#1c2128;--faint:#5c6570;--rule:#e1e4e8;--alarm:#c01f2f}"
+        "@media(prefers-color-scheme:dark){:root{--paper:#14181d;--ink:#e4e8ec;--faint:#9aa4af;--rule:#30363d;--alarm:#"
+        "ff7b72}}\n"
+        "svg text{font:12px system-ui,sans-serif;fill:var(--faint)}"
+        "svg .ink{fill:var(--ink)}svg .title{font-size:15px;font-weight:600;fill:var(--ink)}"
+        "svg .alarm{fill:var(--alarm);font-weight:600}svg .end{text-anchor:end}svg .middle{text-anchor:middle}"
+        "svg .halo{paint-order:stroke;stroke:var(--paper);stroke-width:3px}"
+        ".paper{fill:var(--paper)}.rule{stroke:var(--rule)}.band{fill:var(--rule)}"
+        ".reserved{fill:none;stroke:var(--faint);stroke-dasharray:4 3}.failure{stroke:var(--alarm);stroke-width:1.5}"
+        ".probe{fill:var(--ink);fill-opacity:0}.probe:hover{fill-opacity:.15}\n");
+    for (int category = 0; category < CATEGORY_COUNT; category++)
+        buffer_print(buffer, ".c%d{fill:%s;background:%s}", category, colours[category], colours[category]);
+}
+
 struct chart {
     struct buffer *svg;
     const struct scope *scope;
@@ -33,15 +65,9 @@ static double height_of(const struct chart *chart, uint64_t bytes) {
     return BOTTOM - (double)bytes / chart->ceiling * (BOTTOM - TOP);
 }
 
-/* 1, 2 or 5 times a power of ten, which divides `span` into about `count` parts. */
-static double round_step(double span, int count) {
-    double power = pow(10, floor(log10(span / count))), share = span / count / power;
-    return power * (share > 5 ? 10 : share > 2 ? 5 : share > 1 ? 2 : 1);
-}
-
 static void draw_sizes(struct chart *chart) {
     double unit = (double)unit_bytes(chart->unit), highest = (double)MAXIMUM(chart->timeline->highest, 1) / unit;
-    double step = round_step(highest, 6);
+    double step = axis_round_step(highest / 6);
     chart->ceiling = highest * 1.08 * unit;
     for (int i = 0; i * step <= highest * 1.08; i++) {
         double y = BOTTOM - i * step * unit / chart->ceiling * (BOTTOM - TOP);
@@ -54,9 +80,9 @@ static void draw_sizes(struct chart *chart) {
 static void draw_times(const struct chart *chart) {
     const struct timeline *timeline = chart->timeline;
     double span = (double)(timeline->to - timeline->from);
-    const char *name = timeline->by_events ? "events" : span > 2e10 ? "hours" : span > 3e8 ? "minutes" : "seconds";
-    double scale = timeline->by_events ? 1 : span > 2e10 ? 3.6e9 : span > 3e8 ? 6e7 : 1e6;
-    double from = (double)timeline->from / scale, step = MAXIMUM(round_step(span / scale, 8), 1 / scale);
+    const char *name = !timeline->by_time ? "events" : span > 2e10 ? "hours" : span > 3e8 ? "minutes" : "seconds";
+    double scale = !timeline->by_time ? 1 : span > 2e10 ? 3.6e9 : span > 3e8 ? 6e7 : 1e6;
+    double from = (double)timeline->from / scale, step = MAXIMUM(axis_round_step(span / scale / 8), 1 / scale);
     for (int i = 0; i <= 10; i++) {
         double tick = (ceil(from / step) + i) * step, x = LEFT + (tick - from) * scale / span * TIMELINE_COLUMNS;
         if (x > RIGHT) break;
@@ -73,7 +99,7 @@ static void draw_outline(const struct chart *chart, size_t layers) {
     for (size_t i = 0; i < TIMELINE_COLUMNS; i++) {
         const struct levels *levels = &chart->timeline->columns[i].levels;
         uint64_t bytes = layers ? 0 : levels->reserved;
-        for (size_t layer = 0; layer < layers; layer++) bytes += levels->categories[markup_stacking[layer]];
+        for (size_t layer = 0; layer < layers; layer++) bytes += levels->categories[stacking_order[layer]];
         double y = round(height_of(chart, bytes) * 10) / 10;
         if (y != last) buffer_print(chart->svg, i ? "H%zuV%.1f" : "M%zu %.1f", LEFT + i, y);
         last = y;
@@ -90,7 +116,7 @@ static bool is_drawn(const struct chart *chart, enum category category) {
 static void draw_entry(const struct chart *chart, int y, const char *name, uint64_t bytes) {
     buffer_print(chart->svg, "<text class='ink' x='%d' y='%d'>%s</text><text class='end' x='%d' y='%d'>",
                  LEGEND_LEFT + 18, y, name, LEGEND_RIGHT, y);
-    markup_text(chart->svg, size_number(bytes, chart->unit).text, 40);
+    escape_html(chart->svg, size_number(bytes, chart->unit).text, 40);
     buffer_print(chart->svg, "</text>\n");
 }
 
@@ -108,7 +134,7 @@ static void draw_areas(const struct chart *chart) {
         draw_entry(chart, y, "reserved", peak->reserved);
     }
     for (size_t layers = CATEGORY_COUNT; layers; layers--) {
-        enum category category = markup_stacking[layers - 1];
+        enum category category = stacking_order[layers - 1];
         if (!is_drawn(chart, category)) continue;
         y += LEGEND_STEP;
         buffer_print(chart->svg, "<path class='c%d' d='M%d %dh12v12h-12z", category, LEGEND_LEFT, y - 10);
@@ -118,12 +144,16 @@ static void draw_areas(const struct chart *chart) {
     }
 }
 
-static void draw_marks(const struct chart *chart) {
+static void draw_marks(const struct chart *chart, struct range range) {
     const struct timeline *timeline = chart->timeline;
     int failure = -1;
-    for (int i = 0; i < TIMELINE_COLUMNS; i++)
-        if (timeline->columns[i].has_failure)
-            buffer_print(chart->svg, "<path class='failure' d='M%d.5 %dV%d'/>", LEFT + (failure = i), TOP - 4, BOTTOM);
+    array_each (each, &chart->scope->survey->failures) {
+        int column = (int)timeline_column_of(timeline, &each->instant);
+        if (each->event.device != chart->scope->device || each->instant.position < range.first ||
+            each->instant.position > range.last || column <= failure)
+            continue;
+        buffer_print(chart->svg, "<path class='failure' d='M%d.5 %dV%d'/>", LEFT + (failure = column), TOP - 4, BOTTOM);
+    }
     if (failure >= 0)
         buffer_print(chart->svg, "<text class='alarm%s' x='%d' y='%d'>out of memory</text>\n",
                      failure > TIMELINE_COLUMNS / 2 ? " end" : "", LEFT + failure, TOP - 8);
@@ -177,6 +207,8 @@ static void draw_band(const struct chart *chart) {
 
 /* What a browser shows under the pointer, with no script. */
 static void draw_probes(const struct chart *chart) {
+    enum unit rough =
+        unit_bytes(chart->unit) < unit_bytes(UNIT_MB) ? UNIT_AUTO : chart->unit; /* a curve has 7 digits */
     for (size_t from = 0; from < TIMELINE_COLUMNS; from += PROBE_COLUMNS) {
         const struct timeline_column *column = &chart->timeline->columns[from];
         for (size_t i = from; i < MINIMUM(from + PROBE_COLUMNS, TIMELINE_COLUMNS); i++)
@@ -186,13 +218,13 @@ static void draw_probes(const struct chart *chart) {
                      TOP, PROBE_COLUMNS, BOTTOM - TOP, size_text(column->levels.allocated, chart->unit).text);
         if (process_knows_phases(chart->scope->process)) {
             buffer_print(chart->svg, " in ");
-            markup_text(chart->svg, phrase_instant(chart->scope->process, &column->instant).text, 80);
+            escape_html(chart->svg, phrase_instant(chart->scope->process, &column->instant).text, 80);
         }
         for (size_t layer = CATEGORY_COUNT; layer--;) {
-            uint64_t bytes = column->levels.categories[markup_stacking[layer]];
+            uint64_t bytes = column->levels.categories[stacking_order[layer]];
             if (bytes > column->levels.allocated / 100)
-                buffer_print(chart->svg, "\n%s: %s", category_name(markup_stacking[layer]),
-                             size_text(bytes, chart->unit).text);
+                buffer_print(chart->svg, "\n%s: %s", category_name(stacking_order[layer]),
+                             size_text(bytes, rough).text);
         }
         buffer_print(chart->svg, "</title></rect>\n");
     }
@@ -204,13 +236,13 @@ void chart_draw(struct buffer *svg, const struct request *request, const struct 
     struct chart chart = {svg, scope, timeline, unit_resolve(request->render.unit, timeline->highest)};
     if (title) {
         buffer_print(svg, "<text class='title' x='8' y='20'>");
-        markup_text(svg, title, 110);
+        escape_html(svg, title, 110);
         buffer_print(svg, "</text>\n");
     }
     draw_sizes(&chart);
     draw_times(&chart);
     draw_areas(&chart);
-    draw_marks(&chart);
+    draw_marks(&chart, range);
     if (process_knows_phases(scope->process)) draw_band(&chart);
     draw_probes(&chart);
     free(timeline);
@@ -238,7 +270,7 @@ void export_svg(const struct request *request, const struct scopes *scopes, FILE
         &svg,
         "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%zu' viewBox='0 0 %d %zu' role='img'>\n<style>",
         CHART_WIDTH, height, CHART_WIDTH, height);
-    markup_style(&svg);
+    chart_style(&svg);
     buffer_print(&svg, "</style>\n<rect class='paper' width='100%%' height='100%%'/>\n");
     for (size_t i = 0; i < count; i++) {
         const struct scope *scope = &scopes->items[i];

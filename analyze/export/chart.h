@@ -1,12 +1,13 @@
-/* A timeline drawn in SVG, stacked by category. It needs markup_style(), and takes under 150 KB. */
+/* A timeline drawn in SVG, stacked by category. It needs chart_style(), and takes under 150 KB. */
 #pragma once
 
-#include "analyze/report/report.h"
-
 #include "analyze/measure/timeline.h"
+#include "analyze/report/report.h"
 
 enum { CHART_WIDTH = 1000, CHART_HEIGHT = 360 };
 
+/* Appends the rules for a chart, and for the class "cN" of category N, in a light theme and a dark one. */
+void chart_style(struct buffer *buffer);
 /* Appends the elements that go inside an <svg> of that size. `title` may be NULL. */
 void chart_draw(struct buffer *svg, const struct request *request, const struct scope *scope, struct range range,
                 const char *title);

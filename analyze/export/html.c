@@ -1,7 +1,7 @@
 #include "analyze/export/html.h"
 
+#include "analyze/document/escape.h"
 #include "analyze/export/chart.h"
-#include "analyze/export/markup.h"
 #include "analyze/findings/findings.h"
 #include "analyze/replay/stacks.h"
 #include "analyze/report/phrases.h"
@@ -50,14 +50,14 @@ static const char style[] =
 
 static void put(struct buffer *page, const char *before, const char *text, size_t most, const char *after) {
     buffer_print(page, "%s", before);
-    markup_text(page, text, most);
+    escape_html(page, text, most);
     buffer_print(page, "%s", after);
 }
 
 /* A sentence quotes code between backticks. Escaping leaves them as they are, so they are found afterwards. */
 static void put_prose(struct buffer *page, const char *before, const char *text, const char *after) {
     struct buffer escaped = {0};
-    markup_text(&escaped, text, LONGEST_SENTENCE);
+    escape_html(&escaped, text, LONGEST_SENTENCE);
     buffer_print(page, "%s", before);
     const char *rest = buffer_text(&escaped);
     for (const char *open, *close; (open = strchr(rest, '`')) && (close = strchr(open + 1, '`')); rest = close + 1)
@@ -202,7 +202,7 @@ static void put_heading(struct buffer *page, const struct request *request, cons
     const char *device = process_device_fact(scope->process, scope->device, FACT_DEVICE_NAME);
     const char *torch = catalog_fact(scope->process->catalog, FACT_TORCH_VERSION);
     put(page, "<title>Memory of ", name, LONGEST_NAME, "</title>\n<style>");
-    markup_style(page);
+    chart_style(page);
     buffer_print(page, "%s</style>\n", style);
     put(page, "<h1>Memory of ", name, LONGEST_NAME, "");
     if (device) put(page, " &middot; ", device, LONGEST_NAME, "");

@@ -1,6 +1,7 @@
 #include "analyze/export/html.h"
 
-#include "analyze/export/markup.h"
+#include "analyze/document/escape.h"
+#include "analyze/measure/timeline.h"
 #include "analyze/report/phrases.h"
 
 #include <inttypes.h>
@@ -20,8 +21,8 @@ struct branches {
 void html_bar(struct buffer *page, const uint64_t *categories, uint64_t whole) {
     buffer_print(page, "<span class=bar>");
     for (size_t layer = 0; layer < CATEGORY_COUNT; layer++) {
-        double percent = 100.0 * (double)categories[markup_stacking[layer]] / (double)MAXIMUM(whole, 1);
-        if (percent >= 0.1) buffer_print(page, "<i class=c%d style=width:%.1f%%></i>", markup_stacking[layer], percent);
+        double percent = 100.0 * (double)categories[stacking_order[layer]] / (double)MAXIMUM(whole, 1);
+        if (percent >= 0.1) buffer_print(page, "<i class=c%d style=width:%.1f%%></i>", stacking_order[layer], percent);
     }
     buffer_print(page, "</span>");
 }
@@ -52,7 +53,7 @@ static size_t choose(struct branches *branches, size_t most) {
 
 static void put_size(const struct branches *branches, bool known, uint64_t bytes) {
     buffer_print(branches->page, "<u>");
-    markup_text(branches->page, known ? size_number(bytes, branches->unit).text : "-", LONGEST_LABEL);
+    escape_html(branches->page, known ? size_number(bytes, branches->unit).text : "-", LONGEST_LABEL);
     buffer_print(branches->page, "</u>");
 }
 
@@ -61,10 +62,10 @@ static void put_cells(const struct branches *branches, uint32_t index) {
     const struct node_peaks *peaks = &branches->scope->levels->nodes[index];
     struct buffer *page = branches->page;
     buffer_print(page, "<b>");
-    markup_text(page, node->label, LONGEST_LABEL);
+    escape_html(page, node->label, LONGEST_LABEL);
     if (index && node->class_name && strcmp(node->class_name, node->label) != 0) {
         buffer_print(page, " <small>");
-        markup_text(page, node->class_name, LONGEST_LABEL);
+        escape_html(page, node->class_name, LONGEST_LABEL);
         buffer_print(page, "</small>");
     }
     buffer_print(page, "</b>");

@@ -5,7 +5,6 @@ analyze_sources += files(
   'destination.c',
   'html.c',
   'html_tree.c',
-  'markup.c',
   'perfetto.c',
   'pickler.c',
   'public.c',

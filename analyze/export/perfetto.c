@@ -1,8 +1,8 @@
 #include "analyze/export/perfetto.h"
 
-#include "analyze/document/escape.h"
 #include "analyze/report/phrases.h"
 #include "formats/base/text.h"
+#include "formats/cli/display.h"
 #include "formats/event/facts.h"
 
 #include <inttypes.h>
@@ -38,13 +38,13 @@ static void begin_event(struct perfetto *perfetto, char kind, unsigned track, co
                  perfetto->id, track, perfetto->offset + perfetto->moment->instant.time);
     if (!name) return;
     buffer_print(text, ",\"name\":");
-    escape_quoted(text, name);
+    display_quote(text, name);
 }
 
 static void put_label(struct perfetto *perfetto, const char *what, unsigned track, const char *label) {
     begin_event(perfetto, 'M', track, what);
     buffer_print(&perfetto->text, ",\"args\":{\"name\":");
-    escape_quoted(&perfetto->text, label);
+    display_quote(&perfetto->text, label);
     buffer_print(&perfetto->text, "}");
 }
 

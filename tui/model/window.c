@@ -19,22 +19,8 @@ int window_column(const struct window *window, uint64_t place) {
     return first < last ? (first + last) / 2 : last;
 }
 
-/* Whether the events before that sample were cut from the trace, or lost. A few in a row may just give no step. */
-static bool is_gap(const struct curve *curve, size_t index) {
-    const struct sample *samples = curve->samples.items;
-    return index < curve->samples.count && !curve->aligned &&
-           samples[index].position - samples[index - 1].position > 2 * curve->stride + 64;
-}
-
 struct slot window_slot(const struct window *window, const struct curve *curve, int column) {
-    size_t first = curve_count_before(curve, window_start(window, column), window->by_time);
-    size_t end = curve_count_before(curve, window_end(window, column), window->by_time);
-    struct slot slot = {.carried = first >= end};
-    if (slot.carried && (!first || is_gap(curve, first))) return slot;
-    if (slot.carried) end = first--;
-    slot.sample = curve_highest(curve, first, end);
-    for (size_t i = first; i < end; i++) slot.reserved = MAXIMUM(slot.reserved, curve->samples.items[i].reserved);
-    return slot;
+    return curve_slot(curve, window_start(window, column), window_end(window, column), window->by_time);
 }
 
 /* Puts `place` that far from the start. */

@@ -1,19 +1,12 @@
 /* The stretch of a run that the timeline shows, and how it is cut into columns. A place is a position or a time. */
 #pragma once
 
-#include "tui/model/curve.h"
+#include "analyze/measure/timeline.h"
 
 struct window {
     uint64_t first, span; /* `span` is at least 1 */
     bool by_time;
     int columns; /* at least 1 */
-};
-
-/* What one column shows. */
-struct slot {
-    const struct sample *sample; /* its highest; or NULL before the first, and where events are missing */
-    uint64_t reserved;
-    bool carried; /* nothing happens in it, so the sample is an earlier one */
 };
 
 /* Where a column begins; `columns` gives the end. Where there are fewer places than columns, neighbours share one. */

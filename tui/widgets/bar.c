@@ -4,22 +4,6 @@
 
 #include <math.h>
 
-const enum category stacking_order[CATEGORY_COUNT] = {
-    CATEGORY_PARAMETER,
-    CATEGORY_BUFFER,
-    CATEGORY_WORKSPACE,
-    CATEGORY_OPTIMIZER,
-    CATEGORY_OTHER,
-    CATEGORY_INPUT,
-    CATEGORY_GRADIENT,
-    CATEGORY_UNSHARDED_GRADIENT,
-    CATEGORY_REDUCE_SCATTER,
-    CATEGORY_ACTIVATION,
-    CATEGORY_UNSHARDED_PARAMETER,
-    CATEGORY_ALL_GATHER,
-    CATEGORY_TEMPORARY,
-};
-
 struct pile pile_of(const double *categories, double offset, double bytes_per_cell) {
     struct pile pile;
     double total = -offset;

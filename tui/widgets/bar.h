@@ -1,10 +1,8 @@
 /* Amounts of several categories, drawn end to end in eighths of a cell. */
 #pragma once
 
+#include "analyze/measure/timeline.h"
 #include "tui/terminal/canvas.h"
-
-/* From the bottom up: what stays all run comes first, so that what comes and goes shows its own shape. */
-extern const enum category stacking_order[CATEGORY_COUNT];
 
 /* Where each category of `stacking_order` ends, in cells from the start. */
 struct pile {

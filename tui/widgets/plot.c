@@ -16,15 +16,9 @@ int plot_scale_width(uint64_t highest, enum unit unit) {
     return MAXIMUM(snprintf(NULL, 0, "%.0f", (double)highest / (double)unit_bytes(unit)), LEAST_LABEL) + 2;
 }
 
-/* The least of 1, 2 and 5 times a power of ten that reaches `value`. */
-static double round_step(double value) {
-    double power = pow(10, floor(log10(value))), leading = value / power;
-    return power * (leading <= 1 ? 1 : leading <= 2 ? 2 : leading <= 5 ? 5 : 10);
-}
-
 void plot_scale(const struct plot *plot, struct area area, enum unit unit) {
     double size = (double)unit_bytes(unit), per_row = row_bytes(plot) / size;
-    double step = round_step(per_row * fmax(1.5, area.height / 10.0));
+    double step = axis_round_step(per_row * fmax(1.5, area.height / 10.0));
     int decimals = (int)fmax(0, -floor(log10(step) + 1e-9));
     for (int row = 0; row < area.height; row++) {
         double top = plot->floor / size + per_row * (row + 1), tick = floor(top / step + 1e-9) * step;
