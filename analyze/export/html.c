@@ -121,8 +121,7 @@ static void put_charts(struct buffer *page, const struct request *request, const
 
 static void put_stack(struct buffer *page, const struct process *process, uint32_t stack) {
     buffer_print(page, "<pre>");
-    for (size_t shown = 0; stack && shown < FRAMES_SHOWN; stack = catalog_frame(process->catalog, stack)->caller) {
-        if (shown && stack_frame_kind(process, stack) < FILE_LIBRARY) continue;
+    for (size_t shown = 0; stack && shown < FRAMES_SHOWN; stack = stack_code_caller(process, stack)) {
         char *text = stack_frame_text(process, stack);
         put(page, shown++ ? "from " : "Its largest block: ", text, LONGEST_NAME, "\n");
         free(text);

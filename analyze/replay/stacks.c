@@ -4,18 +4,13 @@
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 
-static const char *const package_folders[] = {"site-packages", "dist-packages"};
-
 uint8_t *stacks_classify_files(const struct catalog *catalog) {
-    uint8_t *kinds = memory_zeroed(catalog->strings.count, 1), *seen = memory_zeroed(catalog->strings.count, 1);
-    char *folders = library_folders_of(catalog);
+    uint8_t *kinds = memory_zeroed(catalog->strings.count, 1);
+    struct file_classifier classifier = {catalog};
     array_each (frame, &catalog->frames) {
-        if (frame->file >= catalog->strings.count || seen[frame->file]) continue;
-        seen[frame->file] = 1;
-        kinds[frame->file] = (uint8_t)file_origin_of(catalog_string(catalog, frame->file), folders).kind;
+        if (frame->file < catalog->strings.count) kinds[frame->file] = (uint8_t)file_classify(&classifier, frame->file);
     }
-    free(folders);
-    free(seen);
+    file_classifier_clear(&classifier);
     return kinds;
 }
 
@@ -50,6 +45,11 @@ uint32_t stack_code_frame(const struct process *process, uint32_t stack) {
     return innermost_of(process, stack, FILE_LIBRARY);
 }
 
+uint32_t stack_code_caller(const struct process *process, uint32_t frame) {
+    frame = stack_code_frame(process, catalog_frame(process->catalog, frame)->caller);
+    return stack_frame_kind(process, frame) >= FILE_LIBRARY ? frame : 0;
+}
+
 uint64_t stack_line_key(const struct process *process, uint32_t frame) {
     if (!frame) return 0;
     struct source_line line = stack_frame_line(process, frame);
@@ -59,10 +59,8 @@ uint64_t stack_line_key(const struct process *process, uint32_t frame) {
 }
 
 const char *stack_short_path(const struct process *process, const char *path) {
-    for (size_t i = 0; i < COUNT_OF(package_folders); i++) {
-        const char *folder = strstr(path, package_folders[i]);
-        if (folder && folder[strlen(package_folders[i])]) return folder + strlen(package_folders[i]) + 1;
-    }
+    struct file_origin origin = file_origin_of(path, "");
+    if (origin.home == HOME_PACKAGES) return origin.inside;
     const char *directory = catalog_fact(process->catalog, FACT_DIRECTORY);
     if (directory && text_starts_with(path, directory) && path[strlen(directory)] == '/')
         return path + strlen(directory) + 1;

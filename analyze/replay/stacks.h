@@ -15,6 +15,8 @@ struct source_line stack_frame_line(const struct process *process, uint32_t fram
 uint32_t stack_user_frame(const struct process *process, uint32_t stack);
 /* The innermost frame outside PyTorch, whoever wrote it: for a model from a library, the line in that model. */
 uint32_t stack_code_frame(const struct process *process, uint32_t stack);
+/* The nearest of a frame's callers that is outside PyTorch, or 0. */
+uint32_t stack_code_caller(const struct process *process, uint32_t frame);
 /* The same for frames with the same file, function and line, whoever called them. */
 uint64_t stack_line_key(const struct process *process, uint32_t frame);
 

@@ -1,6 +1,5 @@
 #include "formats/event/libraries.h"
 
-#include "formats/base/buffer.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 #include "formats/import/words.h"
@@ -9,7 +8,7 @@
 
 #define SLASHES "/\\"
 
-enum { MOST_FOLDERS = 64, INDUCTOR_HASH_LENGTH = 52 };
+enum { MOST_FOLDER_BYTES = 8192, INDUCTOR_HASH_LENGTH = 52 };
 
 /* Names that a project might give a package of its own, such as `datasets` or `evaluate`, do not belong here. */
 static const char known_libraries[] =
@@ -79,20 +78,10 @@ size_t library_folder_length(const char *path) {
     return 0;
 }
 
-char *library_folders_of(const struct catalog *catalog) {
-    const char *recorded = catalog_fact(catalog, FACT_LIBRARY_PATHS);
-    if (recorded && !catalog_fact(catalog, FACT_ORIGIN)) return memory_string(recorded);
-    struct buffer folders = {0};
-    struct map files = {0}, seen = {0};
-    array_each (frame, &catalog->frames) {
-        if (!frame->file || map_put(&files, frame->file, 1) || seen.count == MOST_FOLDERS) continue;
-        const char *path = catalog_string(catalog, frame->file);
-        size_t length = library_folder_length(path);
-        if (length && !map_put(&seen, map_hash(path, length), 1)) buffer_print(&folders, "%.*s\n", (int)length, path);
-    }
-    map_clear(&files);
-    map_clear(&seen);
-    return buffer_text(&folders);
+/* `setup.py install` puts a package into a folder such as torch-1.13.0-py3.8.egg. */
+static const char *past_egg(const char *part) {
+    const char *next = next_part(part);
+    return next && next - part > 5 && text_starts_with(next - 5, ".egg") ? next : part;
 }
 
 static struct file_origin in_packages(const char *inside) {
@@ -134,22 +123,67 @@ static bool is_in_inductor_cache(const char *path, const char *name) {
            (strcspn(name, ".") == INDUCTOR_HASH_LENGTH && !strncmp(folder, name + 1, 2));
 }
 
-static bool is_native(const char *path) {
+bool file_is_native(const char *path) {
     const char *ending = strrchr(path, '.');
-    return !*path || text_ends_with(path, "??") ||
-           (ending && word_is_among(ending, " .cpp .cc .c .h .hpp .cu .cuh .S .o .so "));
+    if (text_ends_with(path, ".py")) return false;
+    return !*path || text_ends_with(path, "??") || strstr(path, ".so.") || strstr(path, "/include/c++/") ||
+           (ending &&
+            word_is_among(ending, " .c .cc .cpp .cxx .cu .cuh .h .hh .hpp .hip .inl .tcc .S .s .o .so .dll .pyd "));
 }
 
 struct file_origin file_origin_of(const char *path, const char *library_folders) {
     const char *name = last_part(path, strlen(path));
-    if (is_native(path)) return (struct file_origin){FILE_NATIVE, HOME_NONE, name};
+    if (file_is_native(path)) return (struct file_origin){FILE_NATIVE, HOME_NONE, name};
     if (text_starts_with(path, "<frozen "))
         return (struct file_origin){FILE_TORCH, HOME_IMAGINARY, path, is_standard_module(path + strlen("<frozen "))};
     if (text_starts_with(path, "<eval_with_key")) return (struct file_origin){FILE_TORCH, HOME_IMAGINARY, path};
     if (is_in_inductor_cache(path, name)) return (struct file_origin){FILE_TORCH, HOME_INDUCTOR, name};
     /* The outermost, since a package may carry others inside it. */
     for (const char *part = path, *next; (next = next_part(part)); part = next)
-        if (part_is_among(part, " site-packages dist-packages ")) return in_packages(next);
+        if (part_is_among(part, " site-packages dist-packages ")) return in_packages(past_egg(next));
     size_t length = longest_folder_over(path, library_folders);
     return length ? in_folder(path, length) : (struct file_origin){FILE_USER, HOME_NONE, name};
+}
+
+/* Takes in the frames that are new. A folder that one of them shows may hold files that were taken for the user's. */
+static void catch_up(struct file_classifier *classifier) {
+    const struct catalog *catalog = classifier->catalog;
+    const char *recorded = catalog_fact(catalog, FACT_LIBRARY_PATHS);
+    struct buffer *folders = &classifier->folders;
+    if (recorded && !catalog_fact(catalog, FACT_ORIGIN)) {
+        if (!folders->size) buffer_print(folders, "%s", recorded);
+        classifier->frame_count = catalog->frames.count;
+    }
+    for (; classifier->frame_count < catalog->frames.count; classifier->frame_count++) {
+        uint32_t file = catalog->frames.items[classifier->frame_count].file;
+        if (map_put(&classifier->seen, file, 1) || folders->size > MOST_FOLDER_BYTES) continue;
+        const char *path = catalog_string(catalog, file);
+        size_t length = library_folder_length(path);
+        if (length <= longest_folder_over(path, buffer_text(folders))) continue;
+        buffer_print(folders, "%.*s\n", (int)length, path);
+        map_empty(&classifier->kinds);
+    }
+}
+
+enum file_kind file_classify(struct file_classifier *classifier, uint32_t file) {
+    if (classifier->frame_count < classifier->catalog->frames.count) catch_up(classifier);
+    uint64_t known = map_get(&classifier->kinds, file);
+    if (known) return (enum file_kind)(known - 1);
+    enum file_kind kind =
+        file_origin_of(catalog_string(classifier->catalog, file), buffer_text(&classifier->folders)).kind;
+    map_put(&classifier->kinds, file, kind + 1);
+    return kind;
+}
+
+void file_classifier_clear(struct file_classifier *classifier) {
+    buffer_clear(&classifier->folders);
+    map_clear(&classifier->seen);
+    map_clear(&classifier->kinds);
+}
+
+char *library_folders_of(const struct catalog *catalog) {
+    struct file_classifier classifier = {catalog};
+    catch_up(&classifier);
+    map_clear(&classifier.seen);
+    return buffer_text(&classifier.folders);
 }

@@ -1,6 +1,7 @@
 /* Whose a source file is. That follows from where its package is installed, never from a word in its path. */
 #pragma once
 
+#include "formats/base/buffer.h"
 #include "formats/event/catalog.h"
 
 /* From the least to the most telling. FILE_TORCH takes in the code that it generates, and Python's own plumbing. */
@@ -28,3 +29,16 @@ char *library_folders_of(const struct catalog *catalog);
 size_t library_folder_length(const char *path);
 /* `path` may be Windows', or start at its package as the profiler's do. */
 struct file_origin file_origin_of(const char *path, const char *library_folders);
+bool file_is_native(const char *path);
+
+/* Remembers the kinds of a catalog's files. Start it zeroed, but for the catalog, which may grow meanwhile. */
+struct file_classifier {
+    const struct catalog *catalog;
+    struct buffer folders;
+    size_t frame_count; /* that `folders` follows from */
+    struct map seen, kinds;
+};
+
+/* `file` is a frame's. */
+enum file_kind file_classify(struct file_classifier *classifier, uint32_t file);
+void file_classifier_clear(struct file_classifier *classifier);

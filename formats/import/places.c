@@ -16,14 +16,11 @@ static bool has_cxx_scope(const char *function) {
 
 /* A frame with no debug information names its program, which cannot be told from a script by its ending. */
 static bool is_native(const char *file, const char *function) {
-    const char *ending = strrchr(file, '.'), *name = strrchr(file, '/') ? strrchr(file, '/') + 1 : file;
+    const char *name = strrchr(file, '/') ? strrchr(file, '/') + 1 : file;
     if (text_ends_with(file, ".py")) return false;
-    if (text_starts_with(name, "python") || has_cxx_scope(function) || word_is_among(function, " _start ?? ") ||
-        text_starts_with(function, "_Py") || text_starts_with(function, "Py_") || text_starts_with(function, "PyEval_"))
-        return true;
-    return !*file || !strcmp(file, "??") || strstr(file, ".so.") || strstr(file, "/include/c++/") ||
-           (ending &&
-            word_is_among(ending, " .c .cc .cpp .cxx .cu .cuh .h .hh .hpp .hip .inl .tcc .S .s .o .so .dll .pyd "));
+    return text_starts_with(name, "python") || has_cxx_scope(function) || word_is_among(function, " _start ?? ") ||
+           text_starts_with(function, "_Py") || text_starts_with(function, "Py_") ||
+           text_starts_with(function, "PyEval_") || file_is_native(file);
 }
 
 static uint8_t first_device_of(const char *file, const char *function) {
@@ -66,9 +63,11 @@ struct site {
     char path[PATH_TAIL + 2];
     const char *function;
     uint32_t id, file, line;
+    bool is_pytorch;
 };
 
-static void site_read(const struct catalog *catalog, uint32_t id, struct site *site) {
+static void site_read(struct places *places, uint32_t id, struct site *site) {
+    const struct catalog *catalog = places->files.catalog = places->catalog;
     const struct frame *frame = catalog_frame(catalog, id);
     const char *path = catalog_string(catalog, frame->file);
     size_t length = strlen(path), kept = MINIMUM(length, PATH_TAIL);
@@ -79,16 +78,13 @@ static void site_read(const struct catalog *catalog, uint32_t id, struct site *s
     site->id = id;
     site->file = frame->file;
     site->line = frame->line;
+    site->is_pytorch = file_classify(&places->files, frame->file) == FILE_TORCH;
 }
 
-static bool is_in(const struct site *site, const char *part) { return strstr(site->path, part); }
+static bool is_in(const struct site *site, const char *part) { return site->is_pytorch && strstr(site->path, part); }
+/* For other libraries, which are often run from a checkout that cannot be told from the user's own. */
+static bool is_under(const struct site *site, const char *folder) { return strstr(site->path, folder); }
 static bool is_named(const struct site *site, const char *names) { return word_is_among(site->function, names); }
-
-static bool is_pytorch(const struct site *site) {
-    return is_in(site, "-packages/torch/") || text_starts_with(site->path, "/torch/") || is_in(site, "/torch/nn/") ||
-           is_in(site, "/torch/_") || is_in(site, "/torch/autograd/") || is_in(site, "/torch/utils/") ||
-           is_in(site, "/torch/distributed/") || is_in(site, "/torch/optim/") || is_in(site, "/torch/amp/");
-}
 
 static bool calls_module(const struct site *site) {
     return is_in(site, "/torch/nn/modules/module.py") && is_named(site, " _call_impl ");
@@ -96,7 +92,7 @@ static bool calls_module(const struct site *site) {
 
 static bool may_have_parameters(const struct site *forward) {
     return !is_in(forward, "/torch/nn/modules/loss.py") && !is_in(forward, "/torch/nn/modules/activation.py") &&
-           !is_in(forward, "/transforms/") && !is_in(forward, "/torchmetrics/");
+           !is_under(forward, "/transforms/") && !is_under(forward, "/torchmetrics/");
 }
 
 static uint64_t function_key(const struct site *site) {
@@ -107,7 +103,7 @@ static bool shows_backward(const struct site *site, bool is_outermost) {
     if (is_in(site, PLACE_AUTOGRAD_FILE)) return true;
     if (is_in(site, "/torch/autograd/"))
         return is_named(site, " backward grad _engine_run_backward ") || (is_outermost && is_named(site, " apply "));
-    return is_pytorch(site) && is_named(site, " backward unpack_hook recompute_fn pre_backward post_backward "
+    return site->is_pytorch && is_named(site, " backward unpack_hook recompute_fn pre_backward post_backward "
                                               "_pre_backward _pre_backward_hook _post_backward_hook ");
 }
 
@@ -122,8 +118,8 @@ static bool is_in_algorithm(const struct site *site) {
 
 static bool shows_parameter(const struct site *site) {
     if (is_in(site, "/torch/nn/")) return is_named(site, " _apply __init__ materialize ");
-    return (is_in(site, "/transformers/") || is_in(site, "/diffusers/") || is_in(site, "/accelerate/") ||
-            is_in(site, "/peft/") || is_in(site, "/vllm/") || is_in(site, "/sglang/")) &&
+    return (is_under(site, "/transformers/") || is_under(site, "/diffusers/") || is_under(site, "/accelerate/") ||
+            is_under(site, "/peft/") || is_under(site, "/vllm/") || is_under(site, "/sglang/")) &&
            is_named(site, " from_pretrained from_config _from_config set_module_tensor_to_device load_model "
                           "_materialize_copy ");
 }
@@ -134,7 +130,7 @@ struct walk {
     uint32_t call_site; /* the latest frame that is no wrapper */
     uint32_t line;      /* in the innermost module's `forward` */
     uint32_t depth;
-    uint32_t caller; /* the latest frame but those of grad mode's decorators */
+    uint32_t caller; /* the latest frame but those of decorators that set a context, such as grad mode */
     bool calling, compiled;
     bool from_algorithm, from_dynamo; /* where `caller` is */
 };
@@ -193,12 +189,11 @@ static bool is_forward(const struct places *places, const struct walk *walk, con
     if (!is_named(site, " forward ")) return false;
     if (walk->calling) return true;
     if (walk->depth) return false;
-    if (is_pytorch(site)) return is_in(site, "/torch/nn/modules/");
+    if (is_in(site, "/torch/")) return is_in(site, "/torch/nn/modules/");
     return !walk->caller || walk->from_dynamo || map_get(&places->models, function_key(site)) == SEVERAL_LINES;
 }
 
 static void follow_modules(struct places *places, struct walk *walk, const struct site *site) {
-    bool is_own = is_pytorch(site);
     if (walk->compiled || walk->depth >= MOST_MODULE_DEPTH) return;
     if (is_in(site, "/torch/_inductor/") || is_in(site, "/torch/_functorch/_aot_autograd/") ||
         is_in(site, "/torch/_functorch/aot_autograd")) {
@@ -211,14 +206,14 @@ static void follow_modules(struct places *places, struct walk *walk, const struc
     } else if (is_forward(places, walk, site)) {
         enter_module(places, walk, site);
         walk->call_site = site->id;
-    } else if (!is_own && !walk->calling && !is_named(site, " __call__ ")) {
+    } else if (!site->is_pytorch && !walk->calling && !is_named(site, " __call__ ")) {
         walk->call_site = site->id;
     }
 }
 
 /* PyTorch's algorithms call no outside code but the closure, and the handlers of a tensor's subclass. */
 static bool is_closure(const struct places *places, const struct walk *walk, const struct site *site) {
-    if (walk->place.phase != PLACE_OPTIMIZER || is_pytorch(site)) return false;
+    if (walk->place.phase != PLACE_OPTIMIZER || site->is_pytorch) return false;
     return (walk->from_algorithm && !text_starts_with(site->function, "__torch_")) ||
            map_get(&places->closures, function_key(site));
 }
@@ -237,13 +232,13 @@ static void follow(struct places *places, struct walk *walk, const struct site *
         place->closure_call = walk->caller;
     } else if (is_in(site, "/amp/grad_scaler.py") && is_named(site, " unscale_ ")) {
         place->unscales = true;
-    } else if (is_named(site, " zero_grad ") && is_pytorch(site)) {
+    } else if (is_named(site, " zero_grad ") && site->is_pytorch) {
         place->clears_gradients = true;
     } else if (place->phase == PLACE_OUTSIDE && shows_parameter(site)) {
         place->category = CATEGORY_PARAMETER;
     }
     if (places->infers_modules) follow_modules(places, walk, site);
-    if (is_in(site, "/torch/utils/_contextlib.py") || is_in(site, "/torch/autograd/grad_mode.py")) return;
+    if (is_in(site, "contextlib.py") || is_in(site, "/torch/autograd/grad_mode.py")) return;
     walk->caller = site->id;
     walk->from_algorithm = is_in_algorithm(site);
     walk->from_dynamo = is_in(site, "/torch/_dynamo/");
@@ -258,9 +253,9 @@ static struct place describe(struct places *places, uint32_t stack) {
     unsigned constructors = 0;
     for (size_t i = frames.count; i--;) {
         struct site site;
-        site_read(places->catalog, frames.items[i], &site);
+        site_read(places, frames.items[i], &site);
         follow(places, &walk, &site, i + 1 == frames.count);
-        if (is_pytorch(&site)) continue;
+        if (site.is_pytorch) continue;
         constructs = is_named(&site, " __init__ create_weights ") && map_get(&places->module_files, site.file);
         constructors += constructs;
     }
@@ -272,16 +267,16 @@ static struct place describe(struct places *places, uint32_t stack) {
     return walk.place;
 }
 
-static bool read_caller(const struct catalog *catalog, struct site *site) {
-    uint32_t caller = catalog_frame(catalog, site->id)->caller;
-    if (caller) site_read(catalog, caller, site);
+static bool read_caller(struct places *places, struct site *site) {
+    uint32_t caller = catalog_frame(places->catalog, site->id)->caller;
+    if (caller) site_read(places, caller, site);
     return caller;
 }
 
 /* Under the step of an optimizer that is not PyTorch's, the function that leads to a module's call is its closure. */
 static void learn_closure(struct places *places, struct site site) {
     uint64_t outermost = 0, next = 0;
-    for (size_t depth = 0; depth < LIMIT_STACK_DEPTH && read_caller(places->catalog, &site); depth++) {
+    for (size_t depth = 0; depth < LIMIT_STACK_DEPTH && read_caller(places, &site); depth++) {
         if (calls_module(&site)) return;
         if (shows_step(&site)) {
             /* Stacks that were described before this was known are described again. */
@@ -290,7 +285,7 @@ static void learn_closure(struct places *places, struct site site) {
                 array_each (known, &places->known) known->phase = PLACE_UNKNOWN;
             return;
         }
-        if (is_pytorch(&site)) continue;
+        if (site.is_pytorch) continue;
         next = outermost;
         outermost = function_key(&site);
     }
@@ -298,9 +293,9 @@ static void learn_closure(struct places *places, struct site site) {
 
 /* A function that calls modules from several lines works as a model does. */
 static void learn_model(struct places *places, struct site site) {
-    if (!may_have_parameters(&site) || !read_caller(places->catalog, &site) || !calls_module(&site)) return;
-    for (size_t depth = 0; is_pytorch(&site) && !is_named(&site, " forward "); depth++)
-        if (depth == MOST_MODULE_DEPTH || !read_caller(places->catalog, &site)) return;
+    if (!may_have_parameters(&site) || !read_caller(places, &site) || !calls_module(&site)) return;
+    for (size_t depth = 0; site.is_pytorch && !is_named(&site, " forward "); depth++)
+        if (depth == MOST_MODULE_DEPTH || !read_caller(places, &site)) return;
     uint64_t line = (uint64_t)site.line + 1, known = map_get(&places->models, function_key(&site));
     map_put(&places->models, function_key(&site), !known || known == line ? line : SEVERAL_LINES);
 }
@@ -312,7 +307,7 @@ static void learn_frames(struct places *places) {
         const char *function = catalog_string(catalog, catalog->frames.items[id].function);
         if (!word_is_among(function, " forward _call_impl ")) continue;
         struct site site;
-        site_read(catalog, (uint32_t)id, &site);
+        site_read(places, (uint32_t)id, &site);
         if (calls_module(&site)) learn_closure(places, site);
         if (!is_named(&site, " forward ")) continue;
         map_put(&places->module_files, site.file, 1);
@@ -329,6 +324,7 @@ struct place places_find(struct places *places, uint32_t stack) {
 }
 
 void places_clear(struct places *places) {
+    file_classifier_clear(&places->files);
     array_clear(&places->known);
     array_clear(&places->modules);
     map_clear(&places->modules_by_call);

@@ -1,8 +1,8 @@
 /* What a dump's stack says of the moment: the phase, the running modules, and what the memory is for. */
 #pragma once
 
-#include "formats/event/catalog.h"
 #include "formats/event/event.h"
+#include "formats/event/libraries.h"
 
 /* The file of a frame that stands for autograd's own work. */
 #define PLACE_AUTOGRAD_FILE "torch/autograd/<engine>"
@@ -47,6 +47,7 @@ struct inferred_module {
 struct places {
     struct catalog *catalog;
     bool infers_modules;
+    struct file_classifier files;
     ARRAY(struct place) known;             /* by stack */
     ARRAY(struct inferred_module) modules; /* by id */
     struct map modules_by_call, modules_by_line, module_files;
