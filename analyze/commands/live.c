@@ -1,9 +1,10 @@
-#include "analyze/replay/groups.h"
+#include "analyze/commands/live.h"
+
 #include "analyze/replay/stacks.h"
 #include "analyze/report/phrases.h"
 #include "formats/base/text.h"
 
-enum { DEFAULT_ROWS = 20, FRAMES_FOR_PEOPLE = 4 };
+enum { DEFAULT_ROWS = 20, FRAMES_FOR_PEOPLE = 4, AMOUNT_COUNT = 3, STACK_COUNT = 2 };
 
 #define AMOUNT_COLUMNS                                                                                                 \
     {"bytes", COLUMN_BYTES, "Live at that moment"}, {"blocks", COLUMN_INTEGER, "In how many blocks"}, {                \
@@ -47,16 +48,13 @@ static const struct table_spec by_line = {"live", NULL, COLUMNS(line_columns), T
                                by_category = {"live", NULL, COLUMNS(category_columns), TABLE_OF_DEVICES},
                                by_block = {"live", NULL, COLUMNS(block_columns), TABLE_OF_DEVICES};
 
-static const struct {
-    const char *name;
-    const struct table_spec *table;
-} groupings[] = {
-    [GROUP_BY_LINE] = {"line", &by_line},
-    [GROUP_BY_CODE] = {"code", &by_line},
-    [GROUP_BY_STACK] = {"stack", &by_stack},
-    [GROUP_BY_MODULE] = {"module", &by_module},
-    [GROUP_BY_CATEGORY] = {"category", &by_category},
-    [GROUP_BY_BLOCK] = {"block", &by_block},
+const struct live_grouping live_groupings[] = {
+    [GROUP_BY_LINE] = {"line", &by_line, AMOUNT_COUNT},
+    [GROUP_BY_CODE] = {"code", &by_line, AMOUNT_COUNT},
+    [GROUP_BY_STACK] = {"stack", &by_stack, AMOUNT_COUNT + STACK_COUNT},
+    [GROUP_BY_MODULE] = {"module", &by_module, AMOUNT_COUNT},
+    [GROUP_BY_CATEGORY] = {"category", &by_category, AMOUNT_COUNT},
+    [GROUP_BY_BLOCK] = {"block", &by_block, AMOUNT_COUNT},
 };
 
 static void put_stack(struct row *row, const struct process *process, uint32_t stack) {
@@ -69,21 +67,18 @@ static void put_stack(struct row *row, const struct process *process, uint32_t s
         char *text = stack_frame_text(process, frame);
         buffer_print(&frames, "%s%s", shown ? " < " : "", text);
         free(text);
-        uint32_t next = stack_code_frame(process, catalog_frame(process->catalog, frame)->caller);
-        if (shown + 2 >= FRAMES_FOR_PEOPLE) next = user < frame ? user : 0; /* the user's own is never left out */
-        frame = stack_frame_kind(process, next) >= FILE_LIBRARY ? next : 0;
+        /* The user's own is never left out. */
+        frame = shown + 2 < FRAMES_FOR_PEOPLE ? stack_code_caller(process, frame) : user < frame ? user : 0;
     }
     row_text(row, buffer_text(&frames));
     buffer_clear(&frames);
 }
 
-static void fill_row(struct row *row, const struct process *process, const struct group *group,
+void live_put_origin(struct row *row, const struct process *process, const struct group *group,
                      enum grouping grouping) {
     const struct block *block = &group->holding->block;
-    row->key = grouping == GROUP_BY_MODULE || grouping == GROUP_BY_CATEGORY ? group->key : block->stack;
     if (grouping == GROUP_BY_MODULE) row_text(row, process->tree.nodes.items[group->key].name);
-    if (grouping == GROUP_BY_STACK) put_stack(row, process, block->stack);
-    if (row->spec == &by_line || row->spec == &by_block) {
+    if (grouping <= GROUP_BY_CODE || grouping == GROUP_BY_BLOCK) {
         struct source_line line = stack_frame_line(process, group->frame);
         row_text(row, line.file);
         row_maybe(row, line.file, line.line);
@@ -111,8 +106,8 @@ static bool build(const struct request *request, const struct scope *scope, stru
                   struct error *error) {
     const char *by = arguments_value(request->arguments, "by");
     enum grouping grouping = GROUP_BY_LINE;
-    for (size_t i = 0; by && i < COUNT_OF(groupings); i++)
-        if (!strcmp(by, groupings[i].name)) grouping = (enum grouping)i;
+    for (size_t i = 0; by && i < COUNT_OF(live_groupings); i++)
+        if (!strcmp(by, live_groupings[i].name)) grouping = (enum grouping)i;
     uint64_t position;
     size_t top = 0;
     if (!read_top(request, &top, error) ||
@@ -126,7 +121,7 @@ static bool build(const struct request *request, const struct scope *scope, stru
         groups.depth = scope->process->tree.nodes.items[scope->root].depth + request->depth - 1;
     groups_gather(&groups, scope->process, moment, scope->device, scope->root, grouping);
     say_moment(request, scope, moment, document);
-    struct table *table = document_table(document, groupings[grouping].table);
+    struct table *table = document_table(document, live_groupings[grouping].table);
     uint64_t rest = 0;
     for (size_t i = 0; i < groups.count; i++) {
         const struct group *group = &groups.items[i];
@@ -136,7 +131,8 @@ static bool build(const struct request *request, const struct scope *scope, stru
         row_integer(row, (int64_t)group->bytes);
         row_integer(row, (int64_t)group->blocks);
         row_number(row, 100.0 * (double)group->bytes / (double)moment->devices[scope->device].allocated);
-        fill_row(row, scope->process, group, grouping);
+        if (grouping == GROUP_BY_STACK) put_stack(row, scope->process, group->holding->block.stack);
+        live_put_origin(row, scope->process, group, grouping);
     }
     if (groups.count > top)
         document_say(document, &scope->origin, SENTENCE_NOTE, "%zu more row%s %s; --top N shows more.",

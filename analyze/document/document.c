@@ -1,18 +1,16 @@
 #include "analyze/document/document.h"
 
+#include "analyze/document/cell.h"
 #include "formats/base/buffer.h"
 
 #include <assert.h>
 #include <math.h>
 
-static bool holds_text(enum column_type type) { return type <= COLUMN_PATH; }
-static bool holds_number(enum column_type type) { return type >= COLUMN_NUMBER && type <= COLUMN_SECONDS; }
-
 static void destroy_table(struct table *table) {
     for (size_t index = 0; index < table->rows.count; index++) {
         struct row *row = table->rows.items[index];
         for (size_t i = 0; i < table->spec->column_count; i++)
-            if (row->cells[i].known && holds_text(table->spec->columns[i].type)) free(row->cells[i].text);
+            if (row->cells[i].known && column_holds_text(table->spec->columns[i].type)) free(row->cells[i].text);
         free(row->label);
         free(row);
     }
@@ -115,19 +113,19 @@ void row_null(struct row *row) {
 }
 
 void row_maybe(struct row *row, bool known, int64_t value) {
-    assert(!holds_text(next_type(row)) && !holds_number(next_type(row)));
+    assert(!column_holds_text(next_type(row)) && !column_holds_number(next_type(row)));
     row->cells[row->filled++] = (struct cell){.known = known, .integer = known ? value : 0};
 }
 
 void row_integer(struct row *row, int64_t value) { row_maybe(row, true, value); }
 
 void row_number(struct row *row, double value) {
-    assert(holds_number(next_type(row)));
+    assert(column_holds_number(next_type(row)));
     row->cells[row->filled++] = (struct cell){.known = isfinite(value), .number = isfinite(value) ? value : 0};
 }
 
 void row_text(struct row *row, const char *text) {
-    assert(holds_text(next_type(row)));
+    assert(column_holds_text(next_type(row)));
     row->cells[row->filled++] = (struct cell){.known = text, .text = text ? memory_string(text) : NULL};
 }
 

@@ -18,7 +18,7 @@ struct page_style {
     const char *indent; /* one level of a tree */
 };
 
-extern const struct page_style terminal_style, markdown_style, rst_style;
+extern const struct page_style terminal_style, markup_style;
 
 static inline void page_flush(struct buffer *page, FILE *stream) {
     if (page->size) fwrite(page->bytes, 1, page->size, stream);

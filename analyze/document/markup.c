@@ -10,6 +10,12 @@ enum { NARROWEST_COLUMN = 3 };
 
 static const char *const before_sentence[] = {"**", "", "", "", "**Warning:** "};
 
+static bool is_rst(const struct render_options *options) { return options->format == FORMAT_RST; }
+
+static escape_function *escape_for(const struct render_options *options) {
+    return is_rst(options) ? escape_rst : escape_markdown;
+}
+
 static void escape_in_place(char **text, escape_function *escape, size_t *widest) {
     struct buffer escaped = {0};
     escape(&escaped, *text);
@@ -38,72 +44,43 @@ static void put_row(struct buffer *page, const struct grid *grid, ptrdiff_t row)
 }
 
 static void put_between(struct buffer *page, const char *before, const char *text, const char *after,
-                        escape_function *escape) {
+                        const struct render_options *options) {
     buffer_print(page, "%s", before);
-    escape(page, text);
+    escape_for(options)(page, text);
     buffer_print(page, "%s", after);
 }
 
-/* Indented, so that nothing in the code can close the block. */
-static void put_code(struct buffer *page, const char *opening, const char *text) {
-    buffer_print(page, "%s    ", opening);
-    display_wrap(page, text, 4, 4, 0);
+static void put_heading(struct buffer *page, const char *text, const struct render_options *options) {
+    size_t start = page->size;
+    put_between(page, is_rst(options) ? "" : "## ", text, "", options);
+    size_t width = display_width(buffer_text(page) + start);
+    buffer_print(page, "\n");
+    if (!is_rst(options)) return;
+    display_pad(page, '=', MAXIMUM(width, 4));
+    buffer_print(page, "\n");
 }
 
-static void markdown_heading(struct buffer *page, const char *text, const struct render_options *options) {
-    (void)options;
-    put_between(page, "## ", text, "\n", escape_markdown);
+static void put_title(struct buffer *page, const char *text, const struct render_options *options) {
+    put_between(page, is_rst(options) ? ".. rubric:: " : "### ", text, "\n\n", options);
 }
 
-static void markdown_title(struct buffer *page, const char *text, const struct render_options *options) {
-    (void)options;
-    put_between(page, "### ", text, "\n\n", escape_markdown);
+static void put_sentence(struct buffer *page, enum sentence_kind kind, const char *text,
+                         const struct render_options *options) {
+    if (kind == SENTENCE_CODE) { /* indented, so that nothing in the code can close the block */
+        buffer_print(page, "%s    ", is_rst(options) ? "::\n\n" : "");
+        display_wrap(page, text, 4, 4, 0);
+    } else {
+        put_between(page, before_sentence[kind], text, kind == SENTENCE_LEAD ? "**\n" : "\n", options);
+    }
 }
 
-static void markdown_sentence(struct buffer *page, enum sentence_kind kind, const char *text,
-                              const struct render_options *options) {
-    (void)options;
-    if (kind == SENTENCE_CODE)
-        put_code(page, "", text);
-    else
-        put_between(page, before_sentence[kind], text, kind == SENTENCE_LEAD ? "**\n" : "\n", escape_markdown);
-}
-
-static void markdown_grid(struct buffer *page, struct grid *grid, const struct render_options *options) {
-    (void)options;
-    escape_grid(grid, escape_markdown);
-    put_row(page, grid, -1);
+static void markdown_rule(struct buffer *page, const struct grid *grid) {
     array_each (column, &grid->columns) {
         buffer_print(page, "| ");
         display_pad(page, '-', column->widest - 1);
         buffer_print(page, column_aligns_right(column->spec->type) ? ": " : "- ");
     }
     buffer_print(page, "|\n");
-    for (size_t i = 0; i < grid->row_count; i++) put_row(page, grid, (ptrdiff_t)i);
-}
-
-static void rst_heading(struct buffer *page, const char *text, const struct render_options *options) {
-    (void)options;
-    size_t start = page->size;
-    escape_rst(page, text);
-    size_t width = display_width(buffer_text(page) + start);
-    buffer_print(page, "\n");
-    display_pad(page, '=', MAXIMUM(width, 4));
-    buffer_print(page, "\n");
-}
-
-static void rst_title(struct buffer *page, const char *text, const struct render_options *options) {
-    (void)options;
-    put_between(page, ".. rubric:: ", text, "\n\n", escape_rst);
-}
-
-static void rst_sentence(struct buffer *page, enum sentence_kind kind, const char *text,
-                         const struct render_options *options) {
-    (void)options;
-    if (kind == SENTENCE_CODE)
-        put_code(page, "::\n\n", text);
-    else
-        put_between(page, before_sentence[kind], text, kind == SENTENCE_LEAD ? "**\n" : "\n", escape_rst);
 }
 
 static void rst_rule(struct buffer *page, const struct grid *grid, char line) {
@@ -114,17 +91,17 @@ static void rst_rule(struct buffer *page, const struct grid *grid, char line) {
     buffer_print(page, "+\n");
 }
 
-static void rst_grid(struct buffer *page, struct grid *grid, const struct render_options *options) {
-    (void)options;
-    escape_grid(grid, escape_rst);
-    rst_rule(page, grid, '-');
+static void put_grid(struct buffer *page, struct grid *grid, const struct render_options *options) {
+    escape_grid(grid, escape_for(options));
+    if (is_rst(options)) rst_rule(page, grid, '-');
     for (ptrdiff_t row = -1; row < (ptrdiff_t)grid->row_count; row++) {
         put_row(page, grid, row);
-        rst_rule(page, grid, row < 0 ? '=' : '-');
+        if (is_rst(options))
+            rst_rule(page, grid, row < 0 ? '=' : '-');
+        else if (row < 0)
+            markdown_rule(page, grid);
     }
 }
 
 /* Both formats drop a cell's leading spaces, so a tree is indented with dots. */
-const struct page_style markdown_style = {markdown_heading, markdown_title, markdown_sentence, markdown_grid,
-                                          "\u00b7 "};
-const struct page_style rst_style = {rst_heading, rst_title, rst_sentence, rst_grid, "\u00b7 "};
+const struct page_style markup_style = {put_heading, put_title, put_sentence, put_grid, "\u00b7 "};

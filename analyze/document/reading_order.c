@@ -194,8 +194,7 @@ void render_for_people(const struct document *document, const struct table *only
         outline.in_order = true;
         walk(&outline, document, place);
     }
-    struct printer printer = {options, &terminal_style};
-    if (options->format != FORMAT_TABLE) printer.style = options->format == FORMAT_RST ? &rst_style : &markdown_style;
+    struct printer printer = {options, options->format == FORMAT_TABLE ? &terminal_style : &markup_style};
     print_outline(&printer, &outline, stream);
     buffer_clear(&printer.page);
     clear_outline(&outline);

@@ -1,6 +1,7 @@
 #include "analyze/export/snapshot.h"
 
 #include "analyze/export/snapshot_parts.h"
+#include "analyze/report/phrases.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 
@@ -185,8 +186,7 @@ static void put_legend_and_settings(struct snapshot_writer *writer) {
     struct pickler *pickler = &writer->pickler;
     pickler_word(pickler, "categories");
     struct pickler_list list = pickler_begin_list(pickler);
-    bool has_fsdp = writer->process->trace->flags & CHUNK_HAS_FSDP;
-    for (enum category category = 0; category < (has_fsdp ? CATEGORY_COUNT : CATEGORY_UNSHARDED_PARAMETER);
+    for (enum category category = 0; category < CATEGORY_COUNT && category_applies(writer->process, category);
          category++) {
         pickler_item(pickler, &list);
         pickler_word(pickler, category_name(category));

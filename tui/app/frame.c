@@ -39,11 +39,16 @@ static struct pen draw_headline(const struct app *app, struct pen pen) {
     if (reserved && capacity && width >= ROOM_FOR_ALL)
         pen_print(&pen, STYLE_PLAIN, " of %s", request_size(&scene->request, capacity).text);
     /* Half a phrase helps nobody: the cursor's own line has it all, a key away. */
-    char *where = scene_instant(scene, &subject->peak, pen_room(&pen) - 5), *cut;
-    if (text_cells(where) > pen_room(&pen) - 5 && (cut = strstr(where, " of "))) *cut = 0;
-    if (text_cells(where) > pen_room(&pen) - 5 && (cut = strchr(where, ','))) *cut = 0;
-    if (text_cells(where) <= pen_room(&pen) - 5) pen_print(&pen, STYLE_PLAIN, ", in %s", where);
-    free(where);
+    const struct instant *peak = &subject->peak;
+    struct instant shorter[] = {
+        *peak, {.context = peak->context}, {.context = {.iteration = peak->context.iteration, .phase = PHASE_SETUP}}};
+    bool fits = false;
+    for (size_t i = 0, module; !fits && i < COUNT_OF(shorter); i++) {
+        char *where = scene_instant(scene, &shorter[i], pen_room(&pen) - 5, &module);
+        fits = text_cells(where) <= pen_room(&pen) - 5;
+        if (fits) pen_print(&pen, STYLE_PLAIN, ", in %s", where);
+        free(where);
+    }
     return pen;
 }
 

@@ -67,12 +67,12 @@ void travel_show(struct subject *subject, struct range places) {
     if (!window_contains(&subject->window, subject_place(subject))) peak_in_sight(subject);
 }
 
-static const struct iteration *cursor_iteration(const struct subject *subject) {
-    const struct iteration *found = subject->survey->iterations.items;
-    array_each (iteration, &subject->survey->iterations) {
-        if (iteration->range.first <= subject->cursor) found = iteration;
-    }
-    return found;
+size_t travel_iteration(const struct subject *subject) {
+    const struct survey *survey = subject->survey;
+    size_t index = 0;
+    while (index + 1 < survey->iterations.count && survey->iterations.items[index + 1].range.first <= subject->cursor)
+        index++;
+    return index;
 }
 
 static void show_iteration(struct subject *subject, const struct iteration *iteration) {
@@ -84,10 +84,10 @@ static void show_iteration(struct subject *subject, const struct iteration *iter
 
 static const char *step_iteration(struct subject *subject, int direction) {
     const struct survey *survey = subject->survey;
-    size_t index = (size_t)(cursor_iteration(subject) - survey->iterations.items) + (size_t)direction;
+    size_t index = travel_iteration(subject) + (size_t)direction;
     if (index >= survey->iterations.count)
         return direction > 0 ? "This is the last iteration" : "There is no earlier iteration";
-    const struct iteration *from = cursor_iteration(subject), *to = &survey->iterations.items[index];
+    const struct iteration *to = &survey->iterations.items[index], *from = to - direction;
     uint64_t from_start = subject->window.by_time ? from->start_time : from->range.first;
     if (subject->zoomed && subject->window.first == from_start) show_iteration(subject, to);
     travel_to(subject, survey->devices[subject->device]->iterations.items[index].peak_position);
@@ -129,7 +129,7 @@ static const char *act_on_survey(struct subject *subject, enum key_action action
     if (action == ACTION_FAILURE) return next_failure(subject);
     if (!subject->survey->iterations.count) return "There are no iterations";
     if (action != ACTION_ZOOM_ITERATION) return step_iteration(subject, action == ACTION_NEXT_ITERATION ? 1 : -1);
-    show_iteration(subject, cursor_iteration(subject));
+    show_iteration(subject, &subject->survey->iterations.items[travel_iteration(subject)]);
     return NULL;
 }
 

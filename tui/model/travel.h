@@ -14,3 +14,5 @@ void travel_zoom(struct subject *subject, bool in, uint64_t anchor);
 void travel_show(struct subject *subject, struct range places);
 /* Returns false for an action that is not about moving. `*remark` is set where the user is owed a word. */
 bool travel_act(struct subject *subject, enum key_action action, const char **remark);
+/* Which of the survey's iterations the cursor is in. */
+size_t travel_iteration(const struct subject *subject);

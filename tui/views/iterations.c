@@ -24,12 +24,9 @@ static const struct task_kind kind = {make, destroy};
 
 /* A row's key is the position of its peak. */
 static void select_at_cursor(const struct subject *subject, struct sheet *sheet) {
-    const struct survey *survey = subject->survey;
-    size_t index = 0;
-    while (index + 1 < survey->iterations.count && survey->iterations.items[index + 1].range.first <= subject->cursor)
-        index++;
-    if (survey->iterations.count)
-        sheet_select(sheet, survey->devices[subject->device]->iterations.items[index].peak_position);
+    const struct device_survey *levels = subject->survey->devices[subject->device];
+    if (levels->iterations.count)
+        sheet_select(sheet, levels->iterations.items[travel_iteration(subject)].peak_position);
 }
 
 static void update(struct scene *scene, struct pane *pane) {

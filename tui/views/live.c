@@ -1,17 +1,13 @@
 /* The blocks at the cursor, added up by where they came from or whose they are. */
 #include "tui/views/view.h"
 
+#include "analyze/commands/live.h"
 #include "analyze/replay/stacks.h"
 #include "analyze/report/phrases.h"
 
 #include <inttypes.h>
 
-static const char *const grouping_names[] = {
-    [GROUP_BY_LINE] = "line",     [GROUP_BY_CODE] = "code",         [GROUP_BY_STACK] = "stack",
-    [GROUP_BY_MODULE] = "module", [GROUP_BY_CATEGORY] = "category", [GROUP_BY_BLOCK] = "block",
-};
-
-enum { GROUPING_COUNT = COUNT_OF(grouping_names), FRAMES_SHOWN = 8 };
+enum { GROUPING_COUNT = COUNT_OF(live_groupings), FRAMES_SHOWN = 8 };
 
 struct state {
     enum grouping chosen, grouping; /* they differ inside a segment */
@@ -28,29 +24,16 @@ static void add_column(struct state *state, const char *name, enum column_type t
     state->columns[state->spec.column_count++] = (struct column){name, type, "", flags};
 }
 
-static bool has_line(enum grouping grouping) { return grouping <= GROUP_BY_CODE || grouping == GROUP_BY_BLOCK; }
-
 static void choose_columns(struct state *state) {
     enum grouping grouping = state->grouping;
     state->spec = (struct table_spec){"live", NULL, state->columns, 0, TABLE_OF_DEVICES};
     add_column(state, "bytes", COLUMN_BYTES, 0);
     if (state->marked) add_column(state, "change", COLUMN_CHANGE, 0);
     add_column(state, "blocks", COLUMN_INTEGER, grouping == GROUP_BY_BLOCK ? COLUMN_DATA_ONLY : 0);
-    if (has_line(grouping)) {
-        add_column(state, "file", COLUMN_PATH, COLUMN_DATA_ONLY);
-        add_column(state, "line", COLUMN_INTEGER, COLUMN_DATA_ONLY);
-        add_column(state, "function", COLUMN_TEXT, COLUMN_DATA_ONLY);
-        add_column(state, "where", COLUMN_PATH, COLUMN_PEOPLE_ONLY);
-    }
     if (grouping == GROUP_BY_STACK) add_column(state, "stack", COLUMN_TEXT, 0);
-    if (grouping == GROUP_BY_MODULE) add_column(state, "module", COLUMN_PATH, 0);
-    add_column(state, "category", COLUMN_TEXT, 0);
-    if (grouping != GROUP_BY_MODULE && grouping != GROUP_BY_CATEGORY)
-        add_column(state, "module", COLUMN_PATH, COLUMN_HIDE_EMPTY | COLUMN_MINOR);
-    if (grouping == GROUP_BY_BLOCK) {
-        add_column(state, "iteration", COLUMN_INTEGER, COLUMN_MINOR);
-        add_column(state, "tensor", COLUMN_TEXT, COLUMN_HIDE_EMPTY | COLUMN_MINOR);
-    }
+    const struct live_grouping *shared = &live_groupings[grouping];
+    for (size_t i = shared->first_origin; i < shared->table->column_count; i++)
+        state->columns[state->spec.column_count++] = shared->table->columns[i];
     for (enum category category = 0; category < CATEGORY_COUNT; category++)
         add_column(state, category_name(category), COLUMN_BYTES, COLUMN_DATA_ONLY);
 }
@@ -63,30 +46,10 @@ static void put_frames(struct row *row, const struct process *process, uint32_t 
         struct source_line line = stack_frame_line(process, frame);
         const char *slash = strrchr(line.file, '/');
         buffer_print(&text, "%s%s:%u", shown ? " < " : "", slash ? slash + 1 : line.file, line.line);
-        frame = stack_code_frame(process, catalog_frame(process->catalog, frame)->caller);
-        if (stack_frame_kind(process, frame) < FILE_LIBRARY) break;
+        frame = stack_code_caller(process, frame);
     }
     row_text(row, stack ? buffer_text(&text) : "(no stack)");
     buffer_clear(&text);
-}
-
-static void put_origin(struct row *row, const struct process *process, const struct group *group,
-                       enum grouping grouping) {
-    const struct block *block = &group->holding->block;
-    if (has_line(grouping)) {
-        struct source_line line = stack_frame_line(process, group->frame);
-        row_text(row, line.file);
-        row_maybe(row, line.file, line.line);
-        row_text(row, line.function);
-        row_text(row, phrase_group_line(process, group).text);
-    }
-    if (grouping == GROUP_BY_STACK) put_frames(row, process, block->stack);
-    if (grouping == GROUP_BY_MODULE) row_text(row, process->tree.nodes.items[group->key].name);
-    row_text(row, category_name(group_main_category(group)));
-    if (grouping != GROUP_BY_MODULE && grouping != GROUP_BY_CATEGORY) row_text(row, node_name(process, group->common));
-    if (grouping != GROUP_BY_BLOCK) return;
-    row_maybe(row, !(block->marks & BLOCK_PREEXISTING), block->iteration);
-    row_text(row, group->share.label ? catalog_string(process->catalog, group->share.label) : NULL);
 }
 
 /* A group that is `gone` is one of the mark's. */
@@ -101,7 +64,8 @@ static void add_row(const struct scene *scene, struct pane *pane, const struct g
     row_integer(row, (int64_t)now->bytes);
     if (state->marked) row_integer(row, (int64_t)(now->bytes - before));
     row_integer(row, (int64_t)now->blocks);
-    put_origin(row, scene->subject.process, group, state->grouping);
+    if (state->grouping == GROUP_BY_STACK) put_frames(row, scene->subject.process, group->holding->block.stack);
+    live_put_origin(row, scene->subject.process, group, state->grouping);
     row_categories(row, now->categories);
     state->bytes += now->bytes;
 }
@@ -170,7 +134,8 @@ static void draw_title(const struct scene *scene, const struct state *state, str
     for (enum grouping grouping = 0; grouping <= GROUP_BY_BLOCK; grouping++) {
         bool chosen = grouping == state->grouping;
         if (chosen || (!state->focus.has_node && !state->focus.size))
-            pen_print(&pen, chosen ? STYLE_ACCENT : STYLE_FAINT, chosen ? " [%s]" : " %s", grouping_names[grouping]);
+            pen_print(&pen, chosen ? STYLE_ACCENT : STYLE_FAINT, chosen ? " [%s]" : " %s",
+                      live_groupings[grouping].name);
     }
     if (!state->focus.has_node && !state->focus.size) return;
     pen_print(&pen, STYLE_PLAIN, "  %s in ", request_size(&scene->request, state->bytes).text);

@@ -1,6 +1,7 @@
 #include "tui/views/view.h"
 
 #include "analyze/report/phrases.h"
+#include "formats/base/text.h"
 #include "formats/event/facts.h"
 
 enum { LEAST_HEIGHT_FOR_STRIP = 14, LEAST_WIDTH_FOR_LEGEND = 56, LEAST_HEIGHT_FOR_LEGEND = 9 };
@@ -53,13 +54,16 @@ struct chart scene_chart(struct scene *scene) {
                           .prediction = scene->prediction, .lanes = scene->lanes};
 }
 
-char *scene_instant(const struct scene *scene, const struct instant *instant, int width) {
+char *scene_instant(const struct scene *scene, const struct instant *instant, int width, size_t *module) {
     const struct process *process = scene->subject.process;
-    char *text = memory_string(phrase_instant(process, instant).text);
+    struct phrase whole = phrase_instant(process, instant);
+    *module = strlen(phrase_instant(process, &(struct instant){.context = instant->context}).text);
+    if (!instant->node) return memory_string(whole.text);
+    *module += strlen(" of ");
+    const char *name = node_name(process, instant->node);
     const char *root = node_name(process, tree_ancestor(&process->tree, instant->node, 1));
-    char *found = root && text_cells(text) > width ? strstr(text, root) : NULL;
-    if (found && found[strlen(root)] == '.') memmove(found, found + strlen(root) + 1, strlen(found + strlen(root)));
-    return text;
+    if (text_cells(whole.text) > width && strlen(name) > strlen(root)) name += strlen(root) + 1;
+    return text_format("%.*s%s", (int)*module, whole.text, name);
 }
 
 void scene_draw_chart(struct scene *scene, struct area *area, int height) {
@@ -101,11 +105,11 @@ void scene_draw_cursor(struct scene *scene, struct area *area) {
     if (!catalog_fact(subject->process->catalog, FACT_NO_TIMES))
         snprintf(time, sizeof time, " at %.3f s", (double)moment->instant.time / 1e6);
     int room = pen_room(&pen) - (int)strlen(time) - 4;
-    char *where = scene_instant(scene, &moment->instant, room);
+    size_t module;
+    char *where = scene_instant(scene, &moment->instant, room, &module);
     pen_print(&pen, STYLE_PLAIN, "%s in ", text_cells(where) <= room ? time : "");
-    const char *of = strstr(where, " of "), *module = of ? of + 4 : strchr(where, 0);
-    pen_print(&pen, STYLE_PLAIN, "%.*s", (int)(module - where), where);
-    pen_field(&pen, STYLE_PLAIN, module, pen_room(&pen), SHORTEN_START);
+    pen_print(&pen, STYLE_PLAIN, "%.*s", (int)module, where);
+    pen_field(&pen, STYLE_PLAIN, where + module, pen_room(&pen), SHORTEN_START);
     free(where);
 }
 

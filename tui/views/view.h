@@ -87,8 +87,9 @@ void *pane_await(struct pane *pane, struct scene *scene, const struct task_kind 
 void scene_say(struct scene *scene, const char *format, ...) __attribute__((format(printf, 2, 3)));
 struct origin scene_origin(const struct scene *scene);
 struct chart scene_chart(struct scene *scene);
-/* The phrase for an instant, without the root's name if `width` calls for that. The caller frees it. */
-char *scene_instant(const struct scene *scene, const struct instant *instant, int width);
+/* The phrase for an instant, without the root's name if `width` calls for that. The module's name starts at
+ * `*module`. The caller frees it. */
+char *scene_instant(const struct scene *scene, const struct instant *instant, int width, size_t *module);
 
 /* These take rows off the top of `area`. The chart has its legend; the strip is a low one for above a table. */
 void scene_draw_chart(struct scene *scene, struct area *area, int height);
