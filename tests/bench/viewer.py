@@ -1,9 +1,7 @@
 """Times memview on one trace, and prints JSON. usage: viewer.py TRACE"""
 
 import json
-import os
 import re
-import select
 import sys
 import time
 from pathlib import Path
@@ -21,20 +19,16 @@ def main_thread_seconds(viewer):
     return int(Path(f"/proc/{pid}/task/{pid}/schedstat").read_text().split()[0]) / 1e9
 
 
-def seconds_until(viewer, pattern, start):
-    """Looks at the raw output, as an emulator written in Python takes longer than the program does."""
-    seen = b""
-    while not re.search(pattern, seen) and select.select([viewer.master], [], [], 5)[0]:
-        seen += os.read(viewer.master, 1 << 16)
-    seconds = time.perf_counter() - start
-    viewer.stream.feed(seen)
-    return seconds
+def seconds_until(viewer, text, start):
+    viewer.expect(text)
+    return time.perf_counter() - start
 
 
 def time_key(viewer, key):
+    viewer.expected = len(viewer.output)
     used, start = main_thread_seconds(viewer), time.perf_counter()
     viewer.send(key + "\x0c")  # Ctrl-L, so that even a key that changes nothing is answered
-    seconds = seconds_until(viewer, rb"\x1b\[H\x1b\[2J", start)
+    seconds = seconds_until(viewer, "\x1b[H\x1b[2J", start)
     viewer.until(lambda: not re.search("working|loading", viewer.lines[-1]))
     return {"key": key, "seconds": seconds, "cpu_seconds": main_thread_seconds(viewer) - used}
 
@@ -42,7 +36,7 @@ def time_key(viewer, key):
 def measure(trace):
     start = time.perf_counter()
     with Memview(trace, size=(250, 70)) as viewer:
-        figures = {"first_screen_seconds": seconds_until(viewer, rb"\[Timeline\]", start)}
+        figures = {"first_screen_seconds": seconds_until(viewer, "[Timeline]", start)}
         figures["first_screen_cpu_seconds"] = main_thread_seconds(viewer)
         viewer.until(lambda: "quit" in viewer.lines[-1] and "loading" not in viewer.lines[-1])
         figures["loaded_seconds"] = time.perf_counter() - start

@@ -1,17 +1,13 @@
 """What the programs share at a terminal: man pages and completion through the real man, bash and zsh, and progress."""
 
-import fcntl
 import os
-import pty
 import re
-import select
 import shlex
-import subprocess
-import termios
 
 import pytest
 
-from support import BIN, environment, run
+from support import BIN, run
+from terminal import Terminal
 
 SHARE = BIN.parent / "share"
 PROGRAMS = ["memcap", "memreport", "memview"]
@@ -77,27 +73,14 @@ def test_bash_completes(tmp_path, line, offers):
     assert bash_offers(tmp_path, line) == offers
 
 
-def read_until(terminal, wanted):
-    screen = b""
-    while wanted.encode() not in screen:
-        assert select.select([terminal], [], [], 120)[0], f"no {wanted!r} in {screen!r}"
-        screen += os.read(terminal, 4096)
-    return screen.decode()
-
-
 def test_zsh_completes_as_a_person_types(tmp_path):
     (tmp_path / "run.zst").touch()
     (tmp_path / ".zshrc").write_text(
         f"fpath=({SHARE}/zsh/site-functions $fpath); autoload compinit; compinit -u -D; bindkey -e; PS1=ready\n"
         'show() { print -r "<<$BUFFER>>done"; BUFFER= }; zle -N show; bindkey "^G" show\n'
     )
-    terminal, inside = pty.openpty()
-    streams = {"stdin": inside, "stdout": inside, "stderr": inside}
-    shell = subprocess.Popen(
-        ["zsh", "-d", "-i"], cwd=tmp_path, env=environment(ZDOTDIR=tmp_path, TERM="xterm"), **streams
-    )
-    try:
-        read_until(terminal, "ready")
+    with Terminal("zsh", "-d", "-i", cwd=tmp_path, env={"ZDOTDIR": str(tmp_path)}) as shell:
+        shell.expect("ready")
         for typed, completed in [
             ("memreport modu", "memreport modules"),
             ("memreport modules r", "memreport modules run.zst"),
@@ -107,31 +90,14 @@ def test_zsh_completes_as_a_person_types(tmp_path):
             ("memcap --fo", "memcap --force"),
             ("memcap -q memreport ite", "memcap -q memreport iterations"),
         ]:
-            os.write(terminal, f"{typed}\t\a".encode())
-            assert re.findall("<<(.*)>>", read_until(terminal, ">>done"))[0].strip() == completed
-    finally:
-        shell.kill()
-        shell.wait()
-        os.close(terminal)
-        os.close(inside)
+            shell.type(f"{typed}\t\a", then="<<")
+            assert shell.expect(">>done").strip() == completed
 
 
-def test_a_terminal_gets_a_progress_bar_that_is_wiped():
-    terminal, inside = pty.openpty()
-    waiting = subprocess.Popen(
-        ["memreport", "-"],
-        stdin=subprocess.PIPE,
-        stderr=inside,
-        env=environment(TERM="xterm"),
-        start_new_session=True,
-        preexec_fn=lambda: fcntl.ioctl(2, termios.TIOCSCTTY, 0),
-    )
-    try:
-        read_until(terminal, "\rReading")
-        waiting.communicate(b"no trace")
-        assert "\r\x1b[Kmemreport: " in read_until(terminal, "memreport: ")
-    finally:
-        waiting.kill()
-        waiting.wait()
-        os.close(terminal)
-        os.close(inside)
+def test_a_terminal_gets_a_progress_bar_that_is_wiped(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with Terminal("memreport", "-", stdin=tmp_path / "pipe") as terminal:
+        with (tmp_path / "pipe").open("w") as pipe:
+            terminal.expect("\rReading")
+            pipe.write("no trace")
+        assert terminal.expect("memreport: ").endswith("\r\x1b[K")

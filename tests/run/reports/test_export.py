@@ -236,3 +236,15 @@ def test_another_accelerators_snapshot_keeps_its_device(tmp_path):
     source = saved(tmp_path, training_snapshot() | {"device_type": "xpu"})
     run("memreport", "export", source, "-o", tmp_path / "again.pickle")
     assert device(tmp_path / "again.pickle", name="xpu:0")["peak_allocated"] == 57 << 20
+
+
+def test_the_picture_leaves_blank_what_was_cut_from_a_trace(record, tmp_path):
+    def floors(trace):
+        """How often the parameters' area stands on the floor."""
+        picture = ET.parse(exported(trace, "svg", tmp_path, "--device", "cuda:0"))
+        area = next(path.get("d") for path in picture.iter() if path.get("class") == "c0")
+        return area.count("V294.0")
+
+    trace = recorded(record).trace
+    run("memreport", "share", trace, "-o", tmp_path / "cut.zst")
+    assert floors(trace) == 0 < floors(tmp_path / "cut.zst")

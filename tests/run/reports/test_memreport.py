@@ -1,12 +1,12 @@
 """The core reports, as a user calls them."""
 
 import json
-import subprocess
 
 import pytest
 
 import trace_reader
 from support import MIB, SCRIPTS, only, run
+from terminal import Terminal
 
 ROOT = "LlamaForCausalLM"
 
@@ -21,8 +21,9 @@ def line_of(script, text):
 
 
 def test_the_summary_is_the_default_and_fits_one_screen(llama):
-    command = ["script", "--quiet", "--command", f"memreport {llama.trace}", "/dev/null"]
-    lines = run(*command, env={"COLUMNS": 80, "NO_COLOR": 1}, stdin=subprocess.DEVNULL).stdout.splitlines()
+    with Terminal("memreport", llama.trace, env={"NO_COLOR": "1"}) as terminal:
+        assert terminal.finish() == 0
+    lines = terminal.output.decode().splitlines()
     text = " ".join(lines)
     assert len(lines) <= 30 and max(map(len, lines)) <= 80
     assert f"{llama.truth['peak_allocated'] / MIB:.1f} MiB" in lines[0]

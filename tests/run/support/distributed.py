@@ -1,6 +1,6 @@
 """The recordings that the tests of distributed training share. Every job stays on the loopback interface."""
 
-from support import report
+from support import Recording, report
 
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo"}
 
@@ -10,15 +10,15 @@ def torchrun(ranks, *options):
     return "torchrun", *rendezvous, "--nproc-per-node", str(ranks), *options
 
 
-class Case:
-    """One of the cases that a script runs in turn: what it said of itself, and reports on its iterations."""
+class Case(Recording):
+    """A scene that is some of the iterations of one trace, which its truth names."""
 
     def __init__(self, recording, name):
-        self.name, self.trace, self.truth = name, recording.trace, recording.truth[name]
+        super().__init__(recording.trace, recording.status, recording.stdout, recording.stderr, name)
         self.last = max(self.truth["first"], self.truth["last"])
 
-    def report(self, name, *arguments):
-        return report(name, self.trace, "--iteration", f"{self.truth['first']}-{self.last}", *arguments)
+    def report(self, kind, *arguments):
+        return super().report(kind, "--iteration", f"{self.truth['first']}-{self.last}", *arguments)
 
     def last_step(self, name, *arguments):
         return report(name, self.trace, "--iteration", self.last, "--rank", 0, *arguments)

@@ -10,11 +10,10 @@ import time
 
 import pytest
 
-from support import ROOT, environment, run
+from support import PATIENCE, ROOT, environment, run
 
 TOOLS = ROOT / "build" / "release" / "tests" / "unit" / "capture" / "launcher"
 FOREVER = 1 << 60
-PATIENCE = 120
 
 
 def wait_until(condition):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import fcntl
+import functools
 import hashlib
 import json
 import os
@@ -11,6 +12,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import trace_reader
+
 ROOT = Path(__file__).resolve().parents[3]
 SCRIPTS = ROOT / "fixtures" / "scripts"
 TRACES = ROOT / "fixtures" / "traces"
@@ -18,6 +21,7 @@ BIN = Path(sys.executable).parent
 PYTHON = sys.executable
 NO_GPU = ROOT / "build" / "no_gpu" / "run"
 MIB = 1 << 20
+PATIENCE = 300  # seconds, for whatever a test waits for
 
 
 def environment(**changes):
@@ -49,18 +53,59 @@ def only(rows, **wanted):
 
 @dataclasses.dataclass
 class Recording:
+    """What a script left. Where it records several scenes by itself, `recording[name]` is the one in NAME.zst."""
+
     trace: Path
     status: int
     stdout: str
     stderr: str
+    name: str | None = None
+
+    def __getitem__(self, name):
+        return Recording(self.folder / f"{name}.zst", self.status, self.stdout, self.stderr, name)
+
+    @property
+    def folder(self):
+        return self.trace.parent
 
     @property
     def truth(self):
-        """What the script printed about itself: the last line of JSON on its standard output."""
-        return json.loads([line for line in self.stdout.splitlines() if line.startswith("{")][-1])
+        """What the script printed about itself: the last line of JSON on its standard output, or the scene's part."""
+        whole = json.loads([line for line in self.stdout.splitlines() if line.startswith("{")][-1])
+        return whole[self.name] if self.name else whole
 
-    def report(self, name, *arguments):
-        return report(name, self.trace, *arguments)
+    def report(self, kind, *arguments):
+        return report(kind, self.trace, *arguments)
+
+    def text(self, kind, *arguments):
+        return run("memreport", kind, self.trace, *arguments).stdout
+
+    def table(self, kind, table, *arguments):
+        return self.report(kind, *arguments)[table]
+
+    def events(self, kind):
+        return [event for event in trace_reader.events(self.trace) if event.kind == kind]
+
+    @functools.cached_property
+    def summary(self):
+        return self.report("summary")
+
+    @property
+    def iterations(self):
+        return only(self.summary["processes"])["iterations"]
+
+    @property
+    def device(self):
+        """The summary's row for the device that the truth names, or else the CPU."""
+        return only(self.summary["devices"], device=(self.truth or {}).get("device", "cpu"))
+
+    @functools.cached_property
+    def modules(self):
+        rows = self.table("modules", "modules", "--depth", "all", "--device", self.device["device"])
+        return {row["module"]: row for row in rows}
+
+    def highest(self, category):
+        return only(self.summary["categories"], device=self.device["device"], category=category)["peak"]
 
 
 def sources(script):
@@ -96,7 +141,7 @@ class Recorder:
         return self._once(script, command, no_gpu=no_gpu, env=env, check=check)
 
     def play(self, script, *arguments, no_gpu=False, env=None):
-        """Run a script that records itself. Its traces are beside the result's `trace`, which does not exist."""
+        """Run a script that records itself. The result's own `trace` does not exist: ask it for a scene."""
         return self._once(script, lambda _: [PYTHON, SCRIPTS / script, *arguments], no_gpu=no_gpu, env=env, check=True)
 
     def folder_for(self, script, *details):

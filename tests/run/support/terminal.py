@@ -13,11 +13,10 @@ import time
 
 import pyte
 
-from support import environment
+from support import PATIENCE, environment
 
 UP, DOWN, RIGHT, LEFT = "\x1bOA", "\x1bOB", "\x1bOC", "\x1bOD"
 ENTER, TAB, BACK, CLEAR = "\r", "\t", "\x7f", "\x15"
-PATIENCE = 300
 
 
 class Screen(pyte.Screen):
@@ -54,9 +53,9 @@ class Stream(pyte.ByteStream):
 class Terminal:
     def __init__(self, *command, size=(80, 24), env=None, stdin=None, cwd=None):
         self.master, self.slave = pty.openpty()
-        self.screen = Screen(*size)
-        self.stream = Stream(self.screen)
+        self.stream = Stream(Screen(*size))
         self.output = b""
+        self.drawn = self.expected = 0  # how far into the output the screen and expect() have come
         self.resize(*size)
         self.first_modes = self.modes()
         unset = ("NO_COLOR", "COLUMNS", "LINES")
@@ -85,6 +84,13 @@ class Terminal:
             os.close(self.master)
         self.master = None
 
+    @property
+    def screen(self):
+        """Brought up to date only when asked for, since that takes longer than the program does."""
+        self.stream.feed(self.output[self.drawn :])
+        self.drawn = len(self.output)
+        return self.stream.listener
+
     def modes(self):
         return termios.tcgetattr(self.slave)
 
@@ -105,10 +111,16 @@ class Terminal:
         """Takes in what comes within that time. Returns whether anything did."""
         if not select.select([self.master], [], [], seconds)[0]:
             return False
-        data = os.read(self.master, 1 << 16)
-        self.output += data
-        self.stream.feed(data)
+        self.output += os.read(self.master, 1 << 16)
         return True
+
+    def expect(self, text):
+        """Waits for `text` in the raw output, and returns what came between the last one expected and this."""
+        start = self.expected
+        while (found := self.output.find(text.encode(), start)) < 0:
+            assert self.read(PATIENCE), f"no {text!r} in {self.output[start:]!r}"
+        self.expected = found + len(text.encode())
+        return self.output[start:found].decode(errors="replace")
 
     def until(self, condition):
         """Waits until the screen matches a pattern, or a function is true, and returns the result."""
@@ -126,6 +138,10 @@ class Terminal:
 
     def send(self, keys):
         os.write(self.master, keys.encode())
+
+    def type(self, keys, then):
+        self.send(keys)
+        return self.expect(then)
 
     def finish(self):
         self.until(lambda: self.process.poll() is not None)

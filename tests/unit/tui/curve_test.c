@@ -1,39 +1,21 @@
+#include "tests/unit/support/opened.h"
 #include "tests/unit/support/training.h"
 #include "tui/model/subject.h"
 #include "tui/model/travel.h"
 
 enum { SPIKE = 1 << 30, SMALL = 512 };
 
-struct fixture {
-    struct story story;
-    struct run *run;
-};
-
-static const struct process *finish(struct fixture *fixture) {
-    story_end(&fixture->story);
-    const char *path = fixture->story.path;
-    fixture->run = run_open(&path, 1, NULL, NULL);
-    assert_non_null(fixture->run);
-    return fixture->run->processes.items[0];
-}
-
-static void release(struct fixture *fixture) {
-    run_close(fixture->run);
-    story_remove(&fixture->story);
-}
-
 /* Twice `pairs` events, of which the one at twice `spike` is the only large one. */
-static const struct process *tell_spike(struct fixture *fixture, uint64_t pairs, uint64_t spike) {
-    story_begin(&fixture->story, &(struct trace_writer_options){.keyframe_events = 1000});
-    for (uint64_t i = 0; i < pairs; i++)
-        story_free(&fixture->story, story_allocate(&fixture->story, i == spike ? SPIKE : SMALL));
-    return finish(fixture);
+static const struct process *tell_spike(uint64_t pairs, uint64_t spike) {
+    struct story story;
+    story_begin(&story, &(struct trace_writer_options){.keyframe_events = 1000});
+    for (uint64_t i = 0; i < pairs; i++) story_free(&story, story_allocate(&story, i == spike ? SPIKE : SMALL));
+    return story_open(&story);
 }
 
 static void a_spike_survives_any_number_of_samples_and_columns(void **state) {
     (void)state;
-    struct fixture fixture;
-    const struct process *process = tell_spike(&fixture, 5000, 3217);
+    const struct process *process = tell_spike(5000, 3217);
     assert_int_equal(curve_find_peak(process, DEVICE_FIRST_CUDA), 2 * 3217);
     for (size_t most = 1; most < 20000; most *= 7) {
         struct curve *curve = curve_create(process, DEVICE_FIRST_CUDA, process_range(process), most);
@@ -44,24 +26,24 @@ static void a_spike_survives_any_number_of_samples_and_columns(void **state) {
         }
         curve_destroy(curve);
     }
-    release(&fixture);
+    run_close(process->run);
 }
 
 static void a_pause_is_drawn_at_the_level_that_it_had(void **state) {
     (void)state;
-    struct fixture fixture;
-    story_begin(&fixture.story, NULL);
-    story_allocate(&fixture.story, SMALL);
-    story_free(&fixture.story, story_allocate(&fixture.story, SPIKE));
-    uint64_t middle = (fixture.story.time += 10000000) - 5000000;
-    story_allocate(&fixture.story, 4 * SMALL);
-    const struct process *process = finish(&fixture);
+    struct story story;
+    story_begin(&story, NULL);
+    story_allocate(&story, SMALL);
+    story_free(&story, story_allocate(&story, SPIKE));
+    uint64_t middle = (story.time += 10000000) - 5000000;
+    story_allocate(&story, 4 * SMALL);
+    const struct process *process = story_open(&story);
     struct curve *curve = curve_create(process, DEVICE_FIRST_CUDA, process_range(process), 1);
     struct slot slot = window_slot(&(struct window){middle, 10, true, 1}, curve, 0);
     assert_true(slot.carried);
     assert_int_equal(slot.sample->allocated, SMALL);
     curve_destroy(curve);
-    release(&fixture);
+    run_close(process->run);
 }
 
 static void every_place_lies_in_the_column_that_it_is_given(void **state) {
@@ -77,10 +59,10 @@ static void every_place_lies_in_the_column_that_it_is_given(void **state) {
 
 static void the_cursor_walks_from_end_to_end_at_any_zoom(void **state) {
     (void)state;
-    struct fixture fixture;
     static struct subject subject;
     const char *remark;
-    subject_choose(&subject, tell_spike(&fixture, 100, 40), DEVICE_FIRST_CUDA);
+    const struct process *process = tell_spike(100, 40);
+    subject_choose(&subject, process, DEVICE_FIRST_CUDA);
     subject.window.columns = 30;
     for (int zoom = 0; zoom < 6; zoom++) {
         travel_act(&subject, ACTION_ZOOM_IN, &remark);
@@ -94,21 +76,24 @@ static void the_cursor_walks_from_end_to_end_at_any_zoom(void **state) {
         assert_true(met_spike);
     }
     subject_clear(&subject);
-    release(&fixture);
+    run_close(process->run);
 }
 
-static struct curve *tell_training(struct fixture *fixture, size_t layers) {
+static struct curve *tell_training(size_t layers) {
+    struct story story;
     struct training training;
-    story_begin(&fixture->story, NULL);
-    training_begin(&training, &fixture->story, layers, SMALL);
+    story_begin(&story, NULL);
+    training_begin(&training, &story, layers, SMALL);
     for (int i = 0; i < 3; i++) training_iteration(&training, 4);
-    return curve_overview(finish(fixture), DEVICE_FIRST_CUDA, NULL);
+    const struct process *process = story_open(&story);
+    struct curve *curve = curve_overview(process, DEVICE_FIRST_CUDA, NULL);
+    run_close(process->run);
+    return curve;
 }
 
 static void another_run_lines_up_by_iteration_and_keeps_its_peak(void **state) {
     (void)state;
-    struct fixture fixtures[2];
-    struct curve *model = tell_training(&fixtures[0], 3), *other = tell_training(&fixtures[1], 11);
+    struct curve *model = tell_training(3), *other = tell_training(11);
     uint64_t peak = curve_highest(other, 0, other->samples.count)->allocated;
     curve_align(other, model);
     assert_int_equal(curve_highest(other, 0, other->samples.count)->allocated, peak);
@@ -120,8 +105,6 @@ static void another_run_lines_up_by_iteration_and_keeps_its_peak(void **state) {
     }
     curve_destroy(model);
     curve_destroy(other);
-    release(&fixtures[0]);
-    release(&fixtures[1]);
 }
 
 int main(void) {
