@@ -6,6 +6,7 @@ import html.parser
 import importlib.util
 import json
 import pickle
+import random
 import shutil
 import xml.etree.ElementTree as ET
 from pathlib import Path
@@ -238,13 +239,16 @@ def test_another_accelerators_snapshot_keeps_its_device(tmp_path):
     assert device(tmp_path / "again.pickle", name="xpu:0")["peak_allocated"] == 57 << 20
 
 
-def test_the_picture_leaves_blank_what_was_cut_from_a_trace(record, tmp_path):
+def test_the_picture_leaves_blank_what_was_cut_from_a_trace(tmp_path):
     def floors(trace):
         """How often the parameters' area stands on the floor."""
         picture = ET.parse(exported(trace, "svg", tmp_path, "--device", "cuda:0"))
         area = next(path.get("d") for path in picture.iter() if path.get("class") == "c0")
         return area.count("V294.0")
 
-    trace = recorded(record).trace
-    run("memreport", "share", trace, "-o", tmp_path / "cut.zst")
-    assert floors(trace) == 0 < floors(tmp_path / "cut.zst")
+    whole, dump, chance = tmp_path / "whole.zst", training_snapshot(iterations=1000), random.Random(0)
+    for index, item in enumerate(dump["device_traces"][0]):
+        item["time_us"] += 100 * index + chance.randrange(100)  # or it would compress to nothing
+    run("memreport", "share", saved(tmp_path, dump), "-o", whole)
+    run("memreport", "share", whole, "-o", tmp_path / "cut.zst", "--max-size", whole.stat().st_size // 2)
+    assert floors(whole) == 0 < floors(tmp_path / "cut.zst")
