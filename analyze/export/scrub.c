@@ -157,21 +157,18 @@ static void begin(void *owner, const struct process *process, struct catalog *ca
     scrub_facts(scrub);
 }
 
-static uint32_t map_event_string(uint32_t id, void *owner) {
-    return map_string(owner, id, ((struct scrub *)owner)->event_use);
+static uint32_t map_event_string(uint32_t id, enum event_string what, void *owner) {
+    static const enum string_use uses[] = {
+        [STRING_SHAPE] = USE_SHAPE,    [STRING_TENSOR_LABEL] = USE_LABEL, [STRING_CLASS] = USE_CLASS,
+        [STRING_SPAN_NAME] = USE_SPAN, [STRING_OPERATION] = USE_SPAN,     [STRING_OUR_WORD] = USE_OUR_WORD,
+    };
+    struct scrub *scrub = owner;
+    return map_string(scrub, id, scrub->names_function ? USE_OWN_FUNCTION : uses[what]);
 }
 
 static void edit_event(void *owner, struct event *event) {
     struct scrub *scrub = owner;
-    switch (event->kind) {
-    case EVENT_ROLE: scrub->event_use = USE_LABEL; break;
-    case EVENT_OPTIMIZER: scrub->event_use = USE_CLASS; break;
-    case EVENT_SPAN_BEGIN:
-    case EVENT_SPAN_END: scrub->event_use = event->flags & SPAN_FUNCTION ? USE_OWN_FUNCTION : USE_SPAN; break;
-    case EVENT_CALL_INPUT:
-    case EVENT_CALL_OUTPUT: scrub->event_use = USE_SHAPE; break;
-    default: scrub->event_use = USE_OUR_WORD;
-    }
+    scrub->names_function = event_traits[event->kind].values[0] == STRING_SPAN_NAME && event->flags & SPAN_FUNCTION;
     event_map_strings(event, map_event_string, scrub);
 }
 

@@ -31,8 +31,8 @@ struct scrub {
     const struct process *process;
     struct catalog *catalog;
     char *library_folders;
-    struct map strings; /* from an old id and its use to 1 + the new one */
-    enum string_use event_use;
+    struct map strings;  /* from an old id and its use to 1 + the new one */
+    bool names_function; /* the event being edited is a profiled function's span */
     ARRAY(char *) record_texts;
 };
 

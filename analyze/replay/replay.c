@@ -79,7 +79,7 @@ static void apply_event(struct replay *replay, const struct event *event) {
         held_note_reuse(&replay->moment.held, event);
     else if (event->kind == EVENT_LOST)
         replay->dropped_events += event->size;
-    else if (event->kind >= EVENT_SPAN_BEGIN)
+    else if (event_is(event, EVENTS_OF_BRACKET))
         brackets_apply(&replay->moment.brackets, event);
 }
 

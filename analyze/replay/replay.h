@@ -68,7 +68,7 @@ struct step {
     enum step_kind kind;
     int sign;                      /* +1 where the holding's shares were just added, -1 where taken away, or 0 */
     const struct event *event;     /* never NULL; of kind 0 for RESTART, WITHDRAW and RESTORE */
-    const struct holding *holding; /* also for a role, input or output that names a live block; else NULL */
+    const struct holding *holding; /* also for any other event that names a live block; else NULL */
     const struct running *running; /* for ENTER and EXIT */
 };
 

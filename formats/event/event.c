@@ -13,18 +13,54 @@ const char *phase_name(enum phase phase) {
     return names[phase];
 }
 
-void event_map_strings(struct event *event, uint32_t (*visit)(uint32_t string, void *context), void *context) {
-    switch (event->kind) {
-    case EVENT_ROLE: event->role.label = visit((uint32_t)event->role.label, context); break;
-    case EVENT_CALL_INPUT:
-    case EVENT_CALL_OUTPUT: event->shape = visit(event->shape, context); break;
-    case EVENT_OPTIMIZER:
-    case EVENT_SPAN_BEGIN:
-    case EVENT_SPAN_END:
-    case EVENT_STATE:
-    case EVENT_COLLECTIVE:
-    case EVENT_MICROBATCH_BEGIN:
-    case EVENT_MICROBATCH_END: event->label.name = visit((uint32_t)event->label.name, context); break;
-    default: break;
-    }
+const struct event_traits event_traits[UINT8_MAX + 1] = {
+    [0] = {EVENTS_EMPTY},
+    [EVENT_ALLOCATE] = {EVENTS_OF_LIFE},
+    [EVENT_FREE] = {EVENTS_OF_LIFE},
+    [EVENT_RELEASE] = {EVENTS_OF_CACHE},
+    [EVENT_SEGMENT_ADD] = {EVENTS_OF_CACHE},
+    [EVENT_SEGMENT_REMOVE] = {EVENTS_OF_CACHE},
+    [EVENT_OUT_OF_MEMORY] = {EVENTS_OF_FAILURE},
+    [EVENT_ROLE] = {EVENTS_DESCRIBING, .values[2] = STRING_TENSOR_LABEL},
+    [EVENT_ANNOTATION] = {EVENTS_DESCRIBING, .values = {STRING_SHAPE, STRING_OPERATION}},
+    [EVENT_CALL_ENTER] = {EVENTS_OF_PASS},
+    [EVENT_CALL_EXIT] = {EVENTS_OF_PASS},
+    [EVENT_CALL_INPUT] = {EVENTS_OF_PASS, .subject = STRING_SHAPE},
+    [EVENT_CALL_OUTPUT] = {EVENTS_OF_PASS, .subject = STRING_SHAPE},
+    [EVENT_BACKWARD_BEGIN] = {EVENTS_OF_PASS},
+    [EVENT_BACKWARD_END] = {EVENTS_OF_PASS},
+    [EVENT_BACKWARD_MARKER] = {EVENTS_OF_PASS},
+    [EVENT_OPTIMIZER] = {EVENTS_OF_OPTIMIZER, .values[0] = STRING_CLASS},
+    [EVENT_STEP_BEGIN] = {EVENTS_OF_OPTIMIZER},
+    [EVENT_STEP_END] = {EVENTS_OF_OPTIMIZER},
+    [EVENT_USER_STEP] = {EVENTS_OF_PROGRESS},
+    [EVENT_SPAN_BEGIN] = {EVENTS_OF_BRACKET, .values[0] = STRING_SPAN_NAME},
+    [EVENT_SPAN_END] = {EVENTS_OF_BRACKET, EVENT_SPAN_BEGIN, .values[0] = STRING_SPAN_NAME},
+    [EVENT_STATE] = {EVENTS_OF_PROGRESS, .values[0] = STRING_OUR_WORD},
+    [EVENT_COLLECTIVE] = {EVENTS_OF_PROGRESS, .values[0] = STRING_OUR_WORD},
+    [EVENT_MICROBATCH_BEGIN] = {EVENTS_OF_BRACKET, .values[0] = STRING_OUR_WORD},
+    [EVENT_MICROBATCH_END] = {EVENTS_OF_BRACKET, EVENT_MICROBATCH_BEGIN, .values[0] = STRING_OUR_WORD},
+    [EVENT_COLLECT_BEGIN] = {EVENTS_OF_BRACKET},
+    [EVENT_COLLECT_END] = {EVENTS_OF_BRACKET, EVENT_COLLECT_BEGIN},
+    [EVENT_LOST] = {EVENTS_OF_PROGRESS},
+    [EVENT_SAVE] = {EVENTS_OF_SAVING},
+    [EVENT_LET_GO] = {EVENTS_OF_SAVING},
+    [EVENT_UNPACK] = {EVENTS_OF_SAVING},
+    [EVENT_NODE_RETURN] = {EVENTS_OF_SAVING},
+    [EVENT_NODE_RELEASE] = {EVENTS_OF_SAVING},
+    [EVENT_RESTATE_COUNTERS] = {EVENTS_RESTATING},
+    [EVENT_RESTATE_OPTIMIZER] = {EVENTS_RESTATING},
+    [EVENT_RESTATE_DEVICE] = {EVENTS_RESTATING},
+    [EVENT_RESTATE_BIRTH] = {EVENTS_RESTATING},
+    [EVENT_RESTATE_CALL] = {EVENTS_RESTATING},
+    [EVENT_RESTATE_RUNNING] = {EVENTS_RESTATING},
+    [EVENT_RESTATE_PASS] = {EVENTS_RESTATING},
+    [EVENT_RESTATE_SITES] = {EVENTS_RESTATING},
+};
+
+void event_map_strings(struct event *event, event_string_visitor *visit, void *context) {
+    const struct event_traits *traits = &event_traits[event->kind];
+    if (traits->subject) event->subject = visit(event->subject, traits->subject, context);
+    for (int i = 0; i < 3; i++)
+        if (traits->values[i]) event->values[i] = visit((uint32_t)event->values[i], traits->values[i], context);
 }

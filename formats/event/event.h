@@ -97,6 +97,10 @@ enum event_kind {
     EVENT_NODE_RETURN = 31,
     EVENT_NODE_RELEASE = 32,
 
+    /* device, address (of a live block), module, annotation: what the block is, and whose. It gives no category.
+     * A field that is 0 leaves what was known. */
+    EVENT_ANNOTATION = 33,
+
     /* Only in keyframes: see formats/state/keyframe.h. */
     EVENT_RESTATE_COUNTERS = 64,
     EVENT_RESTATE_OPTIMIZER = 65,
@@ -153,7 +157,7 @@ struct event {
         uint32_t stream; /* small and dense; 0 is the default stream */
         uint32_t optimizer;
         uint32_t stage;
-        uint32_t shape; /* a string, such as "float32[4,2048]" */
+        uint32_t shape; /* a string: see formats/event/shape.h */
     };
     uint64_t time; /* microseconds since the trace began */
     uint64_t address;
@@ -181,17 +185,60 @@ struct event {
         struct {
             uint64_t row;
         } saved;
+        struct {
+            uint64_t shape, operation; /* strings, such as "float32[4,2048]" and "linear" */
+        } annotation;
     };
 };
 
 _Static_assert(sizeof(struct event) == 64, "an event is one cache line, in the ring too");
 
-static inline bool event_is_of_saving(const struct event *event) {
-    return event->kind >= EVENT_SAVE && event->kind <= EVENT_NODE_RELEASE;
+/* What a kind of event is about. Each kind is in one group; one that this release does not know is in none. */
+enum event_group {
+    EVENTS_EMPTY = 1 << 0,        /* kind 0, which stands for no event */
+    EVENTS_OF_LIFE = 1 << 1,      /* a block's birth or death */
+    EVENTS_OF_CACHE = 1 << 2,     /* the caching allocator's segments and held blocks */
+    EVENTS_OF_FAILURE = 1 << 3,   /* its refusals */
+    EVENTS_DESCRIBING = 1 << 4,   /* what a live block is */
+    EVENTS_OF_PASS = 1 << 5,      /* module calls and backward passes */
+    EVENTS_OF_OPTIMIZER = 1 << 6, /* its construction and its steps */
+    EVENTS_OF_BRACKET = 1 << 7,   /* the two ends of a span, a microbatch or a collection */
+    EVENTS_OF_SAVING = 1 << 8,    /* what autograd saves */
+    EVENTS_OF_PROGRESS = 1 << 9,  /* any other point in the run */
+    EVENTS_RESTATING = 1 << 10,   /* only in keyframes */
+
+    EVENTS_OF_ALLOCATOR = EVENTS_OF_LIFE | EVENTS_OF_CACHE,
+    EVENTS_OF_MEMORY = EVENTS_OF_ALLOCATOR | EVENTS_OF_FAILURE | EVENTS_DESCRIBING,
+};
+
+/* What a string that an event refers to is. */
+enum event_string {
+    STRING_NONE,
+    STRING_SHAPE,
+    STRING_TENSOR_LABEL,
+    STRING_CLASS,
+    STRING_SPAN_NAME,
+    STRING_OPERATION,
+    STRING_OUR_WORD,
+};
+
+struct event_traits {
+    uint16_t group;
+    uint8_t closes;             /* for the end of a bracket, the kind that begins it */
+    uint8_t subject, values[3]; /* enum event_string, of each field */
+};
+
+extern const struct event_traits event_traits[UINT8_MAX + 1]; /* by kind */
+
+static inline bool event_is(const struct event *event, unsigned groups) {
+    return event_traits[event->kind].group & groups;
 }
+
+static inline bool event_is_of_saving(const struct event *event) { return event_is(event, EVENTS_OF_SAVING); }
 
 const char *category_name(enum category category);
 const char *phase_name(enum phase phase);
 
+typedef uint32_t event_string_visitor(uint32_t string, enum event_string what, void *context);
 /* Calls `visit` with each of the event's string ids, and stores what it returns. */
-void event_map_strings(struct event *event, uint32_t (*visit)(uint32_t string, void *context), void *context);
+void event_map_strings(struct event *event, event_string_visitor *visit, void *context);

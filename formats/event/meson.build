@@ -4,4 +4,5 @@ formats_sources += files(
   'event.c',
   'libraries.c',
   'record.c',
+  'shape.c',
 )

@@ -31,8 +31,9 @@ struct block_role {
 struct block {
     uint64_t birth; /* the position of its EVENT_ALLOCATE */
     uint64_t time, address, size, requested;
-    uint32_t stack;  /* in backward, that of the forward call */
-    uint32_t module; /* the catalog's id of the innermost module that ran at its birth */
+    uint32_t stack;            /* in backward, that of the forward call */
+    uint32_t module;           /* the catalog's id of the innermost module that ran at its birth, or an annotation's */
+    uint32_t shape, operation; /* strings from annotations, or 0 */
     uint32_t stream, thread, iteration;
     uint16_t marks;
     uint8_t device, phase;

@@ -12,17 +12,11 @@ static void close_bracket(struct brackets *brackets, enum event_kind begin, cons
 }
 
 void brackets_apply(struct brackets *brackets, const struct event *event) {
-    switch (event->kind) {
-    case EVENT_SPAN_BEGIN:
-    case EVENT_MICROBATCH_BEGIN:
-    case EVENT_COLLECT_BEGIN:
+    if (event_traits[event->kind].closes) {
+        close_bracket(brackets, event_traits[event->kind].closes, event);
+    } else if (event_is(event, EVENTS_OF_BRACKET)) {
         if (brackets->count == LIMIT_NESTING) array_remove(brackets, 0, 1);
         *array_push(brackets) = *event;
-        break;
-    case EVENT_SPAN_END: close_bracket(brackets, EVENT_SPAN_BEGIN, event); break;
-    case EVENT_MICROBATCH_END: close_bracket(brackets, EVENT_MICROBATCH_BEGIN, event); break;
-    case EVENT_COLLECT_END: close_bracket(brackets, EVENT_COLLECT_BEGIN, event); break;
-    default: break;
     }
 }
 

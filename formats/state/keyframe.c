@@ -70,6 +70,9 @@ static void restate_blocks(const struct tracker *tracker, const struct sink *sin
         EMIT(sink, .kind = EVENT_ALLOCATE, .device = block->device, .thread = block->thread, .stack = block->stack,
              .stream = block->stream, .address = block->address, .size = block->size,
              .memory.requested = block->requested);
+        if (block->shape || block->operation)
+            EMIT(sink, .kind = EVENT_ANNOTATION, .device = block->device, .address = block->address,
+                 .annotation = {block->shape, block->operation});
         array_each (role, &block->roles) {
             EMIT(sink, .kind = EVENT_ROLE, .device = block->device, .module = role->module, .address = block->address,
                  .size = role->size, .role = {role->category, role->offset, role->label});

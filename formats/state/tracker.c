@@ -198,6 +198,19 @@ static void give_role(struct tracker *tracker, const struct event *event) {
     tracker_tell(tracker, TRACKER_EVENT, event, block, NULL);
 }
 
+static void annotate(struct tracker *tracker, const struct event *event) {
+    struct block *block = named_block(tracker, event);
+    if (block) {
+        if (event->annotation.shape) block->shape = (uint32_t)event->annotation.shape;
+        if (event->annotation.operation) block->operation = (uint32_t)event->annotation.operation;
+        if (event->module && event->module != block->module) {
+            block->module = event->module;
+            tracker_tell(tracker, TRACKER_REVISION, NULL, block, NULL);
+        }
+    }
+    tracker_tell(tracker, TRACKER_EVENT, event, block, NULL);
+}
+
 static void pass_tensor(struct tracker *tracker, const struct event *event) {
     struct block *block = named_block(tracker, event);
     const struct tracker_thread *thread = tracker_thread(tracker, event->thread);
@@ -226,7 +239,11 @@ static void fail_allocation(struct tracker *tracker, const struct event *event) 
 }
 
 static bool dispatch(struct tracker *tracker, const struct event *event, struct error *error) {
-    if (event_is_of_saving(event)) {
+    if (event->kind == EVENT_ANNOTATION) {
+        annotate(tracker, event);
+        return true;
+    }
+    if (event_is(event, EVENTS_OF_SAVING)) {
         tracker_tell(tracker, TRACKER_EVENT, event, named_block(tracker, event), NULL);
         return true;
     }
@@ -240,21 +257,19 @@ static bool dispatch(struct tracker *tracker, const struct event *event, struct 
     case EVENT_SEGMENT_ADD:
     case EVENT_SEGMENT_REMOVE: change_segment(tracker, event); break;
     case EVENT_OUT_OF_MEMORY: fail_allocation(tracker, event); break;
-    case EVENT_SPAN_BEGIN:
-    case EVENT_SPAN_END:
-    case EVENT_MICROBATCH_BEGIN:
-    case EVENT_MICROBATCH_END:
-    case EVENT_COLLECT_BEGIN:
-    case EVENT_COLLECT_END:
-        brackets_apply(&tracker->brackets, event);
+    case EVENT_RELEASE:
+        held_note_reuse(&tracker->held, event);
         tracker_tell(tracker, TRACKER_EVENT, event, NULL, NULL);
         break;
-    case EVENT_RELEASE: held_note_reuse(&tracker->held, event); /* fall through */
     default:
-        if (tracker->restating)
+        if (event_is(event, EVENTS_OF_BRACKET)) {
+            brackets_apply(&tracker->brackets, event);
+            tracker_tell(tracker, TRACKER_EVENT, event, NULL, NULL);
+        } else if (tracker->restating) {
             keyframe_apply(tracker, event);
-        else
+        } else {
             running_apply(tracker, event);
+        }
     }
     return true;
 }

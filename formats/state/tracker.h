@@ -45,7 +45,7 @@ enum tracker_news {
     TRACKER_DEATH, /* the same, for the free of a known block */
     TRACKER_ENTER, /* the same, for a call's entry; in backward, one marker can give several */
     TRACKER_EXIT,
-    TRACKER_REVISION,      /* the block's marks or roles changed */
+    TRACKER_REVISION,      /* the block's marks, roles or module changed */
     TRACKER_LATE_BOUNDARY, /* the current iteration turns out to have begun at `iterations.after_last_step` */
 };
 

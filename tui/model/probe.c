@@ -38,6 +38,7 @@ static const struct {
     [EVENT_SEGMENT_REMOVE] = {"give back a segment", WITH_SIZE},
     [EVENT_OUT_OF_MEMORY] = {"out of memory, asking for", WITH_SIZE | WITH_LINE},
     [EVENT_ROLE] = {"a tensor is given its role in", WITH_MODULE},
+    [EVENT_ANNOTATION] = {"a block is described"},
     [EVENT_CALL_ENTER] = {"enter", WITH_MODULE | WITH_LINE},
     [EVENT_CALL_EXIT] = {"leave", WITH_MODULE},
     [EVENT_CALL_INPUT] = {"a module takes an input"},

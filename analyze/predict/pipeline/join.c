@@ -91,6 +91,11 @@ static uint32_t copy_block(struct joiner *joiner, struct member *member, uint32_
     return member->blocks[index];
 }
 
+static uint32_t translate_event_string(uint32_t string, enum event_string what, void *translation) {
+    (void)what;
+    return translate_string(string, translation);
+}
+
 static void copy_action(struct joiner *joiner, struct member *member, struct action action) {
     struct event *event = &action.event;
     if (event->kind == EVENT_ALLOCATE) copy_block(joiner, member, action.block);
@@ -102,7 +107,7 @@ static void copy_action(struct joiner *joiner, struct member *member, struct act
         call.origin = member->calls[call.origin];
         member->calls[action.call] = script_add_call(joiner->script, call);
     }
-    event_map_strings(event, translate_string, &member->names);
+    event_map_strings(event, translate_event_string, &member->names);
     event->stack = translate_stack(&member->names, event->stack);
     event->flags &= event->kind <= EVENT_FREE ? 0 : UINT16_MAX;
     action.block = member->blocks[action.block];

@@ -1,3 +1,3 @@
-foreach name : ['arguments', 'base', 'config', 'display', 'parts', 'trace', 'yaml']
+foreach name : ['arguments', 'base', 'config', 'display', 'event', 'parts', 'trace', 'yaml']
   unit_tests += [[name, []]]
 endforeach

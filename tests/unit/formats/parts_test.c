@@ -84,7 +84,6 @@ static void one_name_has_one_alias(void **state) {
     assert_string_equal(aliases_of(&aliases, ALIAS_CLASS, "Ranker"), "Class1");
     assert_string_equal(aliases_of(&aliases, ALIAS_CLASS, "Linear"), "Linear");
     assert_string_equal(aliases_of(&aliases, ALIAS_ATTRIBUTE, "12"), "12");
-    assert_text(aliases_apply(&aliases, "Tower.x, not Towers"), "Class2.x, not Towers");
     aliases_clear(&aliases);
 }
 

@@ -100,6 +100,32 @@ static void a_held_block_is_known_after_any_keyframe(void **state) {
     run_close(process->run);
 }
 
+static void an_annotation_holds_from_the_birth_and_after_any_keyframe(void **state) {
+    (void)state;
+    struct story story;
+    story_begin(&story, &(struct trace_writer_options){.keyframe_events = KEYFRAME_EVENTS});
+    uint32_t layer = story_module(&story, story_module(&story, 0, "", "Net"), "layer", "Linear");
+    uint32_t shape = catalog_intern_string(story.catalog, "float32[5,5]");
+    uint32_t operation = catalog_intern_string(story.catalog, "linear");
+    uint64_t address = story_allocate(&story, UNIT);
+    story_event(&story, (struct event){EVENT_ANNOTATION, CUDA, .address = address, .annotation.shape = shape});
+    story_event(&story, (struct event){EVENT_ANNOTATION, CUDA, .module = layer, .address = address,
+                                       .annotation.operation = operation});
+    story_event(&story, (struct event){EVENT_ANNOTATION, CUDA, .address = 1, .annotation.shape = operation});
+    for (int i = 0; i < 3 * KEYFRAME_EVENTS; i++) story_free(&story, story_allocate(&story, UNIT));
+    const struct process *process = story_open(&story);
+    for (uint64_t position = 0; position < process->trace->event_count; position += KEYFRAME_EVENTS) {
+        struct replay *replay = replay_open_after(process, position);
+        const struct holding *holding = replay_moment(replay)->oldest;
+        assert_string_equal(catalog_string(process->catalog, holding->block.shape), "float32[5,5]");
+        assert_string_equal(catalog_string(process->catalog, holding->block.operation), "linear");
+        assert_int_equal(holding->shares->node, tree_node_of(&process->tree, layer));
+        assert_int_equal(holding->shares->category, CATEGORY_OTHER);
+        replay_close(replay);
+    }
+    run_close(process->run);
+}
+
 static void a_survey_of_one_iteration_has_its_own_peak(void **state) {
     (void)state;
     struct story story;
@@ -180,6 +206,7 @@ int main(void) {
         cmocka_unit_test(a_seek_to_any_event_agrees_with_a_full_replay),
         cmocka_unit_test(one_replay_seeks_back_and_forth),
         cmocka_unit_test(a_held_block_is_known_after_any_keyframe),
+        cmocka_unit_test(an_annotation_holds_from_the_birth_and_after_any_keyframe),
         cmocka_unit_test(a_survey_of_one_iteration_has_its_own_peak),
         cmocka_unit_test(a_survey_in_pieces_agrees_with_one_pass),
         cmocka_unit_test(replay_carries_on_after_damage_and_says_what_was_lost),
