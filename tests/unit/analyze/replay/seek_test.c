@@ -1,4 +1,5 @@
 #include "analyze/measure/timeline.h"
+#include "analyze/report/report.h"
 #include "tests/unit/support/opened.h"
 #include "tests/unit/support/training.h"
 
