@@ -1,10 +1,10 @@
 #include "analyze/commands/check_budget.h"
 
+#include "analyze/replay/tree.h"
 #include "formats/base/text.h"
 #include "formats/base/units.h"
 #include "formats/config/yaml.h"
 
-#include <fnmatch.h>
 #include <math.h>
 
 static const char *const measure_names[] = {"at_peak", "peak_owned", "peak_during"};
@@ -147,17 +147,12 @@ void budget_clear(struct budget *budget) {
     budget->baseline = NULL;
 }
 
-static char *as_path(const char *name) {
-    char *path = memory_string(name);
-    for (char *dot = path; (dot = strchr(dot, '.'));) *dot = '/';
-    return path;
-}
-
+/* A module's figures include its children's, so below a match nothing more is checked. */
 bool budget_matches(const struct module_budget *budget, const char *module) {
-    char *pattern = as_path(budget->pattern), *path = as_path(module), *below_root = strchr(path, '/');
-    bool matches =
-        !fnmatch(pattern, path, FNM_PATHNAME) || (below_root && !fnmatch(pattern, below_root + 1, FNM_PATHNAME));
-    free(pattern);
-    free(path);
+    char *name = memory_string(module);
+    bool matches = tree_matches(name, NULL, budget->pattern);
+    for (char *dot; matches && (dot = strrchr(name, '.')); matches = !tree_matches(name, NULL, budget->pattern))
+        *dot = 0;
+    free(name);
     return matches;
 }

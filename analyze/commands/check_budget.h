@@ -9,7 +9,7 @@ enum measure { MEASURE_AT_PEAK, MEASURE_PEAK_OWNED, MEASURE_PEAK_DURING, MEASURE
 #define BUDGET_UNSET UINT64_MAX
 
 struct module_budget {
-    char *pattern; /* a module's name, with or without its root's class; * stands for any one part */
+    char *pattern; /* for tree_matches() */
     enum measure measure;
     uint64_t bytes;
 };

@@ -16,18 +16,6 @@ struct families {
     size_t count, capacity;
 };
 
-static bool is_number(const char *text) { return *text && !text[strspn(text, "0123456789")]; }
-
-/* nn.Sequential numbers unlike modules too, and those are not layers. */
-static bool is_layer(const struct tree *tree, uint32_t index) {
-    const struct node *node = &tree->nodes.items[index];
-    if (!node->parent || !is_number(node->label)) return false;
-    for (uint32_t other = node->parent + 1; other < tree->nodes.items[node->parent].end;
-         other = tree->nodes.items[other].end)
-        if (other != index && !strcmp(tree->nodes.items[other].class_name, node->class_name)) return true;
-    return false;
-}
-
 static void add_ownership(struct ownership *sum, const struct ownership *part, int sign) {
     sum->bytes += (uint64_t)sign * part->bytes;
     for (size_t i = 0; i < CATEGORY_COUNT; i++) sum->categories[i] += (uint64_t)sign * part->categories[i];
@@ -40,7 +28,7 @@ static void gather_families(struct families *families, const struct tree *tree, 
     for (uint32_t index = root; index < tree->nodes.count && tree_contains(tree, root, index); index++) {
         const struct node *node = &tree->nodes.items[index];
         size_t parent = index != root && node->parent ? place_of[node->parent] : 0;
-        bool layer = parent && is_layer(tree, index);
+        bool layer = parent && tree_is_listed(node);
         const char *part = layer ? node->class_name : node->label;
         uint64_t key = map_mix(map_hash(part, strlen(part)) + layer) + parent;
         if (!(place_of[index] = map_get(&places, key))) {

@@ -145,19 +145,26 @@ static const struct action *first_save(const struct script *script, const struct
     return NULL;
 }
 
+/* Whether the call returns that many rows of its matrix, in full or half precision, as a lookup in a table does. */
+static bool looks_up(const struct script *script, uint32_t call, uint64_t rows) {
+    const struct weight *table = weights_matrix(script, script->calls.items[call].node);
+    if (!table || !script->calls.items[call].is_leaf) return false;
+    uint64_t elements = rows * strtoull(strchr(catalog_string(script->catalog, table->label), ',') + 1, NULL, 10);
+    return call_output_size(script, call) == elements * 4 || call_output_size(script, call) == elements * 2;
+}
+
 /* An embedding that is given one index for each position, or each pair of them, serves the whole batch. */
 static bool gives_positions(const struct estimator *estimator, const struct action *input) {
     const struct script *script = estimator->script;
-    const struct script_call *call = &script->calls.items[input->call];
-    if (!input->call || !input->block || estimator->batch <= 1 || !estimator->length ||
-        estimator->length >= INT32_MAX || !call->is_leaf ||
-        strcmp(script->tree->nodes.items[call->node].class_name, "Embedding") != 0)
-        return false;
+    uint64_t length = estimator->length;
+    if (!input->call || !input->block || estimator->batch <= 1 || !length || length >= INT32_MAX) return false;
+    uint64_t rows = looks_up(script, input->call, length) ? length : length * length;
+    if (!looks_up(script, input->call, rows)) return false;
     /* The indices that it saves tell more than their block does, which may be a longer buffer or a repeated one. */
-    const struct action *save = first_save(script, call);
+    const struct action *save = first_save(script, &script->calls.items[input->call]);
     const struct script_block *block = &script->blocks.items[input->block];
-    uint64_t size = save ? save->event.size : block->size, positions = estimator->length * INDEX_BYTES;
-    return size == positions || size == positions * estimator->length || (!save && block->category == CATEGORY_BUFFER);
+    return (save ? save->event.size : block->size) == rows * INDEX_BYTES ||
+           (!save && block->category == CATEGORY_BUFFER);
 }
 
 /* In full precision and in half, unless something that grows is known to have that size too. */

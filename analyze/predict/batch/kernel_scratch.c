@@ -36,8 +36,7 @@ static uint32_t device_figure(const struct script *script, unsigned device, cons
     return text && text_to_integer(text, &figure) && figure > 0 && figure <= UINT16_MAX ? (uint32_t)figure : 0;
 }
 
-/* The size of the last block that the call returns, or 0. */
-static uint64_t output_size(const struct script *script, uint32_t call) {
+uint64_t call_output_size(const struct script *script, uint32_t call) {
     uint32_t place = script->calls.items[call].exit;
     if (!call || place == NEVER) return 0;
     while (script->actions.items[--place].event.kind == EVENT_ROLE) continue;
@@ -53,7 +52,7 @@ bool scratch_of_column_sum(const struct script *script, const struct script_bloc
     const struct action *before = &script->actions.items[block->birth - 1];
     uint64_t result = before->event.kind == EVENT_ALLOCATE ? script->blocks.items[before->block].size : 0;
     if (result < PARTIAL_SUM_BYTES || result > UINT32_MAX) return false;
-    struct column_sum guess = {0, (double)output_size(script, block->call) / (double)result / (double)batch,
+    struct column_sum guess = {0, (double)call_output_size(script, block->call) / (double)result / (double)batch,
                                device_figure(script, block->device, FACT_DEVICE_PROCESSORS),
                                device_figure(script, block->device, FACT_DEVICE_PROCESSOR_THREADS)};
     for (uint64_t element = 4; element >= 2; element /= 2) {
@@ -77,7 +76,7 @@ bool scratch_unfolds_one_sample(const struct script *script, const struct script
             elements *= strtod(mark + 1, NULL);
         /* Each of the output's positions has a column, as long as one filter. */
         if (dimensions > 2 && (double)block->size * (double)(batch * weight->rows * weight->rows) ==
-                                  elements * (double)output_size(script, block->call))
+                                  elements * (double)call_output_size(script, block->call))
             return true;
     }
     return false;

@@ -19,3 +19,6 @@ bool scratch_of_column_sum(const struct script *script, const struct script_bloc
 uint64_t scratch_size(const struct column_sum *sum, double batch);
 /* Without cuDNN, a convolution unfolds one sample at a time into the same buffer. */
 bool scratch_unfolds_one_sample(const struct script *script, const struct script_block *block, uint64_t batch);
+
+/* The size of the last block that the call returns, or 0. */
+uint64_t call_output_size(const struct script *script, uint32_t call);

@@ -19,10 +19,45 @@ static void wrappers_stay_out_of_names(void **state) {
     struct story story = {.catalog = &catalog};
     uint32_t compiled = story_module(&story, 0, "", "OptimizedModule");
     uint32_t parallel = story_module(&story, compiled, "_orig_mod", "DistributedDataParallel");
-    uint32_t net = story_module(&story, parallel, "module", "FSDPNet");
+    uint32_t net = story_module(&story, parallel, "module", "Net");
     uint32_t unit = story_module(&story, net, "module", "FullyShardedDataParallel");
     story_module(&story, story_module(&story, unit, "_fsdp_wrapped_module", "Block"), "up", "Linear");
     assert_names(&story, "Net Net.module Net.module.up ");
+}
+
+static void add_sharded(struct story *story, uint32_t parent, const char *name, const char *class_name) {
+    uint32_t module = story_module(story, parent, name, class_name);
+    story->catalog->modules.items[module].flags |= MODULE_FSDP_UNIT;
+}
+
+static void only_a_class_that_fully_shard_renamed_loses_its_prefix(void **state) {
+    (void)state;
+    struct catalog catalog = {0};
+    struct story story = {.catalog = &catalog};
+    catalog_set_fact(&catalog, "fsdp.style", "fully_shard");
+    add_sharded(&story, 0, "", "FSDPPolicy");
+    add_sharded(&story, story_module(&story, 0, "", "FSDPNet"), "body", "FSDPBlock");
+    story_module(&story, 0, "", "FSDPReady");
+    assert_names(&story, "Policy Net Net.body FSDPReady ");
+    catalog_set_fact(&catalog, "fsdp.style", "wrapper");
+    add_sharded(&story, 0, "", "FSDPReady");
+    assert_names(&story, "FSDPReady ");
+}
+
+static void a_users_class_is_no_wrapper_for_its_name(void **state) {
+    (void)state;
+    struct catalog catalog = {0};
+    struct story story = {.catalog = &catalog};
+    story_module(&story, story_module(&story, 0, "", "NotDataParallel"), "module", "Net");
+    assert_names(&story, "NotDataParallel NotDataParallel.module ");
+}
+
+static void a_pattern_names_a_class_or_a_path_at_any_depth(void **state) {
+    (void)state;
+    const char *name = "Net.layers.3.mlp";
+    assert_true(tree_matches(name, "Mlp", "*.mlp") && tree_matches(name, "Mlp", "layers.*.mlp"));
+    assert_true(tree_matches(name, "Mlp", "Net.layers.3.mlp") && tree_matches(name, "Mlp", "head, Mlp"));
+    assert_false(tree_matches(name, "Mlp", "mlp") || tree_matches(name, NULL, "*.3,Mlp"));
 }
 
 static void a_second_root_of_a_class_is_numbered(void **state) {
@@ -63,6 +98,9 @@ static void a_module_is_found_with_or_without_its_roots_class(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(wrappers_stay_out_of_names),
+        cmocka_unit_test(only_a_class_that_fully_shard_renamed_loses_its_prefix),
+        cmocka_unit_test(a_users_class_is_no_wrapper_for_its_name),
+        cmocka_unit_test(a_pattern_names_a_class_or_a_path_at_any_depth),
         cmocka_unit_test(a_second_root_of_a_class_is_numbered),
         cmocka_unit_test(a_cycle_of_parents_still_gives_a_tree),
         cmocka_unit_test(a_module_is_found_with_or_without_its_roots_class),
