@@ -1,5 +1,5 @@
 #include "analyze/predict/search.h"
-#include "analyze/report/phrases.h"
+#include "analyze/report/wording.h"
 
 #include <inttypes.h>
 
@@ -109,17 +109,7 @@ static const char *remedy_for(const struct played *outcome) {
 static void say_floor(const struct planner *planner) {
     const struct plan *floor = &planner->search.floor;
     struct buffer parts = {0};
-    uint64_t left[CATEGORY_COUNT];
-    memcpy(left, floor->outcome.categories, sizeof left);
-    for (;;) {
-        enum category largest = 0;
-        for (enum category category = 0; category < CATEGORY_COUNT; category++)
-            if (left[category] > left[largest]) largest = category;
-        if (left[largest] <= floor->outcome.peak_allocated / 100) break;
-        buffer_print(&parts, "%s%s %s", parts.size ? ", " : "", category_name(largest),
-                     request_size(planner->request, left[largest]).text);
-        left[largest] = 0;
-    }
+    buffer_print(&parts, "%s", wording_categories(floor->outcome.categories, planner->request->render.unit).text);
     if (floor->outcome.peak_reserved && !floor->source->pooled)
         buffer_print(&parts, "; the allocator needs %s for that",
                      request_size(planner->request, floor->outcome.peak_reserved).text);

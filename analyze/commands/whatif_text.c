@@ -1,7 +1,6 @@
 /* A prediction, and its limits, in words. */
 #include "analyze/predict/prediction.h"
 
-#include "analyze/measure/capacity.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 
@@ -38,8 +37,8 @@ char *prediction_words(const struct prediction *prediction, const struct setting
 
 char *prediction_crowding(const struct request *request, const struct recorded_process *source) {
     struct buffer text = {0};
-    if (source->by_others)
-        buffer_print(&text, "other processes hold %s of it", request_size(request, source->by_others).text);
+    if (source->taken.by_others)
+        buffer_print(&text, "other processes hold %s of it", request_size(request, source->taken.by_others).text);
     if (source->in_force.limit)
         buffer_print(&text, "%sa memory fraction caps the process at %s", text.size ? ", and " : "",
                      request_size(request, source->in_force.limit).text);
@@ -114,16 +113,16 @@ static void note_device(const struct request *request, const struct recorded_pro
                      "Private pools, such as CUDA graphs', held %s. They are not modelled, so that much of the budget "
                      "is set aside for them, and reserved memory after a change is not predicted.",
                      request_size(request, source->pooled).text);
-    if (source->outside)
+    if (source->taken.outside)
         document_say(document, NULL, SENTENCE_NOTE, "The budget also covers the %s held outside PyTorch's allocator%s.",
-                     request_size(request, source->outside).text,
-                     room_recoverable(source->outside, 0, process_capacity(source->process, source->device))
+                     request_size(request, source->taken.outside).text,
+                     room_recoverable(source->taken.outside, 0, process_capacity(source->process, source->device))
                          ? ", which is more than a CUDA context takes: look for another library or process"
                          : "");
-    if (source->by_others && !settings->budget)
+    if (source->taken.by_others && !settings->budget)
         document_say(document, NULL, SENTENCE_NOTE,
                      "Other processes held %s of the device, which is not counted as free.",
-                     request_size(request, source->by_others).text);
+                     request_size(request, source->taken.by_others).text);
     if (source->tuning.blocks.count)
         document_say(document, NULL, SENTENCE_NOTE,
                      "One-off blocks of up to %s, like those in which cuDNN searches for an algorithm, are left out. "

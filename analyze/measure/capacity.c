@@ -47,9 +47,29 @@ struct device_reading room_reading_at(const struct device_readings *readings, un
 }
 
 static bool keep_latest(const struct record *record, void *context) {
-    struct device_reading *latest = context;
-    if (record_integer(record, "device", -1) == latest->device) *latest = reading_of(record);
+    struct device_reading *latest = context, reading = reading_of(record);
+    if (reading.device == latest->device && reading.free >= 0 &&
+        reading.total - reading.free >= MAXIMUM(reading.others_used, 0))
+        *latest = reading;
     return true;
+}
+
+struct room_taken room_taken(const struct process *process, unsigned device, bool at_failure) {
+    struct device_reading latest = {.device = device};
+    trace_process_records(process->trace, "device", keep_latest, &latest);
+    if (!latest.position || at_failure) trace_process_records(process->trace, "oom", keep_latest, &latest);
+    if (!latest.position) return (struct room_taken){0};
+    struct replay *replay = replay_open(process, latest.position);
+    uint64_t reserved = replay_moment(replay)->devices[device].reserved;
+    replay_close(replay);
+    uint64_t by_others = (uint64_t)MAXIMUM(latest.others_used, 0),
+             own = (uint64_t)(latest.total - latest.free) - by_others;
+    return (struct room_taken){own - MINIMUM(own, reserved), by_others};
+}
+
+uint64_t room_left(uint64_t capacity, struct room_taken taken, uint64_t limit) {
+    uint64_t left = capacity - MINIMUM(capacity, taken.outside + taken.by_others);
+    return limit ? MINIMUM(left, limit) : left;
 }
 
 uint64_t room_recoverable(uint64_t outside, uint64_t others, uint64_t capacity) {
@@ -80,12 +100,6 @@ static uint64_t room_on_host(const struct process *process) {
 
 uint64_t room_for_tensors(const struct process *process, unsigned device) {
     if (device == DEVICE_CPU) return room_on_host(process);
-    uint64_t room = process_capacity(process, device), limit = in_force_stated(process, device, POSITION_END).limit;
-    struct device_reading latest = {.device = device, .free = -1};
-    trace_process_records(process->trace, "device", keep_latest, &latest);
-    if (latest.free >= 0) {
-        uint64_t reserved = totals_near(process, device, latest.position).peak_reserved;
-        room = MINIMUM(room, reserved + (uint64_t)latest.free);
-    }
-    return limit ? MINIMUM(room, limit) : room;
+    return room_left(process_capacity(process, device), room_taken(process, device, false),
+                     in_force_stated(process, device, POSITION_END).limit);
 }

@@ -26,5 +26,16 @@ struct device_reading room_reading_at(const struct device_readings *readings, un
 /* Of `outside` bytes beyond the allocator, what is more than a CUDA context and its libraries, which nobody can give
  * back. `others` is what other processes are known to hold of them, or 0. */
 uint64_t room_recoverable(uint64_t outside, uint64_t others, uint64_t capacity);
+
+/* What held a device beside the allocator. Both are 0 if unknown. */
+struct room_taken {
+    uint64_t outside; /* by the process itself */
+    uint64_t by_others;
+};
+
+/* At the end of the run; or at its last failed allocation, if that is asked for or is all that is known. */
+struct room_taken room_taken(const struct process *process, unsigned device, bool at_failure);
+/* What is left to the allocator of a device of that size, under a cap of `limit` unless that is 0. */
+uint64_t room_left(uint64_t capacity, struct room_taken taken, uint64_t limit);
 /* The most that tensors could take, given what else held the device, or the host, at the end. 0 if unknown. */
 uint64_t room_for_tensors(const struct process *process, unsigned device);

@@ -9,34 +9,6 @@
 
 #include <inttypes.h>
 
-struct device_sample {
-    unsigned device;
-    uint64_t position, used, by_others;
-};
-
-static bool read_device(const struct record *record, void *context) {
-    struct device_sample *sample = context;
-    if (record_integer(record, "device", -1) != sample->device) return true;
-    int64_t used = record_integer(record, "total", 0) - record_integer(record, "free", 0);
-    int64_t by_others = record_integer(record, "others_used", 0);
-    if (used >= by_others && by_others >= 0)
-        *sample =
-            (struct device_sample){sample->device, record->position, (uint64_t)(used - by_others), (uint64_t)by_others};
-    return true;
-}
-
-static void measure_outside(struct recorded_process *source) {
-    struct device_sample sample = {source->device};
-    trace_process_records(source->process->trace, "device", read_device, &sample);
-    if (!sample.position || source->ran_out) trace_process_records(source->process->trace, "oom", read_device, &sample);
-    if (!sample.position) return;
-    struct replay *replay = replay_open(source->process, sample.position);
-    uint64_t reserved = replay_moment(replay)->devices[source->device].reserved;
-    replay_close(replay);
-    source->outside = sample.used > reserved ? sample.used - reserved : 0;
-    source->by_others = sample.by_others;
-}
-
 static bool read_shards(const struct record *record, void *context) {
     uint32_t *shards = context;
     *shards = MAXIMUM(*shards, (uint32_t)MINIMUM(MAXIMUM(record_integer(record, "shards", 1), 1), INT32_MAX));
@@ -82,7 +54,7 @@ struct recorded_process source_describe(const struct process *process) {
     const struct survey *survey = survey_of(process);
     const struct failure *failure = last_failure(&source);
     source.ran_out = failure && !failure_was_caught(process, failure);
-    measure_outside(&source);
+    source.taken = room_taken(process, source.device, source.ran_out);
     measure_pools(&source);
     tuning_find(&source.tuning, process, survey, source.device);
     uint64_t peak = tuning_levels(&source.tuning, survey, source.device)->peak.position;
@@ -104,18 +76,17 @@ uint64_t source_budget(const struct recorded_process *source, const struct setti
 }
 
 bool source_is_crowded(const struct recorded_process *source, const struct settings *settings) {
-    return !settings->budget && (source->by_others || source->in_force.limit);
+    return !settings->budget && (source->taken.by_others || source->in_force.limit);
 }
 
 struct allocator_settings source_allocator(const struct recorded_process *source, const struct settings *settings) {
     struct allocator_settings allocator = source->in_force.settings;
     allocator.fraction = -1;
     allocator_settings_parse(&allocator, settings->allocator, NULL);
-    uint64_t budget = source_budget(source, settings), limit = settings->budget ? 0 : source->in_force.limit,
-             taken = source->outside + (settings->budget ? 0 : source->by_others);
-    if (budget) allocator.capacity = budget - MINIMUM(budget, taken);
+    uint64_t budget = source_budget(source, settings), limit = settings->budget ? 0 : source->in_force.limit;
+    struct room_taken taken = {source->taken.outside, settings->budget ? 0 : source->taken.by_others};
     if (allocator.fraction > 0) limit = (uint64_t)(allocator.fraction * (double)budget);
-    if (limit) allocator.capacity = MINIMUM(allocator.capacity, limit);
+    allocator.capacity = budget ? room_left(budget, taken, limit) : limit ? limit : UINT64_MAX;
     /* The model does not know what a private pool can reuse, so all of each is set aside. */
     if (allocator.capacity != UINT64_MAX) allocator.capacity -= MINIMUM(allocator.capacity, source->pooled);
     return allocator;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyze/allocator/in_force.h"
+#include "analyze/measure/capacity.h"
 #include "analyze/predict/batch/batch.h"
 #include "analyze/predict/script/play.h"
 #include "analyze/predict/settings.h"
@@ -21,8 +22,8 @@ struct recorded_process {
     double paired;                  /* the share of the growing bytes that the two have in common */
     unsigned device;
     uint32_t shards; /* as recorded; 0 without FSDP */
-    /* The device's bytes that the process held outside the allocator, that others did, and that private pools did. */
-    uint64_t outside, by_others, pooled;
+    struct room_taken taken;
+    uint64_t pooled;          /* the most that private pools held */
     struct in_force in_force; /* at the peak, or at the failure that ended the run */
     struct tuning tuning;
     bool ran_out;          /* a failed allocation on the device ended the run */
