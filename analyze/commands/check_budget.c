@@ -3,7 +3,7 @@
 #include "analyze/replay/tree.h"
 #include "formats/base/text.h"
 #include "formats/base/units.h"
-#include "formats/config/yaml.h"
+#include "formats/config/key_table.h"
 
 #include <math.h>
 
@@ -12,7 +12,9 @@ static const char *const measure_names[] = {"at_peak", "peak_owned", "peak_durin
 const char *measure_name(enum measure measure) { return measure_names[measure]; }
 
 /* A bare number other than 0 could be meant as bytes, percent or a fraction, so it is refused. */
-static bool read_tolerance(struct budget *budget, const char *text, struct error *error) {
+static bool read_tolerance(void *field, const struct key_given *given, struct error *error) {
+    struct budget *budget = field;
+    const char *text = given->value->text;
     char *end;
     double number = strtod(text, &end);
     budget->tolerance_percent = 0;
@@ -25,94 +27,68 @@ static bool read_tolerance(struct budget *budget, const char *text, struct error
         }
         if (*end && size_parse(text, &budget->tolerance_bytes, NULL)) return true;
     }
-    return error_set(error, "the tolerance is a percentage such as 2%%, or a size such as 100MiB, not '%s'", text);
+    return yaml_fail(given->value, error,
+                     "the tolerance is a percentage such as 2%%, or a size such as 100MiB, not '%s'", text);
 }
+
+/* A file's is beside that file. */
+static bool read_baseline(void *field, const struct key_given *given, struct error *error) {
+    const char *path = NULL, *file = given->value->source ? given->value->source : "", *slash = strrchr(file, '/');
+    if (!key_text(&path, given, error)) return false;
+    free(*(char **)field);
+    *(char **)field = text_format("%.*s%s", slash && *path != '/' ? (int)(slash + 1 - file) : 0, file, path);
+    return true;
+}
+
+/* One size, for at_peak, or a mapping of measures. */
+static bool read_module(struct budget *budget, const struct yaml_entry *entry, struct error *error) {
+    const char *pattern = entry->key->text;
+    uint64_t sizes[MEASURE_COUNT];
+    struct key keys[MEASURE_COUNT];
+    for (enum measure measure = 0; measure < MEASURE_COUNT; measure++) {
+        sizes[measure] = BUDGET_UNSET;
+        keys[measure] = (struct key){measure_names[measure], key_size, measure * sizeof *sizes};
+    }
+    struct key_table table = {keys, MEASURE_COUNT, pattern, .needs_values = true};
+    if (entry->value->kind == YAML_MAPPING ? !key_table_read(&table, sizes, entry->value, error)
+                                           : !yaml_to_size(entry->value, pattern, &sizes[MEASURE_AT_PEAK], error))
+        return false;
+    size_t before = budget->modules.count;
+    for (enum measure measure = 0; measure < MEASURE_COUNT; measure++)
+        if (sizes[measure] != BUDGET_UNSET)
+            *array_push(&budget->modules) = (struct module_budget){memory_string(pattern), measure, sizes[measure]};
+    return budget->modules.count > before || yaml_fail(entry->key, error, "%s has no budget", pattern);
+}
+
+static bool read_modules(void *field, const struct key_given *given, struct error *error) {
+    if (given->value->kind != YAML_MAPPING)
+        return yaml_fail(given->value, error, "modules takes a budget for each name, as in `model.layers.*: 2GiB`");
+    array_each (entry, &given->value->entries) {
+        if (!read_module(field, entry, error)) return false;
+    }
+    return true;
+}
+
+static bool read_categories(void *field, const struct key_given *given, struct error *error) {
+    struct key keys[CATEGORY_COUNT];
+    for (enum category category = 0; category < CATEGORY_COUNT; category++)
+        keys[category] = (struct key){category_name(category), key_size, category * sizeof(uint64_t)};
+    return key_table_read(&(struct key_table){keys, CATEGORY_COUNT, given->name, .needs_values = true}, field,
+                          given->value, error);
+}
+
+static const struct key budget_keys[] = {
+    {"max_peak", key_size, offsetof(struct budget, peak), {"max-peak"}},
+    {"max_reserved", key_size, offsetof(struct budget, reserved), {"max-reserved"}},
+    {"baseline", read_baseline, offsetof(struct budget, baseline), {"baseline"}},
+    {"tolerance", read_tolerance, 0, {"tolerance"}},
+    {"no_leaks", key_boolean, offsetof(struct budget, no_leaks), {"no-leaks"}},
+    {"categories", read_categories, offsetof(struct budget, categories)},
+    {"modules", read_modules, 0},
+};
 
 /* An empty value, as an unset variable leaves in a template, must not turn a check off. */
-static bool has_every_value(const struct yaml_value *mapping, struct error *error) {
-    if (!mapping) return true;
-    array_each (entry, &mapping->entries) {
-        if (entry->value->kind == YAML_NULL)
-            return yaml_fail(entry->key, error, "%s has no value; give it one, or remove the line", entry->key->text);
-    }
-    return true;
-}
-
-static bool add_module(struct budget *budget, const char *pattern, enum measure measure, const struct yaml_value *value,
-                       struct error *error) {
-    uint64_t bytes = BUDGET_UNSET;
-    if (!yaml_to_size(value, pattern, &bytes, error)) return false;
-    if (bytes != BUDGET_UNSET)
-        *array_push(&budget->modules) = (struct module_budget){memory_string(pattern), measure, bytes};
-    return true;
-}
-
-static bool read_modules(struct budget *budget, const struct yaml_value *modules, struct error *error) {
-    if (!modules) return true;
-    if (modules->kind != YAML_MAPPING)
-        return yaml_fail(modules, error, "modules takes a budget for each name, as in `model.layers.*: 2GiB`");
-    array_each (entry, &modules->entries) {
-        const char *pattern = entry->key->text;
-        size_t before = budget->modules.count;
-        if (entry->value->kind != YAML_MAPPING) {
-            if (!add_module(budget, pattern, MEASURE_AT_PEAK, entry->value, error)) return false;
-        } else {
-            if (!yaml_check_keys(entry->value, pattern, measure_names, MEASURE_COUNT, error) ||
-                !has_every_value(entry->value, error))
-                return false;
-            for (enum measure measure = 0; measure < MEASURE_COUNT; measure++)
-                if (!add_module(budget, pattern, measure, yaml_get(entry->value, measure_names[measure]), error))
-                    return false;
-        }
-        if (budget->modules.count == before) return yaml_fail(entry->key, error, "%s has no budget", pattern);
-    }
-    return true;
-}
-
-static bool read_categories(struct budget *budget, const struct yaml_value *categories, struct error *error) {
-    const char *names[CATEGORY_COUNT];
-    for (enum category category = 0; category < CATEGORY_COUNT; category++) names[category] = category_name(category);
-    bool sound = yaml_check_keys(categories, "categories", names, CATEGORY_COUNT, error);
-    for (enum category category = 0; sound && category < CATEGORY_COUNT; category++)
-        sound =
-            yaml_to_size(yaml_get(categories, names[category]), names[category], &budget->categories[category], error);
-    return sound;
-}
-
-static bool read_baseline(struct budget *budget, const struct yaml_value *root, const char *path, struct error *error) {
-    const char *baseline = NULL, *tolerance = NULL, *slash = strrchr(path, '/');
-    if (!yaml_to_text(yaml_get(root, "baseline"), "baseline", &baseline, error) ||
-        !yaml_to_text(yaml_get(root, "tolerance"), "tolerance", &tolerance, error))
-        return false;
-    if (baseline) /* beside the file that names it */
-        budget->baseline =
-            text_format("%.*s%s", slash && *baseline != '/' ? (int)(slash + 1 - path) : 0, path, baseline);
-    struct error why;
-    return !tolerance || read_tolerance(budget, tolerance, &why) ||
-           yaml_fail(yaml_get(root, "tolerance"), error, "%s", why.message);
-}
-
-static bool read_file(struct budget *budget, const char *path, struct error *error) {
-    static const char *const keys[] = {"max_peak", "max_reserved", "baseline", "tolerance",
-                                       "no_leaks", "categories",   "modules"};
-    struct yaml_tree tree = {0};
-    bool sound = yaml_tree_load(&tree, path, error) &&
-                 yaml_check_keys(tree.root, "the budget", keys, COUNT_OF(keys), error) &&
-                 has_every_value(tree.root, error) && has_every_value(yaml_get(tree.root, "categories"), error) &&
-                 yaml_to_size(yaml_get(tree.root, "max_peak"), "max_peak", &budget->peak, error) &&
-                 yaml_to_size(yaml_get(tree.root, "max_reserved"), "max_reserved", &budget->reserved, error) &&
-                 yaml_to_boolean(yaml_get(tree.root, "no_leaks"), "no_leaks", &budget->no_leaks, error) &&
-                 read_baseline(budget, tree.root, path, error) &&
-                 read_categories(budget, yaml_get(tree.root, "categories"), error) &&
-                 read_modules(budget, yaml_get(tree.root, "modules"), error);
-    yaml_tree_clear(&tree);
-    return sound;
-}
-
-static bool read_size(const struct arguments *arguments, const char *option, uint64_t *bytes, struct error *error) {
-    const char *text = arguments_value(arguments, option);
-    return !text || size_parse(text, bytes, error) || error_prefix(error, "--%s", option);
-}
+static const struct key_table budget_table = {budget_keys, COUNT_OF(budget_keys), "the budget", .needs_values = true};
 
 static bool checks_something(const struct budget *budget) {
     for (enum category category = 0; category < CATEGORY_COUNT; category++)
@@ -122,20 +98,16 @@ static bool checks_something(const struct budget *budget) {
 }
 
 bool budget_read(struct budget *budget, const struct arguments *arguments, struct error *error) {
-    const char *file = arguments_value(arguments, "budget"), *baseline = arguments_value(arguments, "baseline");
-    const char *tolerance = arguments_value(arguments, "tolerance");
+    const char *path = arguments_value(arguments, "budget");
     *budget = (struct budget){BUDGET_UNSET, BUDGET_UNSET};
     for (enum category category = 0; category < CATEGORY_COUNT; category++) budget->categories[category] = BUDGET_UNSET;
-    if ((file && !read_file(budget, file, error)) || !read_size(arguments, "max-peak", &budget->peak, error) ||
-        !read_size(arguments, "max-reserved", &budget->reserved, error) ||
-        (tolerance && !read_tolerance(budget, tolerance, error)))
-        return false;
-    if (baseline) {
-        free(budget->baseline);
-        budget->baseline = memory_string(baseline);
-    }
-    budget->no_leaks |= arguments_value(arguments, "no-leaks") != NULL;
-    if (tolerance && !budget->baseline) return error_set(error, "--tolerance goes with --baseline");
+    struct yaml_tree file = {0};
+    bool read =
+        !path || (yaml_tree_load(&file, path, error) && key_table_read(&budget_table, budget, file.root, error));
+    yaml_tree_clear(&file);
+    if (!read || !key_table_read_flags(&budget_table, budget, arguments, error)) return false;
+    if (arguments_value(arguments, "tolerance") && !budget->baseline)
+        return error_set(error, "--tolerance goes with --baseline");
     return checks_something(budget) || error_set(error, "nothing to check: give --max-peak, --max-reserved, "
                                                         "--baseline, --no-leaks or a --budget file with some in it");
 }

@@ -244,6 +244,7 @@ static bool build(const struct request *request, struct document *document, stru
     return made;
 }
 
+static const struct option_spec options[] = {COMMON_KEYS(KEY_OPTION) BATCH_KEYS(KEY_OPTION)};
 static const struct table_spec *const tables[] = {&plan_table, &batch_table, &floor_table};
 
 const struct report plan_report = {
@@ -253,8 +254,8 @@ const struct report plan_report = {
                    "for the first, and the largest batch that fits; or else the floor, and what it is made of.\n\n"
                    "    memreport plan trace.zst --budget 40GiB\n"
                    "    memreport plan small.zst --batch 32",
-    .options = settings_options,
-    .option_count = SETTINGS_SHARED_COUNT,
+    .options = options,
+    .option_count = COUNT_OF(options),
     .tables = tables,
     .table_count = COUNT_OF(tables),
     .build = build,

@@ -288,7 +288,7 @@ static void say_more(const struct answer *answer, struct document *document) {
         document_say(document, NULL, SENTENCE_NOTE,
                      "The trace does not show what the layers saved in every iteration that counts, so some of that is "
                      "inferred.%s",
-                     settings->offload && settings->no_recompute
+                     settings->offload && settings_only_offload(settings)
                          ? " Where attention saves a broadcast mask or bias, this can be a tenth too low."
                          : "");
     if (settings->strategy || settings->shards || settings_pipeline(settings))
@@ -313,8 +313,7 @@ static bool predict_to_output(struct answer *answer, struct error *error) {
 static bool check_request(const struct request *request, const struct settings *settings, struct error *error) {
     if (request->first_iteration != ANY)
         return error_set(error, "a prediction covers the whole run, so --iteration does not apply");
-    if (arguments_value(request->arguments, "with") && !settings->batch)
-        return error_set(error, "--with needs --batch, the size to predict");
+    if (settings->other && !settings->batch) return error_set(error, "--with needs --batch, the size to predict");
     if (settings->layers && !settings->strategy && !settings->shards && !settings_pipeline(settings))
         return error_set(error,
                          "--layers only chooses the layers; say what to do with them, as with --checkpoint uniform");
@@ -344,6 +343,7 @@ static bool build(const struct request *request, struct document *document, stru
     return made;
 }
 
+static const struct option_spec options[] = {ALL_KEYS(KEY_OPTION)};
 static const struct table_spec *const tables[] = {&table};
 
 const struct report whatif_report = {
@@ -353,8 +353,8 @@ const struct report whatif_report = {
                    "allocator. The changes combine. -o writes the predicted run as a trace, which every report and "
                    "memview open.\n\n"
                    "    memreport whatif trace.zst --checkpoint uniform --batch 32 --budget 40GiB",
-    .options = settings_options,
-    .option_count = SETTINGS_OPTION_COUNT,
+    .options = options,
+    .option_count = COUNT_OF(options),
     .tables = tables,
     .table_count = COUNT_OF(tables),
     .build = build,

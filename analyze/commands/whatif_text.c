@@ -16,9 +16,9 @@ char *prediction_words(const struct prediction *prediction, const struct setting
     const struct pipeline_shape *shape = &prediction->pipeline;
     if (prediction->chosen.count)
         buffer_print(&words, "%zu of %zu layers %s", prediction->chosen.count, prediction->layer_count,
-                     settings->no_recompute ? "offloaded"
-                     : settings->offload    ? "checkpointed and offloaded"
-                                            : "checkpointed");
+                     settings_only_offload(settings) ? "offloaded"
+                     : settings->offload             ? "checkpointed and offloaded"
+                                                     : "checkpointed");
     else if (settings->strategy == STRATEGY_NONE || prediction->undid_checkpointing)
         buffer_print(&words, "no checkpointing");
     if (settings->batch) buffer_print(next_item(&words), "batch size %" PRIu64, settings->batch);
@@ -139,7 +139,7 @@ void prediction_notes(const struct request *request, const struct basis *basis, 
                      settings->batch          ? "--batch"
                      : basis->pipeline.stages ? "a recorded one"
                                               : "the recorded batch");
-    if (source->own.fills_cache && settings_choose_layers(settings) && !settings->no_recompute)
+    if (source->own.fills_cache && settings_choose_layers(settings) && !settings_only_offload(settings))
         document_say(document, NULL, SENTENCE_NOTE,
                      "Checkpointing needs use_cache=False, with which the model may allocate a little differently. "
                      "For an exact figure, record it that way.");

@@ -55,7 +55,7 @@ static bool choose_shape(struct predictor *predictor) {
     struct pipeline_shape recorded = predictor->basis->pipeline, *shape = &predictor->prediction->pipeline;
     *shape = recorded;
     if (!recorded.stages) shape->kind = settings->chunks > 1 ? SCHEDULE_INTERLEAVED : SCHEDULE_1F1B;
-    if (settings->schedule) schedule_parse(settings->schedule, &shape->kind);
+    if (settings->schedule) shape->kind = settings->schedule - 1;
     if (settings->stages) shape->ranks = (uint32_t)settings->stages;
     if (settings->microbatches) shape->microbatches = (uint32_t)settings->microbatches;
     if (!shape->ranks || !shape->microbatches)
@@ -187,7 +187,7 @@ static bool rewrite(const struct predictor *predictor, const struct model *model
     script_copy(&script, &model->script);
     if (settings_choose_layers(settings))
         prediction->inferred_saves |=
-            !checkpoint_apply(&script, model->chosen, !settings->no_recompute, settings->offload);
+            !checkpoint_apply(&script, model->chosen, !settings_only_offload(settings), settings->offload);
     saves_drop(&script);
     double time = (double)iteration_time(&script);
     size_t first = prediction->forecasts.count;
@@ -229,7 +229,8 @@ static bool fits_safely(const struct forecast *forecast, const struct settings *
     struct allocator_settings allocator = forecast->allocator;
     double margin = prediction_margin(forecast->source, settings), capacity = (double)allocator.capacity;
     if (allocator.capacity == UINT64_MAX) return true;
-    if (inferred_saves && forecast->source->device != DEVICE_CPU) margin += settings->no_recompute ? 0.12 : 0.05;
+    if (inferred_saves && forecast->source->device != DEVICE_CPU)
+        margin += settings_only_offload(settings) ? 0.12 : 0.05;
     for (int halves = margin > 0 ? 2 : 0; halves >= 0; halves--) {
         allocator.capacity = (uint64_t)(capacity * (1 - margin * halves / 2));
         if (!play_fits(&forecast->script, forecast->source->device, &allocator)) return false;

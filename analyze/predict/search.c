@@ -42,7 +42,7 @@ static struct plan plan_from(const struct prediction *prediction, const struct s
     array_each (node, &prediction->units) *array_push(&plan.units) = path_of(*node);
     if (!plan.chosen.count && settings_choose_layers(settings)) {
         plan.settings.strategy = plan.undoes_checkpointing ? STRATEGY_NONE : STRATEGY_RECORDED;
-        plan.settings.offload = plan.settings.no_recompute = false;
+        plan.settings.offload = false;
     }
     return plan;
 }
@@ -124,7 +124,7 @@ static void consider_pipeline(const struct searcher *searcher, struct settings s
         settings.microbatches = MINIMUM(batch, settings.stages * MICROBATCHES_A_STAGE);
         while (batch % settings.microbatches) settings.microbatches--;
         settings.batch = batch / settings.microbatches;
-        settings.schedule = "1f1b";
+        settings.schedule = 1 + SCHEDULE_1F1B;
         settings.drop_outputs = true;
         struct settings utmost = with_layers(searcher, settings, STRATEGY_UNIFORM);
         if (fits(searcher, &utmost) && consider_layers(searcher, settings)) return;
@@ -133,7 +133,7 @@ static void consider_pipeline(const struct searcher *searcher, struct settings s
 
 /* A recorded pipeline keeps its ranks, and may do better on a schedule that holds less. */
 static void consider_schedule(const struct searcher *searcher, struct settings settings) {
-    settings.schedule = "1f1b";
+    settings.schedule = 1 + SCHEDULE_1F1B;
     if (searcher->basis->pipeline.kind != SCHEDULE_1F1B) consider_layers(searcher, settings);
     settings.drop_outputs = true;
     consider_layers(searcher, settings);

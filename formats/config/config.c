@@ -2,6 +2,7 @@
 
 #include "formats/base/text.h"
 #include "formats/cli/display.h"
+#include "formats/config/key_table.h"
 #include "formats/config/values.h"
 
 #include <inttypes.h>
@@ -9,23 +10,8 @@
 
 #define SECTION "memprofiler_cfg"
 
-struct key_names {
-    ARRAY(char *) names;
-};
-
 static struct yaml_tree *add_tree(struct config *config) {
     return *array_push(&config->trees) = memory_zeroed(1, sizeof(struct yaml_tree));
-}
-
-/* What may stand under `prefix` ("" or "schedule."): keys, sections, and a section's keys with their dots. */
-static void list_names(const char *prefix, struct key_names *list) {
-    for (const struct config_spec *spec = config_specs; spec < config_specs + CONFIG_KEY_COUNT; spec++) {
-        if (!text_starts_with(spec->name, prefix)) continue;
-        const char *name = spec->name + strlen(prefix), *dot = strchr(name, '.');
-        bool opens = dot && (spec == config_specs || strncmp(spec[-1].name, spec->name, dot + 1 - spec->name) != 0);
-        if (opens) *array_push(&list->names) = text_format("%.*s", (int)(dot - name), name);
-        *array_push(&list->names) = memory_string(name);
-    }
 }
 
 static const struct config_spec *find_spec(const char *name) {
@@ -34,81 +20,22 @@ static const struct config_spec *find_spec(const char *name) {
     return NULL;
 }
 
-static const char *last_part(const char *name) { return strrchr(name, '.') ? strrchr(name, '.') + 1 : name; }
-
-/* The key that an unknown one was meant to be, wherever that belongs; or NULL. */
-static const char *intended_key(const char *name) {
-    const char *leaves[CONFIG_KEY_COUNT];
-    for (size_t i = 0; i < CONFIG_KEY_COUNT; i++) leaves[i] = last_part(config_specs[i].name);
-    const char *nearest = text_nearest(last_part(name), leaves, CONFIG_KEY_COUNT);
-    for (size_t i = 0; i < CONFIG_KEY_COUNT; i++)
-        if (leaves[i] == nearest) return config_specs[i].name;
-    return NULL;
-}
-
-/* Improves on yaml_check_keys() for a key that is in the wrong section, or that has nothing like it. */
-static bool check_placing(const struct yaml_value *key, const char *prefix, const struct key_names *list,
-                          struct error *error) {
-    const char *const *names = (const char *const *)list->names.items;
-    if (key->kind != YAML_SCALAR || text_nearest(key->text, names, list->names.count)) return true;
-    const char *intended = text_nearest(key->text, (const char *[]){SECTION}, 1);
-    if (!intended) intended = intended_key(key->text);
-    if (intended && strchr(intended, '.'))
-        return yaml_fail(key, error, "unknown key '%.100s'; did you mean '%s'?", key->text, intended);
-    if (intended)
-        return yaml_fail(key, error, "unknown key '%.100s'; did you mean '%s'%s?", key->text, intended,
-                         *prefix ? ", with less indentation" : "");
-    if (*prefix) return true;
-    return yaml_fail(key, error,
-                     "unknown key '%.100s'; 'memcap --help' lists the keys, which in a file that other "
-                     "programs read go under '" SECTION ":'",
-                     key->text);
-}
-
-static bool check_keys(const struct yaml_value *mapping, const char *section, const char *prefix, struct error *error) {
-    struct key_names list = {0};
-    list_names(prefix, &list);
-    bool known = true;
-    array_each (entry, &mapping->entries) known = known && check_placing(entry->key, prefix, &list, error);
-    known = known && yaml_check_keys(mapping, section, (const char *const *)list.names.items, list.names.count, error);
-    array_each (name, &list.names) free(*name);
-    array_clear(&list.names);
-    return known;
-}
-
-/* LightningCLI may write an object as its class and the arguments for it. */
-static const struct yaml_value *without_class(const struct yaml_value *mapping) {
-    static const struct yaml_value nothing = {YAML_NULL};
-    const struct yaml_value *arguments = yaml_get(mapping, "init_args");
-    bool has_class = yaml_get(mapping, "class_path");
-    if (mapping->entries.count != (size_t)has_class + (arguments != NULL)) return mapping;
-    return arguments ? arguments : has_class ? &nothing : mapping;
-}
-
-static bool take_key(struct config *config, const struct config_spec *spec, const struct yaml_value *given,
-                     struct error *error) {
-    struct config_value *value = &config->values[spec - config_specs];
+static bool take_key(void *field, const struct key_given *given, struct error *error) {
+    struct config_value *value = field;
     config_value_clear(value);
-    if (given->kind == YAML_NULL) return true;
-    value->given = given;
-    return config_value_read(value, spec, given, error);
+    if (given->value->kind == YAML_NULL) return true;
+    value->given = given->value;
+    return config_value_read(value, find_spec(given->name), given->value, error);
 }
 
-/* `section` is NULL at the top. */
-static bool take_mapping(struct config *config, const struct yaml_value *mapping, const char *section,
-                         struct error *error) {
-    mapping = without_class(mapping);
-    char *prefix = section ? text_format("%s.", section) : memory_string("");
-    bool taken = check_keys(mapping, section ? section : "the configuration", prefix, error);
-    for (size_t i = 0; taken && i < mapping->entries.count; i++) {
-        const struct yaml_entry *entry = &mapping->entries.items[i];
-        char *name = text_format("%s%s", prefix, entry->key->text);
-        const struct config_spec *spec = find_spec(name);
-        taken = spec ? take_key(config, spec, entry->value, error) : take_mapping(config, entry->value, name, error);
-        free(name);
-    }
-    free(prefix);
-    return taken;
+static bool take_mapping(struct config *config, const struct yaml_value *mapping, struct error *error) {
+    struct key keys[CONFIG_KEY_COUNT];
+    for (size_t i = 0; i < CONFIG_KEY_COUNT; i++)
+        keys[i] = (struct key){config_specs[i].name, take_key, i * sizeof *config->values};
+    struct key_table table = {
+        keys, CONFIG_KEY_COUNT, "the configuration", SECTION,
+        "'memcap --help' lists the keys, which in a file that other programs read go under '" SECTION ":'"};
+    return key_table_read(&table, config->values, mapping, error);
 }
 
 /* LightningCLI also takes "model.init_args.memprofiler_cfg" as one key. */
@@ -137,7 +64,7 @@ bool config_load(struct config *config, const char *path, struct error *error) {
     const struct yaml_value *section = NULL;
     return (is_inline ? yaml_tree_parse(tree, "config", false, path, strlen(path), error)
                       : yaml_tree_load(tree, path, error)) &&
-           find_section(tree, &section, error) && take_mapping(config, section, NULL, error);
+           find_section(tree, &section, error) && take_mapping(config, section, error);
 }
 
 static bool is_list(const struct config_spec *spec) { return spec->type == CONFIG_NAMES || spec->type == CONFIG_HOOKS; }
@@ -166,8 +93,8 @@ bool config_set(struct config *config, const char *assignment, struct error *err
     char *key = text_format("%.*s", (int)(equals - start), start), *yaml = assignment_as_yaml(key, equals + 1);
     char *source = text_format("--set %.200s", assignment);
     struct yaml_tree *tree = add_tree(config);
-    bool set = yaml_tree_parse(tree, source, false, yaml, strlen(yaml), error) &&
-               take_mapping(config, tree->root, NULL, error);
+    bool set =
+        yaml_tree_parse(tree, source, false, yaml, strlen(yaml), error) && take_mapping(config, tree->root, error);
     free(source);
     free(yaml);
     free(key);

@@ -42,6 +42,7 @@ bool yaml_fail(const struct yaml_value *value, struct error *error, const char *
     va_end(arguments);
     error_set(error, "%s", buffer_text(&message));
     buffer_clear(&message);
+    if (!value->source) return false;
     if (!value->line) return error_prefix(error, "%s", value->source);
     return error_prefix(error, "%s:%u", value->source, value->line);
 }

@@ -19,7 +19,7 @@ struct yaml_entry {
 /* An alias is the same value as its anchor, not a copy: walk only the keys that you know. */
 struct yaml_value {
     enum yaml_kind kind;
-    const char *source;                     /* the file's name */
+    const char *source;                     /* the file's name; NULL for a flag */
     unsigned line;                          /* from 1; 0 where lines mean nothing */
     char *text;                             /* of a scalar; else "" */
     char *tag;                              /* one that is not YAML's own; or NULL */

@@ -38,7 +38,7 @@ static void a_jobs_own_file_gives_the_settings(void **state) {
     assert_true(reading.read);
     assert_int_equal(reading.settings.strategy, STRATEGY_UNIFORM);
     assert_int_equal(reading.settings.every, 2);
-    assert_true(reading.settings.offload && reading.settings.no_recompute);
+    assert_true(reading.settings.offload && settings_only_offload(&reading.settings));
     assert_int_equal(reading.settings.shards, 8);
     assert_int_equal(reading.settings.budget, (uint64_t)2 << 30);
 }
@@ -50,6 +50,12 @@ static void a_flag_replaces_what_it_would_contradict_in_the_file(void **state) {
     assert_true(reading.read && reading.settings.strategy == STRATEGY_SELECTIVE && !reading.settings.every);
     reading = READ(yaml, "checkpoint-ratio", "0.25", NULL);
     assert_true(reading.read && reading.settings.ratio == 0.25 && !reading.settings.every);
+    yaml = "activation_checkpointing: {use_gradient_checkpointing: false}";
+    assert_int_equal(READ(yaml, NULL).settings.strategy, STRATEGY_NONE);
+    reading = READ(yaml, "checkpoint", "uniform", NULL);
+    assert_true(reading.read && !settings_only_offload(&reading.settings));
+    reading = READ("pipeline: {schedule: gpipe, stages: 2}", "schedule", "interleaved", NULL);
+    assert_true(reading.read && reading.settings.schedule == 1 + SCHEDULE_INTERLEAVED && reading.settings.stages == 2);
 }
 
 static void assert_refused(struct reading reading, const char *words) {
@@ -68,6 +74,8 @@ static void contradictions_and_slips_are_refused(void **state) {
     assert_refused(READ("", "batch", "0", NULL), "whole number");
     assert_refused(READ("", "allocator", "expandable:True", NULL), "expandable_segments");
     assert_refused(READ("activation_checkpointing:\n  stratgy: none", NULL), ":2: unknown key 'stratgy'");
+    assert_refused(READ("stages: 2", NULL), "did you mean 'pipeline.stages'");
+    assert_refused(READ("shard: 0", NULL), ":1: shard must be a whole number from 1");
     assert_refused(READ("batch: 2\nactivation_checkpoint: {}", NULL), "did you mean 'activation_checkpointing'");
 }
 
