@@ -347,5 +347,4 @@ void script_load_ranges(struct script *script, const struct process *process, co
     replay_close(replay);
     loader_clear(&loader);
     script_index(script);
-    weights_find(script);
 }

@@ -105,8 +105,8 @@ struct script {
  * a failure too. */
 bool script_load(struct script *script, const struct process *process, const struct tuning *tuning, bool steady,
                  struct error *error);
-/* The events of the ranges, wherever those begin and end, with one device's blocks. Each range closes with an
- * EVENT_LOST, where what is running is cut off. */
+/* The events of the ranges, wherever those begin and end, with one device's blocks and no weights. Each range closes
+ * with an EVENT_LOST, where what is running is cut off. */
 void script_load_ranges(struct script *script, const struct process *process, const struct tuning *tuning,
                         unsigned device, const struct ranges *ranges);
 /* Whether the run ended inside its last iteration, or whatever followed its last step. */

@@ -8,6 +8,7 @@ from support import only, report, run
 CURES = {
     "evaluation": "no_backward",
     "inference": "no_backward",
+    "late_inference": "no_backward",
     "teacher": "no_backward",
     "long_run": "no_backward",
     "float_logits": "huge_blocks",
@@ -19,6 +20,7 @@ CURES = {
     "stale_predictions": "stale_outputs",
     "checkpoint_left": "setup_blocks",
     "fragmentation": "fragmentation",
+    "full_cache": "fragmentation",
 }
 
 
@@ -50,6 +52,20 @@ def test_making_the_change_saves_what_was_promised(scenes, name):
 @pytest.mark.parametrize("model", ["llama", "gpt2", "resnet"])
 def test_no_grad_saves_what_was_promised_in_real_models(library, model):
     assert_promise_kept(library, f"{model}_evaluation", "no_backward")
+
+
+def test_advice_and_whatif_agree_on_what_expandable_segments_save(scenes):
+    finding = only(scenes.report("advice", "full_cache")["advice"], kind="fragmentation")
+    predicted = only(scenes.report("whatif", "full_cache", "--allocator", "expandable_segments:True")["whatif"])
+    assert predicted["predicted_reserved"] == scenes.truths["full_cache"]["peak_reserved"] - finding["saving"]
+
+
+def test_pytorchs_names_tell_a_loss_and_the_users_tell_nothing(scenes):
+    assert "logits" in only(scenes.report("advice", "float_logits")["advice"], kind="huge_blocks")["change"]
+    finding = only(scenes.report("advice", "misleading_names")["advice"], kind="huge_blocks")
+    assert "attention_entropy" in finding["evidence"]
+    assert "logits" not in finding["change"]
+    assert "attention" not in finding["change"]
 
 
 @pytest.mark.parametrize("name", ["llama", "gpt2", "resnet", "trainer"])

@@ -147,6 +147,43 @@ static void a_saving_stops_where_another_moment_becomes_the_peak(void **state) {
     reading_close(&reading);
 }
 
+static size_t findings_of_long_pass(bool backward_follows) {
+    enum { CHURN = 150000 };
+    struct story story;
+    struct reading reading;
+    struct findings findings = {0};
+    story_begin(&story, &(struct trace_writer_options){.level = 1, .keyframe_events = 1 << 16});
+    uint32_t model = story_module(&story, 0, "", "Model");
+    story_enter(&story, model, STORY_TRAINING);
+    uint64_t saved[100];
+    for (size_t i = 0; i < COUNT_OF(saved); i++) saved[i] = story_allocate(&story, MIB);
+    uint64_t node = story_exit(&story, model);
+    story_free(&story, story_allocate(&story, 50 * MIB));
+    for (int i = 0; i < CHURN / 2; i++) story_free(&story, story_allocate(&story, 512));
+    if (backward_follows) {
+        story_event(&story, (struct event){.kind = EVENT_BACKWARD_BEGIN});
+        story_marker(&story, node);
+        for (size_t i = 0; i < COUNT_OF(saved); i++) story_free(&story, saved[i]);
+        story_event(&story, (struct event){.kind = EVENT_BACKWARD_END});
+    }
+    for (int i = 0; i < CHURN / 2; i++) story_free(&story, story_allocate(&story, 512));
+    step(&story, 0);
+    catalog_set_fact(story.catalog, FACT_ENDED, "exit 0");
+    reading_open(&reading, &story);
+    findings_gather(&findings, &reading.scope, UNIT_MIB, false);
+    size_t count = 0;
+    array_each (finding, &findings) count += !strcmp(finding->kind, "no_backward");
+    findings_clear(&findings);
+    reading_close(&reading);
+    return count;
+}
+
+static void a_backward_pass_among_the_events_left_out_raises_no_alarm(void **state) {
+    (void)state;
+    assert_int_equal(findings_of_long_pass(false), 1);
+    assert_int_equal(findings_of_long_pass(true), 0);
+}
+
 static void a_long_runs_leak_has_its_rate_and_the_iterations_left(void **state) {
     (void)state;
     enum { ITERATIONS = 300, CHURN = 500, LEAKED = 4096 };
@@ -237,6 +274,7 @@ int main(void) {
         cmocka_unit_test(a_failure_that_follows_a_workers_kill_is_explained),
         cmocka_unit_test(events_that_make_no_sense_are_still_reported_on),
         cmocka_unit_test(a_saving_stops_where_another_moment_becomes_the_peak),
+        cmocka_unit_test(a_backward_pass_among_the_events_left_out_raises_no_alarm),
         cmocka_unit_test(passes_that_are_surveyed_in_pieces_keep_their_count_in_bounded_memory),
         cmocka_unit_test(a_healthy_run_is_judged_only_if_it_could_have_shown_a_leak),
         cmocka_unit_test(a_long_runs_leak_has_its_rate_and_the_iterations_left),
