@@ -33,10 +33,10 @@ static void note_call(struct pass_finder *finder, const struct action *action) {
     if (earlier) finder->passes->forwards.items[earlier].next = finder->pass;
 }
 
-/* Outside any module, as in a loss, each result of a line replaces the one before. */
+/* Outside any module, as in a loss, each result of a line replaces the one before, unless that is a number. */
 static bool replaces(const struct pass_finder *finder, const struct script_block *block,
                      const struct script_block *last) {
-    return !block->call && !last->call && block->stack && last->stack &&
+    return !block->call && !last->call && block->stack && last->stack && last->size > SMALLEST_KNOWN_REQUEST &&
            stack_code_frame(finder->process, block->stack) == stack_code_frame(finder->process, last->stack);
 }
 

@@ -157,18 +157,18 @@ static bool keeps_fitting(const struct script *script, unsigned device, const st
     player_start(&player, script, NULL);
     open_device(&player, device, settings);
     const struct allocator_totals *totals = allocator_totals(player.devices[device].allocator);
-    struct onward onward = onward_find(script, device);
-    bool fits = play_places(&player, 0, onward.end);
+    struct steady_state steady = steady_state_find(script, device);
+    bool fits = play_places(&player, 0, steady.end);
     for (unsigned step = 0, settled = 0; fits && step < MOST_FURTHER_STEPS && settled < SETTLED_STEPS; step++) {
-        array_each (succession, &onward.successions) {
+        array_each (succession, &steady.successions) {
             player.blocks[succession->earlier] = player.blocks[succession->later];
             player.blocks[succession->later].live = false;
         }
         uint64_t changes = totals->segment_changes;
-        fits = play_places(&player, onward.first, onward.end);
+        fits = play_places(&player, steady.first, steady.end);
         settled = totals->segment_changes == changes ? settled + 1 : 0;
     }
-    array_clear(&onward.successions);
+    array_clear(&steady.successions);
     player_stop(&player);
     return fits;
 }

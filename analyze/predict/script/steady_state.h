@@ -8,10 +8,10 @@ struct succession {
     uint32_t earlier, later;
 };
 
-struct onward {
+struct steady_state {
     uint32_t first, end; /* the iteration's places */
     ARRAY(struct succession) successions;
 };
 
 /* Release `successions` with array_clear(). */
-struct onward onward_find(const struct script *script, unsigned device);
+struct steady_state steady_state_find(const struct script *script, unsigned device);

@@ -23,6 +23,17 @@ CURES = {
     "full_cache": "fragmentation",
 }
 
+# Of the saving. The others are exact to the byte.
+ERRORS = {
+    "float_logits": 0.003,
+    "adam_temporaries": 0.0002,
+    "rmsprop_temporaries": 0.0001,
+    "zeroed_gradients": 0.008,
+    "checkpoint_left": 0.001,
+    "llama_evaluation": 0.0015,
+    "resnet_evaluation": 0.008,
+}
+
 
 @pytest.fixture(scope="module")
 def scenes(tmp_path_factory):
@@ -40,7 +51,7 @@ def saved(scenes, name, figure="peak_allocated"):
 
 def assert_promise_kept(scenes, name, kind):
     finding = only(scenes.report("advice", name)["advice"], kind=kind)
-    assert finding["saving"] == pytest.approx(saved(scenes, name, f"peak_{finding['lowers']}"), rel=0.02)
+    assert finding["saving"] == pytest.approx(saved(scenes, name, f"peak_{finding['lowers']}"), rel=ERRORS.get(name, 0))
     assert kind not in [finding["kind"] for finding in scenes.report("advice", f"{name}_mended")["advice"]]
 
 

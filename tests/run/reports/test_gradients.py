@@ -5,7 +5,15 @@ import pytest
 from puzzles import play
 from support import only
 
-UNUSED = ["adapters", "accumulated", "cleared_by_the_model", "backbone", "teacher", "critic"]
+# With the error of each, as a share of the saving.
+UNUSED = {
+    "adapters": 0.02,
+    "accumulated": 0.02,
+    "cleared_by_the_model": 0.028,
+    "backbone": 0.026,
+    "teacher": 0,
+    "critic": 0,
+}
 HEALTHY = ["two_optimizers", "group_added", "moved_later", "manual_descent", "master_copies"]
 
 
@@ -22,7 +30,7 @@ def kinds(scenes, name):
 def test_freezing_saves_what_was_promised(scenes, name):
     saved = scenes.truths[name]["peak_allocated"] - scenes.truths[f"{name}_mended"]["peak_allocated"]
     finding = only(scenes.report("advice", name)["advice"], kind="unused_gradients")
-    assert finding["saving"] == pytest.approx(saved, rel=0.03)
+    assert finding["saving"] == pytest.approx(saved, rel=UNUSED[name])
     assert "stale_gradients" not in kinds(scenes, name)
 
 
