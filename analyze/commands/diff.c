@@ -41,7 +41,7 @@ static void put_amounts(struct row *row, const struct change *change) {
 
 static void add_changes(const struct request *request, const struct scope *scope, enum aspect aspect,
                         const struct changes *changes, struct document *document) {
-    bool folds = format_is_for_people(request->render.format) && !request->render.unfold;
+    bool folds = !request_shows_all(request);
     size_t shown = folds ? MINIMUM(changes->count, ROWS_FOR_PEOPLE) : changes->count;
     bool tells_nothing = aspect == ASPECT_MODULE && changes->count == 1 && scope->process->tree.nodes.count == 1;
     for (size_t i = 0; i < shown; i++) {
@@ -101,7 +101,7 @@ static void compare(const struct side *sides, const struct scope *before, const 
 /* People get the worst process's devices. */
 static bool compare_sides(const struct side *sides, struct document *document, struct error *error) {
     const struct request *request = &sides[1].request;
-    bool folds = format_is_for_people(request->render.format) && !request->render.unfold;
+    bool folds = !request_shows_all(request);
     const struct process *first = NULL;
     array_each (after, &sides[1].scopes) {
         const struct scope *before = comparison_partner(after, sides[0].scopes.items, sides[0].scopes.count);

@@ -219,10 +219,6 @@ static void add_worker(struct document *document, const struct origin *origin, c
     row_text(row, verdicts[life->verdict]);
 }
 
-static bool shows_all(const struct request *request) {
-    return request->render.unfold || !format_is_for_people(request->render.format);
-}
-
 static void tell_all(const struct digest *digest, struct document *document) {
     if (!digest->count) {
         document_say(document, &digest->origin, SENTENCE_LEAD, "%s",
@@ -233,7 +229,7 @@ static void tell_all(const struct digest *digest, struct document *document) {
     }
     tell_peaks(digest, document);
     tell_growth(digest, document);
-    bool is_whole = shows_all(digest->request);
+    bool is_whole = request_shows_all(digest->request);
     size_t samples = is_whole ? digest->count : MINIMUM(digest->count, SHOWN_SAMPLES);
     size_t workers = is_whole ? digest->workers.count : MINIMUM(digest->workers.count, SHOWN_WORKERS);
     host_samples_each(digest->process, list_sample, &(struct listing){digest, document, samples});
@@ -260,7 +256,7 @@ static bool build(const struct request *request, struct document *document, stru
     bool done = request_processes(request, &processes, error);
     array_each (process, &processes) done = done && digest_make(array_push(&digests), request, *process, error);
     size_t shown = done ? digests.count : 0;
-    if (shown > SHOWN_RANKS && !shows_all(request)) {
+    if (shown > SHOWN_RANKS && !request_shows_all(request)) {
         array_sort(&digests, by_concern);
         shown = 1;
         document_say(document, NULL, SENTENCE_NOTE,

@@ -153,7 +153,8 @@ static bool add_waste(const struct request *request, const struct scope *scope, 
 }
 
 static void explain(const struct request *request, const struct scope *scope, const struct diagnosis *diagnosis,
-                    const struct moment *moment, struct document *document) {
+                    struct document *document) {
+    const struct moment *moment = diagnosis->moment;
     char *title = diagnosis_title(diagnosis, request->render.unit), *change = diagnosis_change(diagnosis);
     char *evidence = diagnosis_evidence(diagnosis, request->render.unit);
     document_say(document, &scope->origin, SENTENCE_LEAD, "%s.", title);
@@ -169,7 +170,7 @@ static void explain(const struct request *request, const struct scope *scope, co
     if (!blames_tensors || is_one_tensor) document_say(document, &scope->origin, SENTENCE_TEXT, "%s", change);
     if ((blames_tensors || is_full) && !is_one_tensor && !add_waste(request, scope, document))
         document_say(document, &scope->origin, SENTENCE_TEXT, "%s", change);
-    if (diagnosis->verdict == VERDICT_FRAGMENTATION) add_pins(scope, &diagnosis->map, document);
+    if (diagnosis->verdict == VERDICT_FRAGMENTATION) add_pins(scope, diagnosis->map, document);
     add_holders(scope, moment, document);
     if (diagnosis->outside < 0 && scope->device != DEVICE_CPU && diagnosis->verdict != VERDICT_LIMIT)
         document_say(
@@ -183,10 +184,11 @@ static void explain(const struct request *request, const struct scope *scope, co
     free(change);
 }
 
-static struct row *add_failure(struct table *table, const struct scope *scope, const struct diagnosis *diagnosis) {
+static struct row *add_failure(const struct scope *scope, const struct diagnosis *diagnosis,
+                               struct document *document) {
     const struct instant *instant = &diagnosis->failure->instant;
     bool knows_when = process_knows_phases(scope->process);
-    struct row *row = table_add_row(table, &scope->origin);
+    struct row *row = table_add_row(document_table(document, &failures_table), &scope->origin);
     row->key = instant->position;
     row_maybe(row, knows_when, instant->context.iteration);
     row_integer(row, (int64_t)diagnosis->requested);
@@ -209,31 +211,23 @@ static struct row *add_failure(struct table *table, const struct scope *scope, c
     return row;
 }
 
-/* The last failure is explained in full, and comes first for people, so the rows wait in a table of their own.
- * Returns whether there was any. */
+/* The last failure is explained in full, and comes first. Returns whether there was any. */
 static bool add_failures(const struct request *request, const struct scope *scope, bool in_full,
                          struct document *document) {
-    struct examiner examiner = examiner_start(scope->process);
-    struct table rows = {&failures_table};
-    size_t count = 0;
-    array_each (failure, &scope->survey->failures) count += examiner_takes(&examiner, failure, scope->device);
-    bool hides = format_is_for_people(request->render.format) && !request->render.unfold && !request->render.table;
-    size_t left = count;
-    array_each (failure, &scope->survey->failures) {
-        if (!examiner_takes(&examiner, failure, scope->device)) continue;
-        if (--left >= FAILURES_SHOWN && hides) continue;
-        struct diagnosis diagnosis;
-        const struct moment *moment = diagnosis_make(&diagnosis, &examiner, failure);
-        add_failure(&rows, scope, &diagnosis)->data_only = hides && in_full && count == 1;
-        if (!left && in_full) explain(request, scope, &diagnosis, moment, document);
-        diagnosis_clear(&diagnosis);
+    struct examiner examiner = examiner_start(scope);
+    bool hides = !request_shows_all(request) && !request->render.table;
+    size_t count = examiner.failures.count, listed = hides ? MINIMUM(count, FAILURES_SHOWN) : count;
+    if (count && in_full) {
+        struct diagnosis last = examiner_diagnose(&examiner, *array_last(&examiner.failures));
+        explain(request, scope, &last, document);
     }
-    struct table *table = document_table(document, &failures_table);
-    array_each (row, &rows.rows) *array_push(&table->rows) = *row;
-    if ((hides && count > FAILURES_SHOWN) || (count && scope->survey->failure_count > scope->survey->failures.count))
+    for (size_t i = count - listed; i < count; i++) {
+        struct diagnosis diagnosis = examiner_diagnose(&examiner, examiner.failures.items[i]);
+        add_failure(scope, &diagnosis, document)->data_only = hides && in_full && count == 1;
+    }
+    if (listed < count || (count && scope->survey->failure_count > scope->survey->failures.count))
         document_say(document, &scope->origin, SENTENCE_NOTE, "The process failed %" PRIu64 " times; %zu are listed%s.",
-                     scope->survey->failure_count, rows.rows.count, hides ? ", and --unfold lists more" : "");
-    array_clear(&rows.rows);
+                     scope->survey->failure_count, listed, hides ? ", and --unfold lists more" : "");
     examiner_clear(&examiner);
     return count;
 }
@@ -247,14 +241,13 @@ static bool fails_on(const struct survey *survey, unsigned device) {
 
 static bool add_process(const struct request *request, const struct process *process, size_t *explained,
                         struct document *document, struct error *error) {
-    bool for_people = format_is_for_people(request->render.format) && !request->render.unfold;
     for (unsigned device = 0; ending_of(process)->outcome && device < DEVICE_COUNT; device++) {
         if ((request->device != ANY && request->device != (int)device) || !fails_on(survey_of(process), device))
             continue;
         struct scope scope;
         if (!scope_make(request, process, device, &scope, error)) return false;
-        if (fails_on(scope.survey, device))
-            *explained += add_failures(request, &scope, *explained < PROCESSES_EXPLAINED || !for_people, document);
+        bool in_full = *explained < PROCESSES_EXPLAINED || request_shows_all(request);
+        *explained += add_failures(request, &scope, in_full, document);
         scope_clear(&scope);
     }
     return true;
@@ -335,14 +328,10 @@ static bool build(const struct request *request, struct document *document, stru
         has_cause |= ending_ran_out(ending_of(*process));
         if (speaks_before(*process, fullest)) fullest = *process;
     }
+    bool was_killed = false;
+    array_each (process, &list) was_killed |= ending_of(*process)->killed;
     array_each (process, &list) {
-        if (!ending_of(*process)->killed) continue;
-        kill_explain(request, *process, document);
-        has_cause = true;
-        explained++;
-    }
-    array_each (process, &list) {
-        if (has_cause || !kill_took_worker(*process)) continue;
+        if (was_killed ? !ending_of(*process)->killed : has_cause || !kill_took_worker(*process)) continue;
         kill_explain(request, *process, document);
         has_cause = true;
         explained++;

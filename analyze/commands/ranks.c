@@ -224,8 +224,7 @@ static void add_foreign(const struct ranks *ranks, struct document *document) {
         }
     }
     findings_show(&found, document);
-    if (found.count > MOST_SHOWN && !ranks->request->render.unfold &&
-        format_is_for_people(ranks->request->render.format))
+    if (found.count > MOST_SHOWN && !request_shows_all(ranks->request))
         document_say(document, NULL, SENTENCE_NOTE, "%zu more do the same; --unfold shows them.",
                      found.count - MOST_SHOWN);
     array_clear(&found);

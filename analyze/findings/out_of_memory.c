@@ -210,16 +210,11 @@ char *diagnosis_change(const struct diagnosis *diagnosis) {
 }
 
 void advise_failures(struct adviser *adviser) {
-    const struct survey *survey = adviser->scope->survey;
-    struct examiner examiner = examiner_start(adviser->process);
-    size_t first = survey->failures.count;
-    for (size_t wanted = FAILURES_IN_FINDINGS; first && wanted; first--)
-        wanted -= examiner_takes(&examiner, &survey->failures.items[first - 1], adviser->scope->device);
-    for (size_t i = first; i < survey->failures.count; i++) {
-        const struct failure *failure = &survey->failures.items[i];
-        if (!examiner_takes(&examiner, failure, adviser->scope->device)) continue;
-        struct diagnosis diagnosis;
-        diagnosis_make(&diagnosis, &examiner, failure);
+    struct examiner examiner = examiner_start(adviser->scope);
+    size_t count = examiner.failures.count;
+    for (size_t i = count - MINIMUM(count, FAILURES_IN_FINDINGS); i < count; i++) {
+        const struct failure *failure = examiner.failures.items[i];
+        struct diagnosis diagnosis = examiner_diagnose(&examiner, failure);
         *array_push(adviser->findings) = (struct finding){
             FINDING_FAILURE,
             .title = diagnosis_title(&diagnosis, adviser->unit),
@@ -229,7 +224,6 @@ void advise_failures(struct adviser *adviser) {
             .frame = stack_user_frame(adviser->process, failure->instant.context.stack),
             .node = failure->instant.node,
         };
-        diagnosis_clear(&diagnosis);
     }
     examiner_clear(&examiner);
 }

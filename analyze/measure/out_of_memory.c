@@ -4,7 +4,6 @@
 #include "analyze/replay/retries.h"
 
 enum {
-    SMALL_BLOCK = 1 << 20,
     USUAL_GAPS_PERCENT = 1,   /* of what is reserved: any allocator leaves as much */
     DEVICE_SLACK = 128 << 20, /* a device can refuse a request that is this close to all that it has free */
 };
@@ -14,31 +13,20 @@ const char *verdict_name(enum verdict verdict) {
     return names[verdict];
 }
 
-/* A request is served only from its own stream's segments, in the pool for its size. An expandable segment can also
- * grow from a free piece at its end. */
 static void read_map(struct diagnosis *diagnosis) {
-    const struct segment_map *map = &diagnosis->map;
-    uint64_t growing_end = 0;
+    const struct segment_map *map = diagnosis->map;
+    struct segment_offer offer =
+        segment_map_offer(map, &diagnosis->in_force.settings, diagnosis->requested, diagnosis->failure->event.stream);
+    diagnosis->needed = (int64_t)MINIMUM(offer.needed, ROOM_MOST_BYTES);
     if (map->segments.count || !diagnosis->reserved) {
         diagnosis->largest_free = (int64_t)map->usage.largest_free;
-        diagnosis->usable_free = 0;
+        diagnosis->usable_free = (int64_t)offer.usable_free;
     }
     array_each (mapped, &map->segments) {
-        if (mapped->segment.pool) {
-            diagnosis->pooled += mapped->usage.reserved;
-            diagnosis->pooled_free += mapped->usage.reserved - mapped->usage.allocated;
-        }
-        if (mapped->small != (diagnosis->requested <= SMALL_BLOCK) || mapped->segment.pool ||
-            mapped->segment.stream != diagnosis->failure->event.stream)
-            continue;
-        diagnosis->usable_free = MAXIMUM(diagnosis->usable_free, (int64_t)mapped->usage.largest_free);
-        const struct piece *last = &map->pieces.items[mapped->first_piece + mapped->piece_count - 1];
-        if (mapped->segment.flags & MEMORY_EXPANDABLE) growing_end = last->state == PIECE_FREE ? last->size : 0;
+        if (!mapped->segment.pool) continue;
+        diagnosis->pooled += mapped->usage.reserved;
+        diagnosis->pooled_free += mapped->usage.reserved - mapped->usage.allocated;
     }
-    uint64_t rest = diagnosis->requested - MINIMUM(growing_end, diagnosis->requested);
-    if (diagnosis->requested > SMALL_BLOCK) rest = MAXIMUM(rest, SMALL_BLOCK + 1);
-    diagnosis->needed =
-        (int64_t)MINIMUM(segment_size_for(rest, diagnosis->in_force.settings.expandable), ROOM_MOST_BYTES);
 }
 
 static uint64_t known(int64_t size) { return (uint64_t)MAXIMUM(size, 0); }
@@ -56,7 +44,7 @@ static void read_device(struct diagnosis *diagnosis, const struct process *proce
                                  ? (int64_t)MINIMUM(event->failure.device_free, ROOM_MOST_BYTES)
                                  : reading->free;
     diagnosis->others = reading->others_used;
-    uint64_t reserved = (uint64_t)MAXIMUM(diagnosis->reserved, 0);
+    uint64_t reserved = known(diagnosis->reserved);
     if (diagnosis->capacity >= 0 && diagnosis->device_free >= 0 && diagnosis->reserved >= 0) {
         uint64_t used = (uint64_t)(diagnosis->capacity - MINIMUM(diagnosis->capacity, diagnosis->device_free));
         diagnosis->outside = (int64_t)(used - MINIMUM(used, reserved));
@@ -120,57 +108,62 @@ static bool keep_pressure(const struct host_sample *sample, void *context) {
     return sample->time < diagnosis->failure->instant.time;
 }
 
-struct examiner examiner_start(const struct process *process) {
-    struct examiner examiner = {process, replay_create(process), room_failure_readings(process)};
-    retries_find(process, 0, &examiner.retried, NULL);
+static void diagnose_host(struct diagnosis *diagnosis, const struct process *process) {
+    host_samples_each(process, keep_pressure, diagnosis);
+    if (diagnosis->device_free >= 0 && (uint64_t)diagnosis->device_free < diagnosis->requested)
+        diagnosis->shortfall = (int64_t)diagnosis->requested - diagnosis->device_free;
+}
+
+static void diagnose_device(struct diagnosis *diagnosis, struct examiner *examiner) {
+    const struct event *event = &diagnosis->failure->event;
+    const struct levels *levels = &diagnosis->moment->devices[event->device];
+    struct segment_map *map = &examiner->map;
+    if (levels->has_reserved) diagnosis->reserved = (int64_t)MINIMUM(levels->reserved, ROOM_MOST_BYTES);
+    segment_map_build(map, examiner->process, diagnosis->moment, event->device);
+    if (map->rounded && !map->unplaced && !(event->flags & MEMORY_TOTALS)) diagnosis->allocated = map->usage.allocated;
+    diagnosis->reading = room_reading_at(&examiner->readings, event->device, diagnosis->failure->instant.position);
+    diagnosis->in_force = map->stated;
+    in_force_check(&diagnosis->in_force, diagnosis->moment);
+    read_map(diagnosis);
+    read_device(diagnosis, examiner->process);
+    read_cap(diagnosis);
+    diagnosis->verdict = judge(diagnosis);
+}
+
+struct examiner examiner_start(const struct scope *scope) {
+    const struct process *process = scope->process;
+    struct examiner examiner = {{0}, process, replay_create(process), room_failure_readings(process)};
+    struct map retried = {0};
+    retries_find(process, 0, &retried, NULL);
+    array_each (failure, &scope->survey->failures) {
+        if (failure->event.device == scope->device && !map_get(&retried, failure->instant.position))
+            *array_push(&examiner.failures) = failure;
+    }
+    map_clear(&retried);
     return examiner;
 }
 
-bool examiner_takes(const struct examiner *examiner, const struct failure *failure, unsigned device) {
-    return failure->event.device == device && !map_get(&examiner->retried, failure->instant.position);
-}
-
 void examiner_clear(struct examiner *examiner) {
+    array_clear(&examiner->failures);
     replay_close(examiner->replay);
     array_clear(&examiner->readings);
-    map_clear(&examiner->retried);
+    segment_map_clear(&examiner->map);
 }
 
-const struct moment *diagnosis_make(struct diagnosis *diagnosis, struct examiner *examiner,
-                                    const struct failure *failure) {
-    const struct process *process = examiner->process;
+struct diagnosis examiner_diagnose(struct examiner *examiner, const struct failure *failure) {
     const struct event *event = &failure->event;
     const struct moment *moment = replay_seek_after(examiner->replay, failure->instant.position);
-    const struct levels *levels = &moment->devices[event->device];
-    *diagnosis = (struct diagnosis){
+    struct diagnosis diagnosis = {
         .failure = failure,
-        .outcome = ending_outcome_of(ending_of(process), failure),
+        .outcome = ending_outcome_of(ending_of(examiner->process), failure),
         .requested = MINIMUM(event->size, ROOM_MOST_BYTES),
-        .allocated = event->flags & MEMORY_TOTALS ? event->failure.allocated : levels->allocated,
+        .allocated = event->flags & MEMORY_TOTALS ? event->failure.allocated : moment->devices[event->device].allocated,
+        .rest = rest_of_run_at(examiner->process, failure, moment),
+        .moment = moment,
+        .map = &examiner->map,
     };
-    diagnosis->reserved = diagnosis->capacity = diagnosis->device_free = diagnosis->outside = diagnosis->others = -1;
-    diagnosis->largest_free = diagnosis->usable_free = diagnosis->needed = diagnosis->shortfall = -1;
-    diagnosis->rest = rest_of_run_at(process, failure, moment);
-    if (event->device == DEVICE_CPU) {
-        host_samples_each(process, keep_pressure, diagnosis);
-        if (diagnosis->device_free >= 0 && (uint64_t)diagnosis->device_free < diagnosis->requested)
-            diagnosis->shortfall = (int64_t)diagnosis->requested - diagnosis->device_free;
-        return moment;
-    }
-    if (levels->has_reserved) diagnosis->reserved = (int64_t)MINIMUM(levels->reserved, ROOM_MOST_BYTES);
-    segment_map_build(&diagnosis->map, process, moment, event->device);
-    if (diagnosis->map.rounded && !diagnosis->map.unplaced && !(event->flags & MEMORY_TOTALS))
-        diagnosis->allocated = diagnosis->map.usage.allocated;
-    diagnosis->reading = room_reading_at(&examiner->readings, event->device, failure->instant.position);
-    if (examiner->stated.device != event->device || examiner->stated.until <= failure->instant.position)
-        examiner->stated = in_force_stated(process, event->device, failure->instant.position);
-    diagnosis->in_force = examiner->stated;
-    in_force_check(&diagnosis->in_force, moment);
-    read_map(diagnosis);
-    read_device(diagnosis, process);
-    read_cap(diagnosis);
-    diagnosis->verdict = judge(diagnosis);
-    return moment;
+    diagnosis.reserved = diagnosis.capacity = diagnosis.device_free = diagnosis.outside = diagnosis.others = -1;
+    diagnosis.largest_free = diagnosis.usable_free = diagnosis.needed = diagnosis.shortfall = -1;
+    event->device == DEVICE_CPU ? diagnose_host(&diagnosis, examiner->process) : diagnose_device(&diagnosis, examiner);
+    return diagnosis;
 }
-
-void diagnosis_clear(struct diagnosis *diagnosis) { segment_map_clear(&diagnosis->map); }

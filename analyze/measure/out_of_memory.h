@@ -6,6 +6,7 @@
 #include "analyze/measure/capacity.h"
 #include "analyze/measure/rest_of_run.h"
 #include "analyze/replay/ending.h"
+#include "analyze/replay/scope.h"
 
 enum verdict { VERDICT_LIVE, VERDICT_FRAGMENTATION, VERDICT_OUTSIDE, VERDICT_LIMIT, VERDICT_POOL };
 
@@ -29,28 +30,24 @@ struct diagnosis {
     struct in_force in_force;
     struct rest_of_run rest;
     struct device_reading reading;
-    struct segment_map map;
+    const struct moment *moment; /* these two are the examiner's, and valid until its next diagnosis */
+    const struct segment_map *map;
 };
 
 /* The most that tensors could have taken, cache included, as things stood; or -1. */
 int64_t diagnosis_room(const struct diagnosis *diagnosis);
 
-/* Goes through one process's failures, in order. */
+/* Goes through a scope's failures, quickest in order. */
 struct examiner {
+    ARRAY(const struct failure *) failures; /* those of its device that the program saw: see replay/retries.h */
     const struct process *process;
     struct replay *replay;
     struct device_readings readings;
-    struct in_force stated; /* at the last one */
-    struct map retried;     /* the positions of those that are no trouble: see replay/retries.h */
+    struct segment_map map;
 };
 
-struct examiner examiner_start(const struct process *process);
+struct examiner examiner_start(const struct scope *scope);
 void examiner_clear(struct examiner *examiner);
+struct diagnosis examiner_diagnose(struct examiner *examiner, const struct failure *failure);
 
-/* Whether it is one of this device's, and one that the program saw. */
-bool examiner_takes(const struct examiner *examiner, const struct failure *failure, unsigned device);
-/* Returns the failure's moment, which is valid until the next. Release the diagnosis with diagnosis_clear(). */
-const struct moment *diagnosis_make(struct diagnosis *diagnosis, struct examiner *examiner,
-                                    const struct failure *failure);
-void diagnosis_clear(struct diagnosis *diagnosis);
 const char *verdict_name(enum verdict verdict);

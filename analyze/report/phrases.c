@@ -135,42 +135,35 @@ static struct phrase phrase_device(const struct process *process, unsigned devic
     return phrase;
 }
 
-/* For a dump whose highest level is not the run's peak. Returns whether it is one. */
-static bool say_unseen(const struct request *request, const struct process *process, unsigned device,
-                       const struct moment *moment, struct document *document) {
+/* A dump's highest level need not be the run's peak. */
+static void say_level(const struct request *request, const struct process *process, unsigned device,
+                      const struct moment *moment, bool is_peak, const char *beside, struct document *document) {
     struct origin origin = process_origin(process, (int)device);
     struct size_text size = request_size(request, moment->devices[device].allocated);
-    if (catalog_fact(process->catalog, FACT_UNSEEN_DEVICE))
+    if (is_peak && catalog_fact(process->catalog, FACT_UNSEEN_DEVICE))
         document_say(document, &origin, SENTENCE_LEAD,
                      "The GPU's memory is not in this dump; the CPU's tensors reached %s.", size.text);
-    else if (catalog_fact(process->catalog, FACT_UNSEEN_HISTORY))
+    else if (is_peak && catalog_fact(process->catalog, FACT_UNSEEN_HISTORY))
         document_say(document, &origin, SENTENCE_LEAD, "%s held %s when the snapshot was taken.",
                      phrase_device(process, device).text, size.text);
-    return process_unseen(process);
+    else
+        document_say(document, &origin, SENTENCE_LEAD, "%s %s %s%s%s.", phrase_device(process, device).text,
+                     is_peak ? "peaked at" : "held", size.text, beside, phrase_when(process, &moment->instant).text);
 }
 
 void say_peak(const struct request *request, const struct process *process, unsigned device,
               const struct moment *moment, uint64_t reserved, struct document *document) {
-    struct origin origin = process_origin(process, (int)device);
-    struct phrase beside = {""};
+    struct phrase beside = phrase_make(" (reserved %s", request_size(request, reserved).text);
     uint64_t capacity = process_capacity(process, device);
-    if (reserved) phrase_add(&beside, " (reserved %s", request_size(request, reserved).text);
-    if (reserved && capacity) phrase_add(&beside, " of %s", request_size(request, capacity).text);
-    if (reserved) phrase_add(&beside, ")");
-    if (say_unseen(request, process, device, moment, document)) return;
-    document_say(document, &origin, SENTENCE_LEAD, "%s peaked at %s%s%s.", phrase_device(process, device).text,
-                 request_size(request, moment->devices[device].allocated).text, beside.text,
-                 phrase_when(process, &moment->instant).text);
+    if (capacity) phrase_add(&beside, " of %s", request_size(request, capacity).text);
+    phrase_add(&beside, ")");
+    say_level(request, process, device, moment, true, reserved ? beside.text : "", document);
 }
 
 void say_moment(const struct request *request, const struct scope *scope, const struct moment *moment,
                 struct document *document) {
-    uint64_t allocated = moment->devices[scope->device].allocated;
-    bool is_peak = allocated == scope->levels->peak_allocated;
-    if (is_peak && say_unseen(request, scope->process, scope->device, moment, document)) return;
-    document_say(document, &scope->origin, SENTENCE_LEAD, "%s %s %s%s.",
-                 phrase_device(scope->process, scope->device).text, is_peak ? "peaked at" : "held",
-                 request_size(request, allocated).text, phrase_when(scope->process, &moment->instant).text);
+    bool is_peak = moment->devices[scope->device].allocated == scope->levels->peak_allocated;
+    say_level(request, scope->process, scope->device, moment, is_peak, "", document);
 }
 
 void placement_say_none(const struct request *request, const char *what, struct document *document) {

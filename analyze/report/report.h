@@ -59,6 +59,8 @@ extern const size_t request_filter_count, request_option_count;
 bool request_read(struct request *request, const struct arguments *arguments, struct error *error);
 /* The one that it names, or else the process's main one. */
 unsigned request_device(const struct request *request, const struct process *process);
+/* Whether nothing is to be folded or left out: under --unfold, and in data formats. */
+bool request_shows_all(const struct request *request);
 /* In the request's unit, for a sentence. */
 struct size_text request_size(const struct request *request, uint64_t bytes);
 

@@ -39,6 +39,10 @@ unsigned request_device(const struct request *request, const struct process *pro
     return request->device == ANY ? process_main_device(process) : (unsigned)request->device;
 }
 
+bool request_shows_all(const struct request *request) {
+    return request->render.unfold || !format_is_for_people(request->render.format);
+}
+
 struct size_text request_size(const struct request *request, uint64_t bytes) {
     return size_text(bytes, request->render.unit);
 }

@@ -21,7 +21,7 @@ struct place {
     uint64_t held, kept, received;
 };
 
-struct change {
+struct stage_change {
     uint64_t position;
     size_t stage;
 };
@@ -29,7 +29,7 @@ struct change {
 struct meter {
     const struct scope *scope;
     struct stages *stages;
-    ARRAY(struct change) changes;
+    ARRAY(struct stage_change) changes;
     size_t changes_made;
     ARRAY(struct place) places;
     struct map place_numbers; /* from a stage's index to 1 + its place */
@@ -71,7 +71,7 @@ static bool read_stage(const struct record *record, void *context) {
         stage.schedule = memory_string(schedule);
         *array_push(meter->stages) = stage;
     }
-    *array_push(&meter->changes) = (struct change){record->position, i};
+    *array_push(&meter->changes) = (struct stage_change){record->position, i};
     return true;
 }
 
@@ -85,7 +85,7 @@ static struct place *find_place(struct meter *meter, uint32_t index) {
 
 static void follow_changes(struct meter *meter, uint64_t position) {
     for (; meter->changes_made < meter->changes.count; meter->changes_made++) {
-        const struct change *change = &meter->changes.items[meter->changes_made];
+        const struct stage_change *change = &meter->changes.items[meter->changes_made];
         if (change->position > position) return;
         struct place *place = find_place(meter, meter->stages->items[change->stage].index);
         if (place) place->stage = change->stage + 1;
