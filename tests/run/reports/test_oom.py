@@ -16,6 +16,7 @@ def scenes(tmp_path_factory):
     [
         ("live", "live", 40),
         ("small_request", "live", 0),
+        ("large_segments", "live", 0),
         ("expandable_full", "live", 0),
         ("usual_context", "live", 400),
         ("fragmentation", "fragmentation", 0),
