@@ -1,5 +1,5 @@
 #include "formats/cli/arguments.h"
-#include "tests/unit/output/check.h"
+#include "tests/unit/support/check.h"
 
 static const struct option_spec options[] = {
     {"output", 'o', "FILE", "Write here"},

@@ -1,7 +1,7 @@
 #include "formats/base/file.h"
 #include "formats/base/text.h"
 #include "formats/config/config.h"
-#include "tests/unit/output/check.h"
+#include "tests/unit/support/check.h"
 
 #include <unistd.h>
 

@@ -1,5 +1,5 @@
 #include "formats/cli/display.h"
-#include "tests/unit/output/check.h"
+#include "tests/unit/support/check.h"
 
 #include <stdlib.h>
 

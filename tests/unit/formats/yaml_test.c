@@ -1,7 +1,7 @@
 #include "formats/base/buffer.h"
 #include "formats/base/limits.h"
 #include "formats/config/yaml.h"
-#include "tests/unit/output/check.h"
+#include "tests/unit/support/check.h"
 
 static struct yaml_tree tree;
 static struct error error;

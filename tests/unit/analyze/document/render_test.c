@@ -3,7 +3,7 @@
 #include "analyze/document/render.h"
 #include "formats/base/text.h"
 #include "formats/cli/display.h"
-#include "tests/unit/output/check.h"
+#include "tests/unit/support/check.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 #include "analyze/measure/ranks/cluster.h"
 #include "formats/event/facts.h"
-#include "tests/unit/distributed/asking.h"
+#include "tests/unit/support/asking.h"
 
 enum { MIB = 1 << 20, SECOND = 1000000 };
 

@@ -1,5 +1,5 @@
 #include "analyze/measure/ranks/schedules.h"
-#include "tests/unit/distributed/asking.h"
+#include "tests/unit/support/asking.h"
 
 enum { MOST_STAGES = 24, SAVED = 1000, OUTPUT = 300, SCRATCH = 50000 };
 

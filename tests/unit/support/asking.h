@@ -1,7 +1,7 @@
 /* Runs a report on a story, and reads its document. */
 #pragma once
 
-#include "analyze/report/report.h"
+#include "analyze/commands/commands.h"
 #include "tests/unit/support/story.h"
 
 struct asking {
