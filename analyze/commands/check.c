@@ -212,7 +212,7 @@ static struct phrase baseline_doubt(const struct checker *checker, const struct 
     struct gap gap = before && !checker->baseline_gap.kind ? proof_of_peak(before) : checker->baseline_gap;
     if (gap.kind) return phrase_make("The baseline proves no peak. %s", gap_words(gap).text);
     if (!before) return phrase_make("The baseline has no such rank or device.");
-    if ((before->device == DEVICE_CPU) == (scope->device == DEVICE_CPU)) return (struct phrase){""};
+    if (device_is_accelerator(before->device) == device_is_accelerator(scope->device)) return (struct phrase){""};
     return phrase_make("The baseline ran on %s.", device_name(before->device));
 }
 
@@ -292,7 +292,7 @@ static void check_scope(struct checker *checker, const struct scope *scope) {
     bool is_main = scope->device == process_main_device(scope->process), named = checker->request->device != ANY;
     checker->doubt = gap_words(checker->run_gap.kind ? checker->run_gap : proof_of_process(scope->process));
     if (checker->budget.no_leaks) check_leaks(checker, scope);
-    if (scope->device == DEVICE_CPU && !is_main && !named) return;
+    if (!device_is_accelerator(scope->device) && !is_main && !named) return;
     if (!*checker->doubt.text) {
         struct gap gap = proof_of_peak(scope);
         checker->doubt = gap_words(gap);

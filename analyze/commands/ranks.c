@@ -49,7 +49,7 @@ struct entry {
     uint64_t peak;
     bool compared; /* it stands for its rank */
     bool outlier, died_first, folded;
-    struct distributed_findings found;
+    struct findings found;
 };
 
 struct ranks {
@@ -211,7 +211,7 @@ static void add_folded_rows(struct ranks *ranks, struct document *document) {
 }
 
 static void add_foreign(const struct ranks *ranks, struct document *document) {
-    struct distributed_findings found = {0};
+    struct findings found = {0};
     array_each (entry, &ranks->entries) {
         array_each (finding, &entry->found) {
             struct row *row = table_add_row(document_table(document, &foreign_table), &finding->origin);
@@ -297,7 +297,7 @@ static bool build(const struct request *request, struct document *document, stru
         judge(&ranks);
         show(&ranks, document);
     }
-    array_each (entry, &ranks.entries) array_clear(&entry->found);
+    array_each (entry, &ranks.entries) findings_clear(&entry->found);
     array_clear(&ranks.entries);
     array_clear(&ranks.worst_first);
     array_clear(&processes);

@@ -33,7 +33,7 @@ static struct size_text size_of(int64_t bytes, enum unit unit) { return size_tex
 static void put_accounts(struct buffer *text, const struct diagnosis *diagnosis, enum unit unit) {
     if (diagnosis->capacity >= 0)
         buffer_print(text, "Of the %s's %s, tensors",
-                     diagnosis->failure->event.device == DEVICE_CPU ? "host" : "device",
+                     device_is_accelerator(diagnosis->failure->event.device) ? "device" : "host",
                      size_of(diagnosis->capacity, unit).text);
     else
         buffer_print(text, "Tensors");

@@ -164,6 +164,9 @@ struct diagnosis examiner_diagnose(struct examiner *examiner, const struct failu
     };
     diagnosis.reserved = diagnosis.capacity = diagnosis.device_free = diagnosis.outside = diagnosis.others = -1;
     diagnosis.largest_free = diagnosis.usable_free = diagnosis.needed = diagnosis.shortfall = -1;
-    event->device == DEVICE_CPU ? diagnose_host(&diagnosis, examiner->process) : diagnose_device(&diagnosis, examiner);
+    if (device_has_caching_allocator(event->device))
+        diagnose_device(&diagnosis, examiner);
+    else
+        diagnose_host(&diagnosis, examiner->process);
     return diagnosis;
 }

@@ -87,8 +87,9 @@ void report_warn_missing(const struct run *run, struct document *document) {
 
 static const char *basis_of(const struct scope *scope) {
     const char *basis = catalog_fact(scope->process->catalog, FACT_SIZE_BASIS);
-    return scope->device == DEVICE_CPU || (basis && !strcmp(basis, "requested")) ? "requested bytes"
-                                                                                 : "the allocator's blocks";
+    return !device_has_caching_allocator(scope->device) || (basis && !strcmp(basis, "requested"))
+               ? "requested bytes"
+               : "the allocator's blocks";
 }
 
 void report_warn_unlike(const struct scope *before, const struct scope *after, struct document *document) {
