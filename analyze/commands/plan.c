@@ -1,5 +1,8 @@
-#include "analyze/predict/search.h"
-#include "analyze/report/wording.h"
+#include "analyze/commands/plan_code.h"
+#include "analyze/commands/whatif_basis.h"
+#include "analyze/commands/whatif_text.h"
+#include "analyze/predict/pipeline/pipeline.h"
+#include "analyze/report/phrases.h"
 
 #include <inttypes.h>
 
@@ -109,7 +112,7 @@ static const char *remedy_for(const struct played *outcome) {
 static void say_floor(const struct planner *planner) {
     const struct plan *floor = &planner->search.floor;
     struct buffer parts = {0};
-    buffer_print(&parts, "%s", wording_categories(floor->outcome.categories, planner->request->render.unit).text);
+    buffer_print(&parts, "%s", phrase_categories(floor->outcome.categories, planner->request->render.unit).text);
     if (floor->outcome.peak_reserved && !floor->source->pooled)
         buffer_print(&parts, "; the allocator needs %s for that",
                      request_size(planner->request, floor->outcome.peak_reserved).text);
@@ -234,7 +237,7 @@ static bool build(const struct request *request, struct document *document, stru
     struct planner planner = {request, document};
     bool made = settings_read(&settings, &file, request->arguments, error) &&
                 basis_open_other(&other, request, error) && choose_processes(request, &list, error) &&
-                basis_load(&basis, &list, other, &settings, true, error) &&
+                basis_read(&basis, &list, other, &settings, true, error) &&
                 make_plans(&planner, &basis, &settings, error);
     search_clear(&planner.search);
     basis_clear(&basis);

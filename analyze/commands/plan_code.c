@@ -1,5 +1,4 @@
-/* A plan as flags for `memreport whatif`, and as lines of PyTorch. */
-#include "analyze/predict/search.h"
+#include "analyze/commands/plan_code.h"
 
 #include "formats/base/text.h"
 
@@ -110,7 +109,7 @@ char *plan_code(const struct plan *plan) {
                      "os.environ[\"PYTORCH_CUDA_ALLOC_CONF\"] = \"%s\"\n",
                      plan->settings.allocator);
     if (plan->undoes_checkpointing) buffer_print(&code, "# Turn off the checkpointing that the job has now.\n");
-    if (plan->chosen.count && plan->source->own.fills_cache) buffer_print(&code, "model.config.use_cache = False\n");
+    if (plan->chosen.count && plan->source->fills_cache) buffer_print(&code, "model.config.use_cache = False\n");
     if (plan->chosen.count) print_checkpointing(&code, plan);
     if (plan->settings.shards) print_sharding(&code, plan);
     if (plan->pipeline.stages) print_pipeline(&code, plan);

@@ -1,6 +1,6 @@
 #include "analyze/allocator/segment_map.h"
 #include "analyze/replay/replay.h"
-#include "analyze/report/wording.h"
+#include "analyze/report/phrases.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 
@@ -252,7 +252,7 @@ static void say_usage(const struct request *request, const struct scope *scope, 
                  "block was %s, and empty_cache() would have returned %s. Over the run it reserved at most %s.",
                  request_size(request, usage->reserved).text, map->segments.count, text_plural(map->segments.count),
                  request_size(request, usage->reserved - usage->allocated).text,
-                 wording_percent(usage->reserved - usage->allocated, usage->reserved).text,
+                 phrase_percent(usage->reserved - usage->allocated, usage->reserved).text,
                  request_size(request, usage->largest_free).text, request_size(request, usage->releasable).text,
                  request_size(request, scope->levels->peak_reserved).text);
 }

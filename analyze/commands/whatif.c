@@ -1,4 +1,6 @@
-#include "analyze/predict/prediction.h"
+#include "analyze/commands/whatif_basis.h"
+#include "analyze/commands/whatif_text.h"
+#include "analyze/predict/pipeline/pipeline.h"
 #include "analyze/report/phrases.h"
 #include "formats/base/file.h"
 
@@ -133,7 +135,7 @@ static void add_row(struct answer *answer, const struct prediction *prediction, 
     row_maybe(row, budget && !doubt, outcome->fits && !fails_again);
     row_text(row, phase_name(outcome->peak_phase));
     row_layers(row, prediction);
-    row_integer(row, settings->batch && settings->batch != source->own.batch && !source->other.batch);
+    row_integer(row, source_is_estimated(source, settings));
     row->data_only = device == DEVICE_CPU && source->device != DEVICE_CPU && answer->request->device == ANY;
 
     answer->fails |= budget && !doubt && !outcome->fits;
@@ -209,7 +211,7 @@ static bool predict(struct answer *answer, const struct process_list *processes,
         return predict_allocator_only(answer, first);
     struct basis basis;
     struct prediction prediction = {0};
-    bool made = basis_load(&basis, processes, answer->other, answer->settings, false, error) &&
+    bool made = basis_read(&basis, processes, answer->other, answer->settings, false, error) &&
                 prediction_make(&prediction, &basis, answer->settings, error);
     if (made) {
         add_rows(answer, &prediction);

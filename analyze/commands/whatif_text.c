@@ -1,39 +1,7 @@
-/* A prediction, and its limits, in words. */
-#include "analyze/predict/prediction.h"
+#include "analyze/commands/whatif_text.h"
 
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
-
-#include <inttypes.h>
-
-static struct buffer *next_item(struct buffer *words) {
-    if (words->size) buffer_print(words, ", ");
-    return words;
-}
-
-char *prediction_words(const struct prediction *prediction, const struct settings *settings) {
-    struct buffer words = {0};
-    const struct pipeline_shape *shape = &prediction->pipeline;
-    if (prediction->chosen.count)
-        buffer_print(&words, "%zu of %zu layers %s", prediction->chosen.count, prediction->layer_count,
-                     settings_only_offload(settings) ? "offloaded"
-                     : settings->offload             ? "checkpointed and offloaded"
-                                                     : "checkpointed");
-    else if (settings->strategy == STRATEGY_NONE || prediction->undid_checkpointing)
-        buffer_print(&words, "no checkpointing");
-    if (settings->batch) buffer_print(next_item(&words), "batch size %" PRIu64, settings->batch);
-    if (shape->stages)
-        buffer_print(next_item(&words), "%u microbatch%s by %s on %u rank%s", shape->microbatches,
-                     shape->microbatches == 1 ? "" : "es", schedule_name(shape->kind), shape->ranks,
-                     text_plural(shape->ranks));
-    if (shape->stages > shape->ranks) buffer_print(&words, " of %u stages each", shape->stages / shape->ranks);
-    if (settings->drop_outputs) buffer_print(next_item(&words), "outputs dropped");
-    if (settings->shards) buffer_print(next_item(&words), "%" PRIu64 " shards", settings->shards);
-    if (settings->allocator) buffer_print(next_item(&words), "%s", settings->allocator);
-    char *text = memory_string(words.size ? buffer_text(&words) : "no change");
-    buffer_clear(&words);
-    return text;
-}
 
 char *prediction_crowding(const struct request *request, const struct recorded_process *source) {
     struct buffer text = {0};
@@ -51,24 +19,6 @@ char *prediction_death(const struct request *request, const struct recorded_proc
                        "with such inputs at a smaller batch size",
                        survey_of(source->process)->end.context.iteration,
                        request_size(request, source->died_needing).text);
-}
-
-static void note_batch(const struct recorded_process *source, struct document *document) {
-    if (!source->other.batch) {
-        document_say(document, NULL, SENTENCE_NOTE,
-                     "Figures at another batch size are an estimate, from one trace at batch size %" PRIu64
-                     ". With a second trace at another size, --with fits every allocation.",
-                     source->own.batch);
-        return;
-    }
-    document_say(document, NULL, SENTENCE_NOTE,
-                 "Each allocation is fitted to the traces at batch sizes %" PRIu64 " and %" PRIu64 ".",
-                 source->own.batch, source->other.batch);
-    if (source->paired < 0.95)
-        document_say(document, NULL, SENTENCE_WARNING,
-                     "Only %.0f%% of the growing bytes could be paired between the two traces, and the rest are an "
-                     "estimate. Are they of the same code?",
-                     100 * source->paired);
 }
 
 static void note_iterations(const struct script *script, struct document *document) {
@@ -133,16 +83,12 @@ static void note_device(const struct request *request, const struct recorded_pro
 void prediction_notes(const struct request *request, const struct basis *basis, const struct settings *settings,
                       struct document *document) {
     const struct recorded_process *source = &basis->sources.items[0];
-    if (settings->batch && (settings->batch != source->own.batch || source->other.batch)) note_batch(source, document);
-    if (settings_pipeline(settings))
-        document_say(document, NULL, SENTENCE_NOTE, "Each microbatch is as large as %s.",
-                     settings->batch          ? "--batch"
-                     : basis->pipeline.stages ? "a recorded one"
-                                              : "the recorded batch");
-    if (source->own.fills_cache && settings_choose_layers(settings) && !settings_only_offload(settings))
-        document_say(document, NULL, SENTENCE_NOTE,
-                     "Checkpointing needs use_cache=False, with which the model may allocate a little differently. "
-                     "For an exact figure, record it that way.");
+    struct remarks remarks = prediction_remarks(basis, settings);
+    array_each (remark, &remarks) {
+        document_say(document, NULL, remark->warns ? SENTENCE_WARNING : SENTENCE_NOTE, "%s", remark->text);
+        free(remark->text);
+    }
+    array_clear(&remarks);
     note_iterations(&source->own.script, document);
     note_device(request, source, settings, document);
 }

@@ -1,13 +1,8 @@
 #include "analyze/predict/recorded_run.h"
 
-#include "analyze/measure/rest_of_run.h"
-#include "analyze/measure/retries.h"
-#include "analyze/predict/checkpoint/checkpoint.h"
-#include "analyze/predict/pipeline/pipeline.h"
-#include "analyze/report/phrases.h"
+#include "analyze/predict/pass.h"
+#include "analyze/replay/ending.h"
 #include "formats/event/facts.h"
-
-#include <inttypes.h>
 
 static bool read_shards(const struct record *record, void *context) {
     uint32_t *shards = context;
@@ -39,11 +34,10 @@ static void measure_pools(struct recorded_process *source) {
 
 /* The one that the run ended on, or NULL. */
 static const struct failure *last_failure(const struct recorded_process *source) {
-    const struct survey *survey = survey_of(source->process);
-    if (!script_run_died(source->process) || !process_ran_out(source->process) || !survey->failures.count) return NULL;
-    const struct failure *failure = array_last(&survey->failures);
-    bool is_last = failure->instant.position >= array_last(&survey->iterations)->range.first;
-    return is_last && failure->event.device == source->device ? failure : NULL;
+    const struct ending *ending = ending_of(source->process);
+    if (!ending_ran_out(ending) || !script_run_died(source->process)) return NULL;
+    bool is_last = ending->failure.instant.position >= array_last(&survey_of(source->process)->iterations)->range.first;
+    return is_last && ending->failure.event.device == source->device ? &ending->failure : NULL;
 }
 
 struct recorded_process source_describe(const struct process *process) {
@@ -53,7 +47,7 @@ struct recorded_process source_describe(const struct process *process) {
     if (source.device == DEVICE_CPU) return source;
     const struct survey *survey = survey_of(process);
     const struct failure *failure = last_failure(&source);
-    source.ran_out = failure && !failure_was_caught(process, failure);
+    source.ran_out = failure;
     source.taken = room_taken(process, source.device, source.ran_out);
     measure_pools(&source);
     tuning_find(&source.tuning, process, survey, source.device);
@@ -73,6 +67,10 @@ void source_clear(struct recorded_process *source) {
 uint64_t source_budget(const struct recorded_process *source, const struct settings *settings) {
     if (settings->budget) return settings->budget;
     return source->device == DEVICE_CPU ? 0 : process_capacity(source->process, source->device);
+}
+
+bool source_is_estimated(const struct recorded_process *source, const struct settings *settings) {
+    return settings->batch && settings->batch != source->own.batch && !source->other.batch;
 }
 
 bool source_is_crowded(const struct recorded_process *source, const struct settings *settings) {
@@ -97,38 +95,6 @@ bool source_fails_in(const struct recorded_process *source, const struct setting
     return source->ran_out && !settings->allocator && recorded != UINT64_MAX && capacity <= recorded;
 }
 
-static bool explain_no_iteration(const struct process *process, const struct script *script, struct error *error) {
-    const struct survey *survey = survey_of(process);
-    if (!script->died)
-        return error_set(error, "%s has no complete iteration to predict from; record at least one whole training step",
-                         process->path);
-    bool ran_out = survey->failures.count && process_ran_out(process);
-    struct instant instant = ran_out ? array_last(&survey->failures)->instant : survey->end;
-    const char *how = ran_out ? "ran out of memory" : "died";
-    if (!instant.context.iteration)
-        return error_set(error,
-                         "%s has no complete iteration: the run %s in set-up, where neither checkpointing nor a "
-                         "smaller batch helps. Record the same job with fewer layers, or on a larger device",
-                         process->path, how);
-    uint64_t batch = 0;
-    struct replay *replay = replay_open(process, array_last(&survey->iterations)->range.first);
-    for (const struct step *step; !batch && (step = replay_next(replay));)
-        batch = batch_of_input(process->catalog, step->event);
-    replay_close(replay);
-    error_set(error, "%s has no complete iteration: the run %s in its first step (%s). ", process->path, how,
-              phrase_instant(process, &instant).text);
-    struct error start = *error;
-    if (batch < 2 || instant.context.phase == PHASE_OPTIMIZER)
-        return error_set(error, "%sRecord two steps of a smaller run, with %s, and predict from that", start.message,
-                         instant.context.phase == PHASE_OPTIMIZER ? "fewer layers, or sharded over more ranks"
-                                                                  : "every layer checkpointed, or shorter inputs");
-    uint64_t small = batch >= 8 ? 2 : 1;
-    return error_set(error,
-                     "%sRecord two steps at batch size %" PRIu64 ", and ask `memreport plan SMALL.zst --batch %" PRIu64
-                     "`; a second trace at batch size %" PRIu64 ", given with --with, makes that more exact",
-                     start.message, small, batch, small * 2);
-}
-
 static bool check_origin(const struct process *process, struct error *error) {
     const char *origin = catalog_fact(process->catalog, FACT_ORIGIN);
     if (origin)
@@ -149,57 +115,13 @@ static bool check_origin(const struct process *process, struct error *error) {
     return true;
 }
 
-static bool load_sample(struct batch_sample *sample, const struct process *process, const struct tuning *tuning,
-                        uint64_t batch, bool steady, struct error *error) {
-    if (!check_origin(process, error) || !script_load(&sample->script, process, tuning, steady, error)) return false;
-    if (!sample->script.last_iteration) return explain_no_iteration(process, &sample->script, error);
-    sample->fills_cache = checkpoint_meets_cache(&sample->script);
-    sample->batch = batch ? batch : batch_recorded(&sample->script);
-    if (sample->batch) batch_estimate(&sample->fit, &sample->script, sample->batch);
-    return true;
-}
-
-static uint64_t weight_bytes(const struct script *script) {
-    uint64_t bytes = 0;
-    array_each (weight, &script->weights) bytes += weight->bytes;
-    return bytes;
-}
-
-static bool load_other(struct recorded_process *source, const struct run *other, const struct settings *settings,
-                       bool steady, struct error *error) {
-    const struct process *process = NULL;
-    array_each (candidate, &other->processes) {
-        if ((*candidate)->rank == source->process->rank) process = *candidate;
-    }
-    if (!process)
-        return error_set(error, "--with: %s has no rank %d", other->files.items[0].path, source->process->rank);
-    struct batch_sample *own = &source->own, *second = &source->other;
-    struct tuning tuning;
-    tuning_find(&tuning, process, survey_of(process), process_main_device(process));
-    bool loaded = load_sample(second, process, &tuning, settings->other_batch, steady, error);
-    tuning_clear(&tuning);
-    if (!loaded) return false;
-    if (weight_bytes(&own->script) != weight_bytes(&second->script) ||
-        (process_main_device(process) == DEVICE_CPU) != (source->device == DEVICE_CPU))
-        return error_set(error, "--with: %s is of another model or device; record the same job at another batch size",
-                         process->path);
-    /* Where the batch is not the first dimension, it is whichever one differs. */
-    if (settings->recorded_batch && !settings->other_batch) {
-        second->batch = batch_by_comparison(&own->script, own->batch, &second->script);
-        array_clear(&second->fit);
-        if (second->batch) batch_estimate(&second->fit, &second->script, second->batch);
-    }
-    if (!own->batch || !second->batch)
-        return error_set(error,
-                         "the batch sizes of the two traces are not known; give --recorded-batch and --with-batch");
-    if (own->batch == second->batch)
-        return error_set(error,
-                         "--with: both traces have batch size %" PRIu64 "; record another size, or if the first "
-                         "dimension is not the batch, give --recorded-batch",
-                         own->batch);
-    source->paired = batch_pair(&own->fit, &own->script, own->batch, &second->script, second->batch);
-    batch_pair(&second->fit, &second->script, second->batch, &own->script, own->batch);
-    return true;
+bool basis_load_script(struct basis *basis, struct script *script, const struct process *process,
+                       const struct tuning *tuning, struct error *error) {
+    if (!check_origin(process, error) || !script_load(script, process, tuning, basis->steady, error)) return false;
+    if (script->last_iteration) return true;
+    if (script->died) basis->died_early = process;
+    return error_set(error, "%s has no complete iteration to predict from; record at least one whole training step",
+                     process->path);
 }
 
 static void measure_death(struct recorded_process *source) {
@@ -214,13 +136,13 @@ static void measure_death(struct recorded_process *source) {
 
 bool basis_load(struct basis *basis, const struct process_list *processes, const struct run *other,
                 const struct settings *settings, bool steady, struct error *error) {
-    *basis = (struct basis){.pipeline = pipeline_recorded_shape(processes->items[0])};
+    *basis = (struct basis){.other = other, .steady = steady};
     array_each (process, processes) {
         struct recorded_process *source = array_push(&basis->sources);
         *source = source_describe(*process);
-        if (!load_sample(&source->own, *process, &source->tuning, settings->recorded_batch, steady, error) ||
-            (other && !load_other(source, other, settings, steady, error)))
-            return false;
+        if (!basis_load_script(basis, &source->own.script, *process, &source->tuning, error)) return false;
+        for (const struct whatif_pass *const *pass = passes; *pass; pass++)
+            if ((*pass)->load && !(*pass)->load(basis, source, settings, error)) return false;
         measure_death(source);
     }
     return true;
@@ -229,37 +151,4 @@ bool basis_load(struct basis *basis, const struct process_list *processes, const
 void basis_clear(struct basis *basis) {
     array_each (source, &basis->sources) source_clear(source);
     array_clear(&basis->sources);
-}
-
-bool basis_open_other(struct run **other, const struct request *request, struct error *error) {
-    ARRAY(const char *) paths = {0};
-    for (size_t i = 0; request->arguments && i < request->arguments->options.count; i++)
-        if (!strcmp(request->arguments->options.items[i].name, "with"))
-            *array_push(&paths) = request->arguments->options.items[i].value;
-    *other = paths.count ? run_open(paths.items, paths.count, request->progress, error) : NULL;
-    bool opened = *other || !paths.count;
-    array_clear(&paths);
-    return opened;
-}
-
-bool basis_processes(const struct request *request, bool every_rank, struct process_list *list, struct error *error) {
-    struct request wider = *request;
-    if (every_rank) wider.rank = ANY;
-    if (!request_processes(&wider, list, error)) return false;
-    array_each (process, list) {
-        if (process_unseen(*process)) return error_set(error, "nothing can be predicted: %s", process_unseen(*process));
-        unsigned device = process_main_device(*process);
-        if (device != DEVICE_CPU && !device_is_cuda(device))
-            return error_set(error, "predictions model CUDA's allocator, and %s has another", device_name(device));
-    }
-    survey_prepare(list->items, list->count);
-    size_t kept = 0;
-    array_each (process, list) {
-        if (!kept || list->items[kept - 1]->rank != (*process)->rank)
-            list->items[kept++] = *process;
-        else if (survey_of(*process)->completed_iterations || !survey_of(list->items[kept - 1])->completed_iterations)
-            list->items[kept - 1] = *process;
-    }
-    list->count = kept;
-    return true;
 }

@@ -1,6 +1,6 @@
 #include "analyze/predict/search.h"
 
-#include "analyze/predict/checkpoint/checkpoint.h"
+#include "analyze/predict/script/recomputations.h"
 
 enum { MOST_SHARDS = 1024, MOST_STAGES = 16, MOST_BATCH = 1 << 20, MICROBATCHES_A_STAGE = 4 };
 

@@ -32,7 +32,3 @@ struct search {
 /* `given` holds the budget, and whatever every plan is to have. Clear it after a failure too. */
 bool search_run(struct search *search, const struct basis *basis, const struct settings *given, struct error *error);
 void search_clear(struct search *search);
-
-/* recipe.c: the flags for `memreport whatif`, and the lines of PyTorch. The caller frees them. */
-char *plan_flags(const struct plan *plan);
-char *plan_code(const struct plan *plan);

@@ -2,17 +2,12 @@
 #pragma once
 
 #include "analyze/predict/batch/kernel_scratch.h"
+#include "analyze/predict/recorded_run.h"
 
 /* Its size is fixed + linear * batch + square * batch * batch, unless it is the scratch of a `sum`. */
 struct batch_growth {
     double fixed, linear, square;
     struct column_sum sum;
-};
-
-/* One growth for each block of a script. Release with array_clear(). */
-struct batch_fit {
-    struct batch_growth *items;
-    size_t count, capacity;
 };
 
 /* The first dimension of the root's input, or 0 if the trace does not tell. */

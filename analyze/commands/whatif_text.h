@@ -1,0 +1,13 @@
+/* A prediction's limits, in words. */
+#pragma once
+
+#include "analyze/predict/prediction.h"
+#include "analyze/report/report.h"
+
+/* "other processes hold 4 GiB of it", and the same of a cap. The caller frees it. */
+char *prediction_crowding(const struct request *request, const struct recorded_process *source);
+/* Why the complete iterations do not stand for the one that the run died in. The caller frees it. */
+char *prediction_death(const struct request *request, const struct recorded_process *source);
+/* What the reader should know of how it was made. */
+void prediction_notes(const struct request *request, const struct basis *basis, const struct settings *settings,
+                      struct document *document);
