@@ -8,12 +8,6 @@ struct pieces {
     size_t count, capacity;
 };
 
-uint64_t segment_size_for(uint64_t request, bool expandable) {
-    struct allocator_settings settings = allocator_defaults();
-    settings.expandable = expandable;
-    return allocator_growth(&settings, request, 0);
-}
-
 void segment_usage_add(struct segment_usage *total, const struct segment_usage *part) {
     total->reserved += part->reserved;
     total->allocated += part->allocated;

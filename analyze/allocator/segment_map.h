@@ -53,5 +53,3 @@ struct segment_offer {
 /* What the cache has for a request. */
 struct segment_offer segment_map_offer(const struct segment_map *map, const struct allocator_settings *settings,
                                        uint64_t requested, uint32_t stream);
-/* allocator_growth(), under the default settings. */
-uint64_t segment_size_for(uint64_t request, bool expandable);

@@ -1,5 +1,7 @@
 #include "analyze/predict/batch/batch.h"
 
+#include "analyze/predict/checkpoint/checkpoint.h"
+
 #include <math.h>
 
 enum { INDEX_BYTES = 8 };
@@ -120,7 +122,7 @@ static bool grows(const struct estimator *estimator, const struct action *birth)
         return false;
     if (is_passing(estimator->script, block) && scratch_unfolds_one_sample(estimator->script, block, estimator->batch))
         return false;
-    if (script_stack_has(estimator->script, block->stack, "random.py", "get_rng_state")) return false;
+    if (checkpoint_copies_generator(estimator->script, block->stack)) return false;
     if (birth->phase == PHASE_FORWARD || block->flags & SCRIPT_RECOMPUTED) return grows_in_forward(estimator, block);
     if (birth->phase == PHASE_BACKWARD) return grows_in_backward(estimator, block);
     /* In set-up, a data set that batches are cut from is an input too. */

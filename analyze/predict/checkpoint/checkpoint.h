@@ -11,3 +11,9 @@ bool checkpoint_apply(struct script *script, const bool *chosen, bool recompute,
 
 /* undo.c: makes it the run that it would have been with no checkpointing. Returns as checkpoint_apply() does. */
 bool checkpoint_undo(struct script *script);
+
+/* Whether PyTorch is copying a generator's state there, as a checkpoint does to repeat its random numbers. */
+static inline bool checkpoint_copies_generator(const struct script *script, uint32_t stack) {
+    return script_stack_has(script, stack, "torch/random.py", "get_rng_state") ||
+           script_stack_has(script, stack, "torch/cuda/random.py", "get_rng_state");
+}

@@ -114,7 +114,7 @@ static void drop_machinery(struct restorer *restorer) {
             action->call = call->origin ? call->origin : call->parent;
         }
         if (kind == EVENT_ALLOCATE && script->blocks.items[action->block].device == DEVICE_CPU &&
-            (script_stack_has(script, action->event.stack, "random.py", "get_rng_state") ||
+            (checkpoint_copies_generator(script, action->event.stack) ||
              script_stack_has(script, action->event.stack, GRAPH_FILE, "pack_to_cpu")) &&
             script_stack_has(script, action->event.stack, CHECKPOINT_FILE, NULL)) {
             edit_drop_block(&restorer->edit, action->block);

@@ -85,7 +85,7 @@ PEAKS = {
     "offloading: inferred, with no recomputation": (unseen(keeping_nothing(cuda())), 0, 0),
     "undoing: reentrant": (undoing(cuda(), 1, style="reentrant"), 0, 0),
     "undoing: inferred, before a frozen matrix": (unseen(undoing(cuda("frozen"), 1)), 0, 0),
-    "sharding: from DDP": (Case(cuda(ddp=4, steps=1), {"ddp": None, "shard": 4}, "--shard 4"), 32_768, 0),
+    "sharding: from DDP": (Case(cuda(ddp=4, steps=1), {"ddp": None, "shard": 4}, "--shard 4"), 0, 0),
     "sharding: accumulated gradients": (
         together(sharding(cuda(accumulate=2, batch=1), 4), checkpointing(cuda(), 1)),
         98_304,
