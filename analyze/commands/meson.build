@@ -40,7 +40,7 @@ analyze_sources += files(
   'stats_calls.c',
   'stats_entries.c',
   'stats_files.c',
-  'whatif_basis.c',
+  'whatif_input.c',
   'whatif_run.c',
   'whatif_text.c',
 )

@@ -1,5 +1,5 @@
 #include "analyze/commands/plan_code.h"
-#include "analyze/commands/whatif_basis.h"
+#include "analyze/commands/whatif_input.h"
 #include "analyze/commands/whatif_text.h"
 #include "analyze/predict/pipeline/pipeline.h"
 #include "analyze/report/phrases.h"
@@ -156,14 +156,15 @@ static void add_limits(const struct planner *planner) {
 }
 
 /* Where the whole device would do, what takes a part of it is the first thing to change. */
-static void say_crowding(const struct planner *planner, const struct basis *basis, const struct settings *settings) {
+static void say_crowding(const struct planner *planner, const struct recorded_run *recording,
+                         const struct settings *settings) {
     if (!source_is_crowded(planner->source, settings)) return;
     struct settings alone = *settings;
     struct prediction crowded, whole;
     struct error ignored;
     alone.budget = planner->budget;
-    bool fits = prediction_make(&crowded, basis, settings, &ignored) && crowded.fits;
-    bool fits_alone = prediction_make(&whole, basis, &alone, &ignored) && whole.fits;
+    bool fits = prediction_make(&crowded, recording, settings, &ignored) && crowded.fits;
+    bool fits_alone = prediction_make(&whole, recording, &alone, &ignored) && whole.fits;
     char *crowding = prediction_crowding(planner->request, planner->source);
     if (!fits)
         document_say(planner->document, &planner->origin, SENTENCE_LEAD, "The device has %s, but %s.%s",
@@ -174,8 +175,8 @@ static void say_crowding(const struct planner *planner, const struct basis *basi
     prediction_clear(&whole);
 }
 
-static bool covers_death(const struct planner *planner, const struct basis *basis, struct error *error) {
-    array_each (source, &basis->sources) {
+static bool covers_death(const struct planner *planner, const struct recorded_run *recording, struct error *error) {
+    array_each (source, &recording->sources) {
         if (!source->died_needing) continue;
         char *death = prediction_death(planner->request, source);
         error_set(error, "no plan can be promised: %s", death);
@@ -185,16 +186,17 @@ static bool covers_death(const struct planner *planner, const struct basis *basi
     return true;
 }
 
-static bool make_plans(struct planner *planner, const struct basis *basis, const struct settings *settings,
+static bool make_plans(struct planner *planner, const struct recorded_run *recording, const struct settings *settings,
                        struct error *error) {
-    planner->source = &basis->sources.items[0];
+    planner->source = &recording->sources.items[0];
     planner->budget = source_budget(planner->source, settings);
     if (!planner->budget)
         return error_set(error,
                          "plan needs --budget, such as --budget 40GiB, as the trace does not give a device's size");
-    if (!covers_death(planner, basis, error) || !search_run(&planner->search, basis, settings, error)) return false;
+    if (!covers_death(planner, recording, error) || !search_run(&planner->search, recording, settings, error))
+        return false;
     planner->origin = process_origin(planner->search.floor.source->process, (int)planner->search.floor.source->device);
-    say_crowding(planner, basis, settings);
+    say_crowding(planner, recording, settings);
     if (source_is_crowded(planner->source, settings))
         planner->budget = source_allocator(planner->source, settings).capacity + planner->source->pooled;
     if (planner->search.plans.count)
@@ -209,14 +211,14 @@ static bool make_plans(struct planner *planner, const struct basis *basis, const
                      "Each plan leaves room for the prediction's own error. Extra time is a rough figure%s.",
                      planner->source->device == DEVICE_CPU ? ""
                                                            : ": times recorded on CUDA are those of launching kernels");
-    prediction_notes(planner->request, basis, settings, planner->document);
+    prediction_notes(planner->request, recording, settings, planner->document);
     return true;
 }
 
 /* All of a pipeline's ranks must fit. Other ranks run the same model, so the one that needs the most speaks for them.
  */
 static bool choose_processes(const struct request *request, struct process_list *list, struct error *error) {
-    if (!basis_processes(request, false, list, error)) return false;
+    if (!whatif_input_processes(request, false, list, error)) return false;
     if (pipeline_recorded_shape(list->items[0]).stages) return true;
     array_each (process, list) {
         const struct process *worst = list->items[0];
@@ -233,14 +235,14 @@ static bool build(const struct request *request, struct document *document, stru
     struct yaml_tree file = {0};
     struct run *other = NULL;
     struct process_list list = {0};
-    struct basis basis = {0};
+    struct recorded_run recording = {0};
     struct planner planner = {request, document};
     bool made = settings_read(&settings, &file, request->arguments, error) &&
-                basis_open_other(&other, request, error) && choose_processes(request, &list, error) &&
-                basis_read(&basis, &list, other, &settings, true, error) &&
-                make_plans(&planner, &basis, &settings, error);
+                whatif_input_open_other(&other, request, error) && choose_processes(request, &list, error) &&
+                whatif_input_read(&recording, &list, other, &settings, true, error) &&
+                make_plans(&planner, &recording, &settings, error);
     search_clear(&planner.search);
-    basis_clear(&basis);
+    recorded_run_clear(&recording);
     array_clear(&list);
     if (other) run_close(other);
     yaml_tree_clear(&file);

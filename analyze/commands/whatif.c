@@ -1,4 +1,4 @@
-#include "analyze/commands/whatif_basis.h"
+#include "analyze/commands/whatif_input.h"
 #include "analyze/commands/whatif_text.h"
 #include "analyze/predict/pipeline/pipeline.h"
 #include "analyze/report/phrases.h"
@@ -200,7 +200,7 @@ static bool predict_allocator_only(struct answer *answer, const struct process *
     struct forecast forecast = {&source, .allocator = source_allocator(&source, answer->settings),
                                 .rank = process->rank};
     add_rows(answer, &(struct prediction){{&forecast, 1}, .fits = true});
-    prediction_notes(answer->request, &(struct basis){{&source, 1}}, answer->settings, &answer->rest);
+    prediction_notes(answer->request, &(struct recorded_run){{&source, 1}}, answer->settings, &answer->rest);
     source_clear(&source);
     return true;
 }
@@ -209,17 +209,17 @@ static bool predict(struct answer *answer, const struct process_list *processes,
     const struct process *first = processes->items[0];
     if (!settings_rewrite(answer->settings) && !answer->writer && !script_run_died(first))
         return predict_allocator_only(answer, first);
-    struct basis basis;
+    struct recorded_run recording;
     struct prediction prediction = {0};
-    bool made = basis_read(&basis, processes, answer->other, answer->settings, false, error) &&
-                prediction_make(&prediction, &basis, answer->settings, error);
+    bool made = whatif_input_read(&recording, processes, answer->other, answer->settings, false, error) &&
+                prediction_make(&prediction, &recording, answer->settings, error);
     if (made) {
         add_rows(answer, &prediction);
-        prediction_notes(answer->request, &basis, answer->settings, &answer->rest);
+        prediction_notes(answer->request, &recording, answer->settings, &answer->rest);
         if (answer->writer) prediction_save(&prediction, answer->settings, answer->writer);
     }
     prediction_clear(&prediction);
-    basis_clear(&basis);
+    recorded_run_clear(&recording);
     return made;
 }
 
@@ -227,7 +227,7 @@ static bool predict(struct answer *answer, const struct process_list *processes,
 static bool predict_all(struct answer *answer, struct error *error) {
     const struct settings *settings = answer->settings;
     struct process_list list;
-    bool made = basis_processes(answer->request, settings_pipeline(settings), &list, error);
+    bool made = whatif_input_processes(answer->request, settings_pipeline(settings), &list, error);
     if (made && settings_pipeline(settings)) {
         if (!pipeline_recorded_shape(list.items[0]).stages) list.count = 1;
         made = predict(answer, &list, error);
@@ -327,7 +327,7 @@ static bool build(const struct request *request, struct document *document, stru
     struct yaml_tree file = {0};
     struct answer answer = {request, &settings, document, .safe = true};
     bool made = settings_read(&settings, &file, request->arguments, error) &&
-                check_request(request, &settings, error) && basis_open_other(&answer.other, request, error) &&
+                check_request(request, &settings, error) && whatif_input_open_other(&answer.other, request, error) &&
                 predict_to_output(&answer, error);
     if (made) {
         say_lead(&answer, document);

@@ -80,10 +80,10 @@ static void note_device(const struct request *request, const struct recorded_pro
                      request_size(request, source->tuning.largest).text);
 }
 
-void prediction_notes(const struct request *request, const struct basis *basis, const struct settings *settings,
-                      struct document *document) {
-    const struct recorded_process *source = &basis->sources.items[0];
-    struct remarks remarks = prediction_remarks(basis, settings);
+void prediction_notes(const struct request *request, const struct recorded_run *recording,
+                      const struct settings *settings, struct document *document) {
+    const struct recorded_process *source = &recording->sources.items[0];
+    struct remarks remarks = prediction_remarks(recording, settings);
     array_each (remark, &remarks) {
         document_say(document, NULL, remark->warns ? SENTENCE_WARNING : SENTENCE_NOTE, "%s", remark->text);
         free(remark->text);

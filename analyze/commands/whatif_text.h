@@ -9,5 +9,5 @@ char *prediction_crowding(const struct request *request, const struct recorded_p
 /* Why the complete iterations do not stand for the one that the run died in. The caller frees it. */
 char *prediction_death(const struct request *request, const struct recorded_process *source);
 /* What the reader should know of how it was made. */
-void prediction_notes(const struct request *request, const struct basis *basis, const struct settings *settings,
-                      struct document *document);
+void prediction_notes(const struct request *request, const struct recorded_run *recording,
+                      const struct settings *settings, struct document *document);

@@ -7,7 +7,7 @@
 /* A model on its way to becoming forecasts: one rank's, or that of a whole pipeline. */
 struct draft {
     struct prediction *prediction;
-    const struct basis *basis;
+    const struct recorded_run *recording;
     const struct settings *settings;
     const struct recorded_process *source; /* the first, of a pipeline's */
     struct script script;
@@ -23,7 +23,7 @@ struct draft {
 
 /* Every pass that is asked for takes one step before any takes the next. */
 enum pass_step {
-    PASS_OPEN,    /* changes a recorded rank's script, while its blocks are still those of the basis */
+    PASS_OPEN,    /* changes a recorded rank's script, while its blocks are still those of the recorded run */
     PASS_JOIN,    /* makes one model of all the ranks, which are otherwise predicted apart */
     PASS_PREPARE, /* does what need be done only once, however many choices are tried */
     PASS_CHOOSE,  /* may call draft_fits() */
@@ -40,7 +40,7 @@ struct whatif_pass {
      * the second fills in what is implied, and refuses what makes no sense; the third studies each recorded rank. */
     void (*yield_to_flags)(struct settings *file, const struct settings *flags);
     bool (*settle)(struct settings *settings, struct error *error);
-    bool (*load)(struct basis *basis, struct recorded_process *source, const struct settings *settings,
+    bool (*load)(struct recorded_run *recording, struct recorded_process *source, const struct settings *settings,
                  struct error *error);
 
     bool (*steps[PASS_STEP_COUNT])(struct draft *draft);
@@ -54,7 +54,7 @@ struct whatif_pass {
 
     /* What it changed, as "batch size 16"; and sentences on how far to trust that. */
     void (*words)(const struct prediction *prediction, const struct settings *settings, struct remarks *words);
-    void (*notes)(const struct basis *basis, const struct settings *settings, struct remarks *notes);
+    void (*notes)(const struct recorded_run *recording, const struct settings *settings, struct remarks *notes);
 };
 
 /* Ended by NULL. */

@@ -26,7 +26,7 @@ static uint64_t iteration_time(const struct script *script) {
 }
 
 bool draft_open_rank(const struct draft *draft, const struct recorded_process *source, struct script *script) {
-    struct draft rank = {draft->prediction, draft->basis, draft->settings, source, .error = draft->error};
+    struct draft rank = {draft->prediction, draft->recording, draft->settings, source, .error = draft->error};
     script_copy(&rank.script, &source->own.script);
     bool opened = take_step(&rank, PASS_OPEN);
     *script = rank.script;
@@ -132,14 +132,15 @@ static bool predict_model(struct draft draft) {
     return made;
 }
 
-bool prediction_make(struct prediction *prediction, const struct basis *basis, const struct settings *settings,
-                     struct error *error) {
+bool prediction_make(struct prediction *prediction, const struct recorded_run *recording,
+                     const struct settings *settings, struct error *error) {
     *prediction = (struct prediction){.fits = true};
-    size_t models = basis->sources.count;
+    size_t models = recording->sources.count;
     for (const struct whatif_pass *const *pass = passes; *pass; pass++)
         if ((*pass)->steps[PASS_JOIN] && (*pass)->is_asked(settings)) models = 1;
     for (size_t i = 0; i < models; i++)
-        if (!predict_model((struct draft){prediction, basis, settings, &basis->sources.items[i], .error = error}))
+        if (!predict_model(
+                (struct draft){prediction, recording, settings, &recording->sources.items[i], .error = error}))
             return false;
     array_each (forecast, &prediction->forecasts) {
         if (!prediction->may_need_less)
@@ -185,9 +186,9 @@ char *prediction_words(const struct prediction *prediction, const struct setting
     return buffer_text(&text);
 }
 
-struct remarks prediction_remarks(const struct basis *basis, const struct settings *settings) {
+struct remarks prediction_remarks(const struct recorded_run *recording, const struct settings *settings) {
     struct remarks notes = {0};
     for (const struct whatif_pass *const *pass = passes; *pass; pass++)
-        if ((*pass)->notes && (*pass)->is_asked(settings)) (*pass)->notes(basis, settings, &notes);
+        if ((*pass)->notes && (*pass)->is_asked(settings)) (*pass)->notes(recording, settings, &notes);
     return notes;
 }

@@ -1,4 +1,4 @@
-/* A basis, rewritten by each pass that the settings ask for. */
+/* A recorded run, rewritten by each pass that the settings ask for. */
 #pragma once
 
 #include "analyze/predict/recorded_run.h"
@@ -21,7 +21,7 @@ struct forecasts {
 #define PASS_INDEX(name) name##_pass_index,
 enum { PASSES(PASS_INDEX) WHATIF_PASS_COUNT };
 
-/* It borrows from the basis. Zeroed is empty. */
+/* It borrows from the recorded run. Zeroed is empty. */
 struct prediction {
     struct forecasts forecasts;
     ARRAY(const struct node *) chosen; /* the layers that recompute or offload */
@@ -37,8 +37,8 @@ struct prediction {
 };
 
 /* Clear it after a failure too. */
-bool prediction_make(struct prediction *prediction, const struct basis *basis, const struct settings *settings,
-                     struct error *error);
+bool prediction_make(struct prediction *prediction, const struct recorded_run *recording,
+                     const struct settings *settings, struct error *error);
 void prediction_clear(struct prediction *prediction);
 /* The rank that needs the most. */
 const struct forecast *prediction_worst(const struct prediction *prediction);
@@ -57,7 +57,7 @@ struct remarks {
 };
 
 /* What the passes would have the reader know. The caller frees each text, and clears the array. */
-struct remarks prediction_remarks(const struct basis *basis, const struct settings *settings);
+struct remarks prediction_remarks(const struct recorded_run *recording, const struct settings *settings);
 
 /* write_trace.c: adds each rank to a trace. */
 void prediction_save(const struct prediction *prediction, const struct settings *settings, struct trace_writer *writer);

@@ -115,11 +115,11 @@ static bool check_origin(const struct process *process, struct error *error) {
     return true;
 }
 
-bool basis_load_script(struct basis *basis, struct script *script, const struct process *process,
-                       const struct tuning *tuning, struct error *error) {
-    if (!check_origin(process, error) || !script_load(script, process, tuning, basis->steady, error)) return false;
+bool recorded_run_load_script(struct recorded_run *recording, struct script *script, const struct process *process,
+                              const struct tuning *tuning, struct error *error) {
+    if (!check_origin(process, error) || !script_load(script, process, tuning, recording->steady, error)) return false;
     if (script->last_iteration) return true;
-    if (script->died) basis->died_early = process;
+    if (script->died) recording->died_early = process;
     return error_set(error, "%s has no complete iteration to predict from; record at least one whole training step",
                      process->path);
 }
@@ -134,21 +134,21 @@ static void measure_death(struct recorded_process *source) {
     if (needed > covered + covered / 100) source->died_needing = needed;
 }
 
-bool basis_load(struct basis *basis, const struct process_list *processes, const struct run *other,
-                const struct settings *settings, bool steady, struct error *error) {
-    *basis = (struct basis){.other = other, .steady = steady};
+bool recorded_run_load(struct recorded_run *recording, const struct process_list *processes, const struct run *other,
+                       const struct settings *settings, bool steady, struct error *error) {
+    *recording = (struct recorded_run){.other = other, .steady = steady};
     array_each (process, processes) {
-        struct recorded_process *source = array_push(&basis->sources);
+        struct recorded_process *source = array_push(&recording->sources);
         *source = source_describe(*process);
-        if (!basis_load_script(basis, &source->own.script, *process, &source->tuning, error)) return false;
+        if (!recorded_run_load_script(recording, &source->own.script, *process, &source->tuning, error)) return false;
         for (const struct whatif_pass *const *pass = passes; *pass; pass++)
-            if ((*pass)->load && !(*pass)->load(basis, source, settings, error)) return false;
+            if ((*pass)->load && !(*pass)->load(recording, source, settings, error)) return false;
         measure_death(source);
     }
     return true;
 }
 
-void basis_clear(struct basis *basis) {
-    array_each (source, &basis->sources) source_clear(source);
-    array_clear(&basis->sources);
+void recorded_run_clear(struct recorded_run *recording) {
+    array_each (source, &recording->sources) source_clear(source);
+    array_clear(&recording->sources);
 }

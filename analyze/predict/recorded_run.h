@@ -36,7 +36,7 @@ struct recorded_process {
     uint64_t died_needing; /* what the iteration that it died in needed, if that is more than those in `own` do */
 };
 
-struct basis {
+struct recorded_run {
     ARRAY(struct recorded_process) sources;
     struct pipeline_shape pipeline;   /* as recorded */
     const struct run *other;          /* that of --with, or NULL */
@@ -45,12 +45,12 @@ struct basis {
 };
 
 /* Clear it after a failure too. */
-bool basis_load(struct basis *basis, const struct process_list *processes, const struct run *other,
-                const struct settings *settings, bool steady, struct error *error);
-void basis_clear(struct basis *basis);
+bool recorded_run_load(struct recorded_run *recording, const struct process_list *processes, const struct run *other,
+                       const struct settings *settings, bool steady, struct error *error);
+void recorded_run_clear(struct recorded_run *recording);
 /* For a pass that reads another run. Clear the script after a failure too. */
-bool basis_load_script(struct basis *basis, struct script *script, const struct process *process,
-                       const struct tuning *tuning, struct error *error);
+bool recorded_run_load_script(struct recorded_run *recording, struct script *script, const struct process *process,
+                              const struct tuning *tuning, struct error *error);
 
 /* Fills in all but the samples. */
 struct recorded_process source_describe(const struct process *process);

@@ -8,7 +8,7 @@ enum { MOST_SHARDS = 1024, MOST_STAGES = 16, MOST_BATCH = 1 << 20, MICROBATCHES_
 
 struct searcher {
     struct search *search;
-    const struct basis *basis;
+    const struct recorded_run *recording;
     const struct recorded_process *source;
     bool has_layers, can_expand;
 };
@@ -51,7 +51,7 @@ static struct plan plan_from(const struct prediction *prediction, const struct s
 static bool fits(const struct searcher *searcher, const struct settings *settings) {
     struct prediction prediction;
     struct error ignored;
-    bool fitted = prediction_make(&prediction, searcher->basis, settings, &ignored) && prediction.fits;
+    bool fitted = prediction_make(&prediction, searcher->recording, settings, &ignored) && prediction.fits;
     prediction_clear(&prediction);
     return fitted;
 }
@@ -61,7 +61,7 @@ static const struct plan *consider(const struct searcher *searcher, const struct
     struct prediction prediction;
     struct error ignored;
     struct plan plan = {0};
-    if (prediction_make(&prediction, searcher->basis, settings, &ignored) && prediction.fits)
+    if (prediction_make(&prediction, searcher->recording, settings, &ignored) && prediction.fits)
         plan = plan_from(&prediction, settings);
     prediction_clear(&prediction);
     if (!plan.words) return NULL;
@@ -134,7 +134,7 @@ static void consider_pipeline(const struct searcher *searcher, struct settings s
 /* A recorded pipeline keeps its ranks, and may do better on a schedule that holds less. */
 static void consider_schedule(const struct searcher *searcher, struct settings settings) {
     settings.schedule = 1 + SCHEDULE_1F1B;
-    if (searcher->basis->pipeline.kind != SCHEDULE_1F1B) consider_layers(searcher, settings);
+    if (searcher->recording->pipeline.kind != SCHEDULE_1F1B) consider_layers(searcher, settings);
     settings.drop_outputs = true;
     consider_layers(searcher, settings);
 }
@@ -161,25 +161,26 @@ static int by_merit(const void *a, const void *b) {
 static bool find_floor(const struct searcher *searcher, const struct settings *given, struct error *error) {
     struct settings settings = with_everything(searcher, *given);
     struct prediction prediction;
-    bool made = prediction_make(&prediction, searcher->basis, &settings, error);
+    bool made = prediction_make(&prediction, searcher->recording, &settings, error);
     if (made) searcher->search->floor = plan_from(&prediction, &settings);
     prediction_clear(&prediction);
     return made;
 }
 
-static bool can_checkpoint(const struct basis *basis, struct settings settings) {
+static bool can_checkpoint(const struct recorded_run *recording, struct settings settings) {
     struct prediction prediction;
     struct error ignored;
     settings.strategy = STRATEGY_UNIFORM;
-    bool can = prediction_make(&prediction, basis, &settings, &ignored);
+    bool can = prediction_make(&prediction, recording, &settings, &ignored);
     prediction_clear(&prediction);
     return can;
 }
 
-bool search_run(struct search *search, const struct basis *basis, const struct settings *given, struct error *error) {
+bool search_run(struct search *search, const struct recorded_run *recording, const struct settings *given,
+                struct error *error) {
     *search = (struct search){0};
-    const struct recorded_process *source = &basis->sources.items[0];
-    struct searcher searcher = {search, basis, source, given->layers || can_checkpoint(basis, *given),
+    const struct recorded_process *source = &recording->sources.items[0];
+    struct searcher searcher = {search, recording, source, given->layers || can_checkpoint(recording, *given),
                                 source->device != DEVICE_CPU && !source_allocator(source, given).expandable};
     if (!find_floor(&searcher, given, error)) return false;
     bool as_it_is = consider(&searcher, given), checkpointed = checkpoint_is_recorded(&source->own.script);
@@ -189,13 +190,13 @@ bool search_run(struct search *search, const struct basis *basis, const struct s
         moving.offload = true;
         if (source->device != DEVICE_CPU) consider(&searcher, &moving);
         uint64_t batch = given->batch ? given->batch : source->own.batch;
-        if (basis->pipeline.stages) consider_schedule(&searcher, *given);
-        if (!basis->pipeline.stages) consider_sharding(&searcher, *given);
-        if (!basis->pipeline.stages && !source->shards) consider_pipeline(&searcher, *given, batch);
+        if (recording->pipeline.stages) consider_schedule(&searcher, *given);
+        if (!recording->pipeline.stages) consider_sharding(&searcher, *given);
+        if (!recording->pipeline.stages && !source->shards) consider_pipeline(&searcher, *given, batch);
     }
     array_each (plan, &search->plans) {
-        if (basis->pipeline.stages || (source->shards && !plan->settings.shards))
-            plan->ranks = MAXIMUM(basis->pipeline.ranks, 1) * (uint64_t)MAXIMUM(source->shards, 1);
+        if (recording->pipeline.stages || (source->shards && !plan->settings.shards))
+            plan->ranks = MAXIMUM(recording->pipeline.ranks, 1) * (uint64_t)MAXIMUM(source->shards, 1);
     }
     array_sort(&search->plans, by_merit);
     if (!source->own.batch) return true;

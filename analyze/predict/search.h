@@ -22,7 +22,7 @@ struct batch_limit {
     uint64_t batch;
 };
 
-/* Zeroed is empty. It borrows from the basis. */
+/* Zeroed is empty. It borrows from the recorded run. */
 struct search {
     ARRAY(struct plan) plans; /* those on the fewest devices first, and among them the quickest */
     ARRAY(struct batch_limit) limits;
@@ -30,5 +30,6 @@ struct search {
 };
 
 /* `given` holds the budget, and whatever every plan is to have. Clear it after a failure too. */
-bool search_run(struct search *search, const struct basis *basis, const struct settings *given, struct error *error);
+bool search_run(struct search *search, const struct recorded_run *recording, const struct settings *given,
+                struct error *error);
 void search_clear(struct search *search);

@@ -23,18 +23,19 @@ static uint64_t weight_bytes(const struct script *script) {
     return bytes;
 }
 
-static bool load_other(struct basis *basis, struct recorded_process *source, const struct settings *settings,
+static bool load_other(struct recorded_run *recording, struct recorded_process *source, const struct settings *settings,
                        struct error *error) {
     const struct process *process = NULL;
-    array_each (candidate, &basis->other->processes) {
+    array_each (candidate, &recording->other->processes) {
         if ((*candidate)->rank == source->process->rank) process = *candidate;
     }
     if (!process)
-        return error_set(error, "--with: %s has no rank %d", basis->other->files.items[0].path, source->process->rank);
+        return error_set(error, "--with: %s has no rank %d", recording->other->files.items[0].path,
+                         source->process->rank);
     struct batch_sample *own = &source->own, *second = &source->other;
     struct tuning tuning;
     tuning_find(&tuning, process, survey_of(process), process_main_device(process));
-    bool loaded = basis_load_script(basis, &second->script, process, &tuning, error);
+    bool loaded = recorded_run_load_script(recording, &second->script, process, &tuning, error);
     tuning_clear(&tuning);
     if (!loaded) return false;
     if (weight_bytes(&own->script) != weight_bytes(&second->script) ||
@@ -58,10 +59,10 @@ static bool load_other(struct basis *basis, struct recorded_process *source, con
     return true;
 }
 
-static bool load(struct basis *basis, struct recorded_process *source, const struct settings *settings,
+static bool load(struct recorded_run *recording, struct recorded_process *source, const struct settings *settings,
                  struct error *error) {
     estimate(&source->own, stated_or_seen(&source->own, settings->recorded_batch));
-    return !basis->other || load_other(basis, source, settings, error);
+    return !recording->other || load_other(recording, source, settings, error);
 }
 
 /* From the run that is nearer in size, since operators choose their algorithms by size. */
@@ -94,8 +95,8 @@ static void add_words(const struct prediction *prediction, const struct settings
     *array_push(words) = (struct remark){text_format("batch size %" PRIu64, settings->batch)};
 }
 
-static void add_notes(const struct basis *basis, const struct settings *settings, struct remarks *notes) {
-    const struct recorded_process *source = &basis->sources.items[0];
+static void add_notes(const struct recorded_run *recording, const struct settings *settings, struct remarks *notes) {
+    const struct recorded_process *source = &recording->sources.items[0];
     if (source_is_estimated(source, settings))
         *array_push(notes) = (struct remark){
             text_format("Figures at another batch size are an estimate, from one trace at batch size %" PRIu64

@@ -53,9 +53,9 @@ static bool settle(struct settings *settings, struct error *error) {
     return true;
 }
 
-static bool load(struct basis *basis, struct recorded_process *source, const struct settings *settings,
+static bool load(struct recorded_run *recording, struct recorded_process *source, const struct settings *settings,
                  struct error *error) {
-    (void)basis, (void)settings, (void)error;
+    (void)recording, (void)settings, (void)error;
     source->fills_cache = checkpoint_meets_cache(&source->own.script);
     return true;
 }
@@ -152,8 +152,8 @@ static void add_words(const struct prediction *prediction, const struct settings
         *array_insert(words, 0) = (struct remark){memory_string("no checkpointing")};
 }
 
-static void add_notes(const struct basis *basis, const struct settings *settings, struct remarks *notes) {
-    if (basis->sources.items[0].fills_cache && settings_choose_layers(settings) && !settings_only_offload(settings))
+static void add_notes(const struct recorded_run *recording, const struct settings *settings, struct remarks *notes) {
+    if (recording->sources.items[0].fills_cache && settings_choose_layers(settings) && !settings_only_offload(settings))
         *array_push(notes) = (struct remark){memory_string(
             "Checkpointing needs use_cache=False, with which the model may allocate a little differently. "
             "For an exact figure, record it that way.")};

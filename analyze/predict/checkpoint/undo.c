@@ -9,17 +9,17 @@ static bool same_site(const struct script *script, const struct script_block *a,
     return a->size == b->size && a->device == b->device && left->file == right->file && left->line == right->line;
 }
 
-static uint32_t find_twin(struct restorer *restorer, const struct script_block *block, uint32_t *cursor) {
-    const struct script *script = restorer->script;
+static uint32_t find_twin(struct undo *undo, const struct script_block *block, uint32_t *cursor) {
+    const struct script *script = undo->script;
     const struct script_call *call = &script->calls.items[block->holder ? block->call : 0];
     uint32_t end = call->origin ? script->calls.items[call->origin].exit : (uint32_t)script->actions.count;
     for (uint32_t place = *cursor, seen = 0; place < end && seen < LOOK_AHEAD; place++) {
         const struct action *action = &script->actions.items[place];
         if (action->phase != PHASE_FORWARD) break;
-        if (action->event.kind != EVENT_ALLOCATE || restorer->paired[action->block]) continue;
+        if (action->event.kind != EVENT_ALLOCATE || undo->paired[action->block]) continue;
         seen++;
         if (!same_site(script, block, &script->blocks.items[action->block])) continue;
-        restorer->paired[action->block] = true;
+        undo->paired[action->block] = true;
         *cursor = place + 1;
         return action->block;
     }
@@ -32,48 +32,48 @@ struct rerun {
     uint32_t nested_end; /* of the backward pass that a reentrant one starts, or 0 */
 };
 
-static void restore_block(struct restorer *restorer, const struct rerun *rerun, uint32_t index, uint32_t *cursor) {
-    struct script *script = restorer->script;
+static void restore_block(struct undo *undo, const struct rerun *rerun, uint32_t index, uint32_t *cursor) {
+    struct script *script = undo->script;
     struct script_block block = script->blocks.items[index];
     if (block.flags & SCRIPT_ROLE) return;
-    uint32_t twin = find_twin(restorer, &block, cursor);
+    uint32_t twin = find_twin(undo, &block, cursor);
     /* A reentrant recomputation's results are held through the backward pass that it starts, saved or not. */
     bool saved = block.death >= rerun->end && !(rerun->nested_end && block.death > rerun->nested_end);
-    edit_drop_block(&restorer->edit, index);
+    edit_drop_block(&undo->edit, index);
     if (!saved) return;
     block.flags &= ~SCRIPT_RECOMPUTED;
     block.category = CATEGORY_ACTIVATION;
-    uint32_t death = block.death < restorer->last_use ? restorer_release_after(script, block.death) : block.death;
+    uint32_t death = block.death < undo->last_use ? undo_release_after(script, block.death) : block.death;
     if (!twin) {
-        edit_free(&restorer->edit, death, edit_allocate(&restorer->edit, *cursor, block, 0));
+        edit_free(&undo->edit, death, edit_allocate(&undo->edit, *cursor, block, 0));
         return;
     }
-    restorer->twins[index] = twin;
-    if (block.death < restorer->last_use && script->blocks.items[twin].death < rerun->first)
-        edit_insert(&restorer->edit, script->blocks.items[twin].death, (struct action){{EVENT_LET_GO}, twin});
-    restorer->deaths[twin] = MAXIMUM(restorer->deaths[twin], death);
+    undo->twins[index] = twin;
+    if (block.death < undo->last_use && script->blocks.items[twin].death < rerun->first)
+        edit_insert(&undo->edit, script->blocks.items[twin].death, (struct action){{EVENT_LET_GO}, twin});
+    undo->deaths[twin] = MAXIMUM(undo->deaths[twin], death);
     script->blocks.items[twin].category = CATEGORY_ACTIVATION;
 }
 
-static void restore_rerun(struct restorer *restorer, const struct rerun *rerun) {
-    struct script *script = restorer->script;
+static void restore_rerun(struct undo *undo, const struct rerun *rerun) {
+    struct script *script = undo->script;
     uint32_t cursor = script->calls.items[rerun->origin].enter + 1;
     for (uint32_t place = rerun->first; place < rerun->end; place++) {
         struct action *action = &script->actions.items[place];
         const struct script_call *call = &script->calls.items[action->call];
         if (action->event.kind == EVENT_CALL_ENTER && call->origin) {
             cursor = script->calls.items[call->origin].enter + 1;
-            if (!call->parent) restore_offloaded_input(restorer, call);
+            if (!call->parent) undo_offloaded_input(undo, call);
             script->actions.items[cursor - 1].event.flags |= action->event.flags & CALL_GRAD_ENABLED;
         }
         if (action->event.kind == EVENT_CALL_EXIT && call->origin) cursor = script->calls.items[call->origin].exit;
         if (action->event.kind == EVENT_ALLOCATE && script->blocks.items[action->block].flags & SCRIPT_RECOMPUTED)
-            restore_block(restorer, rerun, action->block, &cursor);
-        if (call->recomputed && action->event.kind != EVENT_BACKWARD_MARKER) edit_drop(&restorer->edit, place);
-        if (action->event.kind == EVENT_SAVE || action->event.kind == EVENT_LET_GO) edit_drop(&restorer->edit, place);
+            restore_block(undo, rerun, action->block, &cursor);
+        if (call->recomputed && action->event.kind != EVENT_BACKWARD_MARKER) edit_drop(&undo->edit, place);
+        if (action->event.kind == EVENT_SAVE || action->event.kind == EVENT_LET_GO) edit_drop(&undo->edit, place);
         if (place > rerun->first) action->event.time = 0;
     }
-    if (rerun->first >= restorer->last_use) release_inferred_inputs(restorer, rerun->origin);
+    if (rerun->first >= undo->last_use) release_inferred_inputs(undo, rerun->origin);
 }
 
 static bool is_recomputing(const struct script *script, const struct action *action) {
@@ -99,16 +99,16 @@ static struct rerun rerun_from(const struct script *script, uint32_t first) {
 }
 
 /* The generators' states, the host's copies of inputs, and the nested backward passes of reentrant checkpointing. */
-static void drop_machinery(struct restorer *restorer) {
-    struct script *script = restorer->script;
+static void drop_machinery(struct undo *undo) {
+    struct script *script = undo->script;
     unsigned depth = 0;
     for (uint32_t place = 0; place < script->actions.count; place++) {
         struct action *action = &script->actions.items[place];
         enum event_kind kind = action->event.kind;
         if ((kind == EVENT_BACKWARD_BEGIN && depth++) || (kind == EVENT_BACKWARD_END && depth && --depth))
-            edit_drop(&restorer->edit, place);
-        if (restorer_is_checkpoints_own(script, &action->event)) edit_drop(&restorer->edit, place);
-        if (kind == EVENT_UNPACK && restorer->twins[action->block]) action->block = restorer->twins[action->block];
+            edit_drop(&undo->edit, place);
+        if (undo_is_checkpoints_own(script, &action->event)) edit_drop(&undo->edit, place);
+        if (kind == EVENT_UNPACK && undo->twins[action->block]) action->block = undo->twins[action->block];
         while (kind == EVENT_BACKWARD_MARKER && script->calls.items[action->call].recomputed) {
             const struct script_call *call = &script->calls.items[action->call];
             action->call = call->origin ? call->origin : call->parent;
@@ -117,7 +117,7 @@ static void drop_machinery(struct restorer *restorer) {
             (checkpoint_copies_generator(script, action->event.stack) ||
              script_stack_has(script, action->event.stack, GRAPH_FILE, "pack_to_cpu")) &&
             script_stack_has(script, action->event.stack, CHECKPOINT_FILE, NULL)) {
-            edit_drop_block(&restorer->edit, action->block);
+            edit_drop_block(&undo->edit, action->block);
             script->blocks.items[action->block].flags &= ~SCRIPT_RECOMPUTED;
         }
     }
@@ -125,28 +125,27 @@ static void drop_machinery(struct restorer *restorer) {
 
 bool checkpoint_undo(struct script *script) {
     size_t block_count = script->blocks.count;
-    struct restorer restorer = {{script},
-                                script,
-                                memory_zeroed(block_count, sizeof *restorer.deaths),
-                                memory_zeroed(block_count, sizeof *restorer.twins),
-                                memory_zeroed(block_count, sizeof *restorer.paired)};
-    for (size_t i = 0; i < block_count; i++) restorer.deaths[i] = script->blocks.items[i].death;
-    release_recorded_inputs(&restorer);
+    struct undo undo = {{script},
+                        script,
+                        memory_zeroed(block_count, sizeof *undo.deaths),
+                        memory_zeroed(block_count, sizeof *undo.twins),
+                        memory_zeroed(block_count, sizeof *undo.paired)};
+    for (size_t i = 0; i < block_count; i++) undo.deaths[i] = script->blocks.items[i].death;
+    release_recorded_inputs(&undo);
     bool all_recorded = true;
     for (uint32_t place = 0; place < script->actions.count; place++) {
         if (!is_recomputing(script, &script->actions.items[place])) continue;
         struct rerun rerun = rerun_from(script, place);
-        if (rerun.origin) restore_rerun(&restorer, &rerun);
-        all_recorded &= rerun.first < restorer.last_use;
+        if (rerun.origin) restore_rerun(&undo, &rerun);
+        all_recorded &= rerun.first < undo.last_use;
         place = rerun.end - 1;
     }
-    drop_machinery(&restorer);
+    drop_machinery(&undo);
     for (uint32_t block = 1; block < block_count; block++)
-        if (restorer.deaths[block] != script->blocks.items[block].death)
-            edit_free(&restorer.edit, restorer.deaths[block], block);
-    edit_apply(&restorer.edit);
-    free(restorer.deaths);
-    free(restorer.twins);
-    free(restorer.paired);
+        if (undo.deaths[block] != script->blocks.items[block].death) edit_free(&undo.edit, undo.deaths[block], block);
+    edit_apply(&undo.edit);
+    free(undo.deaths);
+    free(undo.twins);
+    free(undo.paired);
     return all_recorded;
 }

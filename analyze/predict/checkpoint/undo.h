@@ -7,7 +7,7 @@
 
 #define GRAPH_FILE "torch/autograd/graph.py"
 
-struct restorer {
+struct undo {
     struct edit edit;
     struct script *script;
     uint32_t *deaths; /* each block's new one */
@@ -16,15 +16,15 @@ struct restorer {
     uint32_t last_use; /* the place up to which the trace shows what autograd saved */
 };
 
-/* restore_inputs.c: a checkpoint holds its inputs, which the layer alone may not. */
+/* undo_inputs.c: a checkpoint holds its inputs, which the layer alone may not. */
 /* Where the trace shows the saves. This also finds `last_use`. */
-void release_recorded_inputs(struct restorer *restorer);
+void release_recorded_inputs(struct undo *undo);
 /* Where it does not. */
-void release_inferred_inputs(struct restorer *restorer, uint32_t layer);
+void release_inferred_inputs(struct undo *undo, uint32_t layer);
 /* `call` is a recomputation. */
-void restore_offloaded_input(struct restorer *restorer, const struct script_call *call);
+void undo_offloaded_input(struct undo *undo, const struct script_call *call);
 
 /* A recomputed tensor goes as its node returns, and one that autograd saved only when the node drops it. */
-uint32_t restorer_release_after(const struct script *script, uint32_t first);
+uint32_t undo_release_after(const struct script *script, uint32_t first);
 /* Checkpointing's own saving of a layer's inputs, and its use of them. */
-bool restorer_is_checkpoints_own(const struct script *script, const struct event *event);
+bool undo_is_checkpoints_own(const struct script *script, const struct event *event);

@@ -42,6 +42,6 @@ static struct step_scratch measure_scratch(const struct script *script) {
     return (struct step_scratch){fabs(ratio - whole) < 0.01 ? whole : ratio, all_at_once};
 }
 
-struct pipeline_habits pipeline_habits_of(const struct script *script) {
-    return (struct pipeline_habits){measure_scratch(script), pipeline_is_of_old_release(script->catalog), true};
+struct pipeline_behaviour pipeline_behaviour_of(const struct script *script) {
+    return (struct pipeline_behaviour){measure_scratch(script), pipeline_is_of_old_release(script->catalog), true};
 }

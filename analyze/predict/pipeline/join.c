@@ -55,7 +55,7 @@ static bool find_passes(struct joiner *joiner, struct member *member, struct err
         if (!strcmp(work, "backward_input"))
             return error_set(error, "its schedule splits each backward pass in two, so it cannot be turned into "
                                     "another; record it with gpipe, 1f1b or interleaved, or on one device");
-        if (!strcmp(work, "merge")) joiner->joined->habits.keeps_outputs = true;
+        if (!strcmp(work, "merge")) joiner->joined->behaviour.keeps_outputs = true;
         if (!strcmp(work, "forward") && begins && !stage->member) {
             *stage = (struct recorded_stage){member, place + 1};
             member->start = MINIMUM(member->start, place);
@@ -257,8 +257,8 @@ static void name_modules(struct joiner *joiner) {
 
 bool pipeline_join(struct joined *joined, struct pipeline_shape shape, const struct script *scripts, size_t count,
                    struct error *error) {
-    *joined = (struct joined){.shape = shape, .habits = pipeline_habits_of(&scripts[0])};
-    joined->habits.keeps_outputs = false;
+    *joined = (struct joined){.shape = shape, .behaviour = pipeline_behaviour_of(&scripts[0])};
+    joined->behaviour.keeps_outputs = false;
     script_start(&joined->script, &joined->catalog, &joined->tree);
     struct joiner joiner = {joined, &joined->script, memory_zeroed(shape.stages, sizeof *joiner.stages)};
     struct merger merger = {&joined->catalog};

@@ -5,16 +5,16 @@
 
 enum { MOST_PIPELINE_ACTIONS = 16 << 20 };
 
-static bool load(struct basis *basis, struct recorded_process *source, const struct settings *settings,
+static bool load(struct recorded_run *recording, struct recorded_process *source, const struct settings *settings,
                  struct error *error) {
     (void)settings, (void)error;
-    if (source == basis->sources.items) basis->pipeline = pipeline_recorded_shape(source->process);
+    if (source == recording->sources.items) recording->pipeline = pipeline_recorded_shape(source->process);
     return true;
 }
 
 static bool choose_shape(struct draft *draft) {
     const struct settings *settings = draft->settings;
-    struct pipeline_shape recorded = draft->basis->pipeline, *shape = &draft->prediction->pipeline;
+    struct pipeline_shape recorded = draft->recording->pipeline, *shape = &draft->prediction->pipeline;
     *shape = recorded;
     if (!recorded.stages) shape->kind = settings->chunks > 1 ? SCHEDULE_INTERLEAVED : SCHEDULE_1F1B;
     if (settings->schedule) shape->kind = settings->schedule - 1;
@@ -35,28 +35,28 @@ static bool choose_shape(struct draft *draft) {
         return error_set(draft->error,
                          "PyTorch's 1f1b needs at least as many microbatches as stages, and %u is fewer than %u",
                          shape->microbatches, shape->stages);
-    if (draft->basis->sources.items[0].shards)
+    if (draft->recording->sources.items[0].shards)
         return error_set(draft->error, "a pipeline cannot be predicted from a sharded run; record the job on one "
                                        "device, and combine --stages with --shard");
     return schedule_check(shape, draft->error);
 }
 
-/* The state is a struct joined. Of a run on one device, it has only the habits. */
+/* The state is a struct joined. Of a run on one device, it has only the behaviour. */
 static bool join(struct draft *draft) {
-    const struct basis *basis = draft->basis;
+    const struct recorded_run *recording = draft->recording;
     struct joined *joined = *draft->state = memory_zeroed(1, sizeof *joined);
     if (!choose_shape(draft)) return false;
-    if (!basis->pipeline.stages) {
-        joined->habits = pipeline_habits_of(&draft->script);
+    if (!recording->pipeline.stages) {
+        joined->behaviour = pipeline_behaviour_of(&draft->script);
         return true;
     }
-    struct script *scripts = memory_zeroed(basis->sources.count, sizeof *scripts);
+    struct script *scripts = memory_zeroed(recording->sources.count, sizeof *scripts);
     script_copy(&scripts[0], &draft->script);
     bool made = true;
-    for (size_t i = 1; made && i < basis->sources.count; i++)
-        made = draft_open_rank(draft, &basis->sources.items[i], &scripts[i]);
-    made = made && pipeline_join(joined, basis->pipeline, scripts, basis->sources.count, draft->error);
-    for (size_t i = 0; i < basis->sources.count; i++) script_clear(&scripts[i]);
+    for (size_t i = 1; made && i < recording->sources.count; i++)
+        made = draft_open_rank(draft, &recording->sources.items[i], &scripts[i]);
+    made = made && pipeline_join(joined, recording->pipeline, scripts, recording->sources.count, draft->error);
+    for (size_t i = 0; i < recording->sources.count; i++) script_clear(&scripts[i]);
     free(scripts);
     if (!made) return false;
     script_clear(&draft->script);
@@ -70,7 +70,7 @@ static void clear_state(void *state) {
 }
 
 static bool keeps_recorded_stages(const struct draft *draft) {
-    return draft->prediction->pipeline.stages == draft->basis->pipeline.stages;
+    return draft->prediction->pipeline.stages == draft->recording->pipeline.stages;
 }
 
 static bool prepare(struct draft *draft) {
@@ -85,26 +85,27 @@ static double bubble(const struct pipeline_shape *shape) {
 }
 
 static void add_stages(struct draft *draft, const struct pipeline_plan *plan) {
-    const struct basis *basis = draft->basis;
-    struct agenda *agendas = agendas_make(&plan->shape);
+    const struct recorded_run *recording = draft->recording;
+    struct schedule_steps *steps_by_rank = schedule_steps_make(&plan->shape);
     for (uint32_t rank = 0; rank < plan->shape.ranks; rank++) {
-        const struct recorded_process *source =
-            basis->pipeline.stages && rank < basis->sources.count ? &basis->sources.items[rank] : draft->source;
+        const struct recorded_process *source = recording->pipeline.stages && rank < recording->sources.count
+                                                    ? &recording->sources.items[rank]
+                                                    : draft->source;
         struct forecast *forecast = draft_add_rank(draft, source, (int)rank);
-        forecast->is_new = basis->pipeline.stages && source->process->rank != (int)rank;
-        pipeline_write_rank(&forecast->script, plan, rank, &agendas[rank]);
-        if (basis->pipeline.stages) script_move(&forecast->script, source->device);
-        array_clear(&agendas[rank]);
+        forecast->is_new = recording->pipeline.stages && source->process->rank != (int)rank;
+        pipeline_write_rank(&forecast->script, plan, rank, &steps_by_rank[rank]);
+        if (recording->pipeline.stages) script_move(&forecast->script, source->device);
+        array_clear(&steps_by_rank[rank]);
     }
-    free(agendas);
+    free(steps_by_rank);
 }
 
 static bool spread(struct draft *draft) {
     const struct joined *joined = *draft->state;
     struct script whole = draft->ranks.items[--draft->ranks.count].script;
     struct stage_cuts cuts;
-    struct pipeline_plan plan = {&whole, &cuts, draft->prediction->pipeline, joined->habits};
-    plan.habits.keeps_outputs &= !draft->settings->drop_outputs;
+    struct pipeline_plan plan = {&whole, &cuts, draft->prediction->pipeline, joined->behaviour};
+    plan.behaviour.keeps_outputs &= !draft->settings->drop_outputs;
     const uint32_t *first_calls = keeps_recorded_stages(draft) ? joined->first_calls.items : NULL;
     bool made = cuts_make(&cuts, &whole, &draft->units, first_calls, plan.shape.stages, draft->error);
     if (made && (uint64_t)(cuts.stages.items[0].backward_end - cuts.iteration_first) * plan.shape.microbatches >
@@ -112,7 +113,7 @@ static bool spread(struct draft *draft) {
         made = error_set(draft->error, "%u microbatches of this model are more than can be simulated",
                          plan.shape.microbatches);
     if (made) add_stages(draft, &plan);
-    draft->time = draft->time * bubble(&plan.shape) / bubble(&draft->basis->pipeline);
+    draft->time = draft->time * bubble(&plan.shape) / bubble(&draft->recording->pipeline);
     cuts_clear(&cuts);
     script_clear(&whole);
     return made;
@@ -128,8 +129,10 @@ static void add_words(const struct prediction *prediction, const struct settings
     *array_push(words) = (struct remark){buffer_text(&text)};
 }
 
-static void add_notes(const struct basis *basis, const struct settings *settings, struct remarks *notes) {
-    const char *size = settings->batch ? "--batch" : basis->pipeline.stages ? "a recorded one" : "the recorded batch";
+static void add_notes(const struct recorded_run *recording, const struct settings *settings, struct remarks *notes) {
+    const char *size = settings->batch              ? "--batch"
+                       : recording->pipeline.stages ? "a recorded one"
+                                                    : "the recorded batch";
     *array_push(notes) = (struct remark){text_format("Each microbatch is as large as %s.", size)};
 }
 

@@ -12,7 +12,7 @@ struct step_scratch {
 };
 
 /* How the run behaves, apart from its shape. */
-struct pipeline_habits {
+struct pipeline_behaviour {
     struct step_scratch scratch;
     bool preallocates;  /* every microbatch has receive buffers of its own, for the whole run */
     bool keeps_outputs; /* the last stage keeps each microbatch's output, and joins them at the end of the step */
@@ -24,7 +24,7 @@ struct joined {
     struct tree tree;
     struct script script;
     struct pipeline_shape shape; /* of kind SCHEDULE_COUNT for a schedule that is not modelled */
-    struct pipeline_habits habits;
+    struct pipeline_behaviour behaviour;
     ARRAY(uint32_t) first_calls; /* the outermost call of each recorded stage */
 };
 
@@ -36,8 +36,8 @@ bool pipeline_join(struct joined *joined, struct pipeline_shape shape, const str
                    struct error *error);
 void pipeline_joined_clear(struct joined *joined);
 
-/* habits.c: those of a run on one device, if it became a pipeline with PyTorch's defaults. */
-struct pipeline_habits pipeline_habits_of(const struct script *script);
+/* behaviour.c: those of a run on one device, if it became a pipeline with PyTorch's defaults. */
+struct pipeline_behaviour pipeline_behaviour_of(const struct script *script);
 /* Before PyTorch 2.15, which changed when a stage allocates and frees. */
 bool pipeline_is_of_old_release(const struct catalog *catalog);
 
@@ -64,47 +64,47 @@ bool cuts_make(struct stage_cuts *cuts, const struct script *script, const struc
 bool cuts_is_target(const struct stage_cuts *cuts, const struct script *script, const struct script_block *block);
 void cuts_clear(struct stage_cuts *cuts);
 
-/* agenda.c: what a rank does in one step, and when it lets go of what it has sent and received. */
-enum chore_kind {
-    CHORE_RECEIVE_INPUT,
-    CHORE_FORWARD,
-    CHORE_FREE_OUTPUT,
-    CHORE_RECEIVE_GRADIENT,
-    CHORE_BACKWARD, /* and frees both that were received */
-    CHORE_FREE_SENT_GRADIENT,
+/* schedule_steps.c: what a rank does in one step, and when it lets go of what it has sent and received. */
+enum schedule_step_kind {
+    SCHEDULE_STEP_RECEIVE_INPUT,
+    SCHEDULE_STEP_FORWARD,
+    SCHEDULE_STEP_FREE_OUTPUT,
+    SCHEDULE_STEP_RECEIVE_GRADIENT,
+    SCHEDULE_STEP_BACKWARD, /* and frees both that were received */
+    SCHEDULE_STEP_FREE_SENT_GRADIENT,
 };
 
-struct chore {
-    enum chore_kind kind;
+struct schedule_step {
+    enum schedule_step_kind kind;
     uint32_t stage, microbatch;
 };
 
-/* Whatever no chore frees goes at the end of the step. */
-struct agenda {
-    struct chore *items;
+/* Whatever none of them frees goes at the end of the training step. */
+struct schedule_steps {
+    struct schedule_step *items;
     size_t count, capacity;
 };
 
 /* One for each rank. The caller clears each, and frees them. */
-struct agenda *agendas_make(const struct pipeline_shape *shape);
+struct schedule_steps *schedule_steps_make(const struct pipeline_shape *shape);
 
 /* rank.c: writes one rank's script, which borrows what `whole` does. */
 struct pipeline_plan {
     const struct script *whole;
     const struct stage_cuts *cuts;
     struct pipeline_shape shape;
-    struct pipeline_habits habits;
+    struct pipeline_behaviour behaviour;
 };
 
 void pipeline_write_rank(struct script *script, const struct pipeline_plan *plan, uint32_t rank,
-                         const struct agenda *agenda);
+                         const struct schedule_steps *steps);
 
 struct script_blocks {
     struct script_block *items;
     size_t count, capacity;
 };
 
-/* residents.c: allocates what stays on the rank, and gives the copy of each such block of the whole, or 0. The
+/* rank_state.c: allocates what stays on the rank, and gives the copy of each such block of the whole, or 0. The
  * optimizer's state is only listed. */
 void pipeline_add_residents(struct script *script, const struct pipeline_plan *plan, uint32_t rank, uint32_t *copies,
                             struct script_blocks *optimizer_state);

@@ -130,7 +130,8 @@ static void receive(struct writer *writer, const struct stage_span *span, size_t
 static void run_forward(struct writer *writer, struct flight *flight, uint32_t stage) {
     const struct stage_span *span = span_of(writer, stage), *next = span_of(writer, stage + 1);
     struct block_list locals = {0};
-    bool sends_outlast_backward = writer->plan->habits.preallocates || writer->plan->shape.kind == SCHEDULE_INTERLEAVED;
+    bool sends_outlast_backward =
+        writer->plan->behaviour.preallocates || writer->plan->shape.kind == SCHEDULE_INTERLEAVED;
     enter_callers(writer, flight, span->caller);
     for (size_t i = span->sent; i < span->inputs.count; i++)
         allocate(writer, writer->whole->blocks.items[span->inputs.items[i]], CATEGORY_ACTIVATION, &flight->saved);
@@ -144,7 +145,7 @@ static void run_forward(struct writer *writer, struct flight *flight, uint32_t s
         if (block_is_state(block)) continue;
         bool saved = block->death >= span->backward && block->death < span->backward_end;
         struct block_list *list = saved ? &flight->saved : NULL;
-        if (action->block == writer->plan->cuts->output && writer->plan->habits.keeps_outputs)
+        if (action->block == writer->plan->cuts->output && writer->plan->behaviour.keeps_outputs)
             list = &writer->kept;
         else if (is_sent_to(next, action->block) && (!saved || sends_outlast_backward))
             list = &flight->outputs;
@@ -179,13 +180,13 @@ static bool fits_input(const struct writer *writer, const struct stage_span *spa
     return false;
 }
 
-static void backward_birth(struct writer *writer, struct flight *flight, const struct chore *chore,
+static void backward_birth(struct writer *writer, struct flight *flight, const struct schedule_step *step,
                            const struct action *action) {
-    const struct stage_span *span = span_of(writer, chore->stage);
+    const struct stage_span *span = span_of(writer, step->stage);
     struct script_block block = writer->whole->blocks.items[action->block];
     if (block_is_state(&block)) return;
     uint32_t owner = gradient_owner(writer, span, &block);
-    if (owner && !chore->microbatch) {
+    if (owner && !step->microbatch) {
         block.node = owner;
         allocate(writer, block, CATEGORY_GRADIENT, &writer->gradients);
         count_gradient(writer, owner, block.size, 1);
@@ -213,8 +214,8 @@ static void add_to_received(struct writer *writer, struct flight *flight, const 
     if (!sent) map_put(&flight->blocks, span->residual, sum);
 }
 
-static void run_backward(struct writer *writer, struct flight *flight, const struct chore *chore) {
-    const struct stage_span *span = span_of(writer, chore->stage);
+static void run_backward(struct writer *writer, struct flight *flight, const struct schedule_step *step) {
+    const struct stage_span *span = span_of(writer, step->stage);
     append(writer, (struct action){{EVENT_BACKWARD_BEGIN}});
     for (uint32_t place = span->backward; place < span->backward_end; place++) {
         const struct action *action = &writer->whole->actions.items[place];
@@ -223,7 +224,7 @@ static void run_backward(struct writer *writer, struct flight *flight, const str
             if (ends_node(writer, action)) release_all(writer, &writer->added);
             copy_action(writer, flight, *action);
         } else {
-            backward_birth(writer, flight, chore, action);
+            backward_birth(writer, flight, step, action);
         }
     }
     release_all(writer, &writer->added);
@@ -250,24 +251,24 @@ static void add_missing_gradients(struct writer *writer) {
     map_clear(&writer->gradient_nodes);
 }
 
-static void run_pass(struct writer *writer, struct flight *flight, const struct chore *chore) {
-    bool forward = chore->kind == CHORE_FORWARD;
-    struct event event = {EVENT_MICROBATCH_BEGIN, .stage = chore->stage,
-                          .label = {forward ? STRING_FORWARD : STRING_BACKWARD, chore->microbatch}};
+static void run_pass(struct writer *writer, struct flight *flight, const struct schedule_step *step) {
+    bool forward = step->kind == SCHEDULE_STEP_FORWARD;
+    struct event event = {EVENT_MICROBATCH_BEGIN, .stage = step->stage,
+                          .label = {forward ? STRING_FORWARD : STRING_BACKWARD, step->microbatch}};
     writer->phase = forward ? PHASE_FORWARD : PHASE_BACKWARD;
     append(writer, (struct action){event});
     if (!forward) release_all(writer, &writer->last_inputs);
     if (forward)
-        run_forward(writer, flight, chore->stage);
+        run_forward(writer, flight, step->stage);
     else
-        run_backward(writer, flight, chore);
-    if (!forward && !chore->microbatch && chore->stage == writer->rank) add_missing_gradients(writer);
+        run_backward(writer, flight, step);
+    if (!forward && !step->microbatch && step->stage == writer->rank) add_missing_gradients(writer);
     event.kind = EVENT_MICROBATCH_END;
     append(writer, (struct action){event});
     writer->phase = PHASE_OTHER;
     if (forward) return;
     release_all(writer, &flight->received);
-    if (chore->stage + 1 == writer->plan->shape.stages && writer->plan->shape.kind != SCHEDULE_INTERLEAVED) {
+    if (step->stage + 1 == writer->plan->shape.stages && writer->plan->shape.kind != SCHEDULE_INTERLEAVED) {
         writer->last_inputs = flight->inputs;
         flight->inputs = (struct block_list){0};
     }
@@ -276,27 +277,27 @@ static void run_pass(struct writer *writer, struct flight *flight, const struct 
 
 /* Releases that allocate every receive buffer at the start also keep the handles of most sends until the step ends,
  * and so what was sent. 1f1b keeps only two: the last that its warm-up sends, and the last of all. */
-static bool is_held_by_its_send(const struct pipeline_shape *shape, const struct chore *chore) {
-    uint32_t warm_up = MINIMUM(shape->microbatches, shape->stages - chore->stage);
-    return shape->kind != SCHEDULE_1F1B || chore->microbatch + 2 == warm_up ||
-           chore->microbatch + 1 == shape->microbatches;
+static bool is_held_by_its_send(const struct pipeline_shape *shape, const struct schedule_step *step) {
+    uint32_t warm_up = MINIMUM(shape->microbatches, shape->stages - step->stage);
+    return shape->kind != SCHEDULE_1F1B || step->microbatch + 2 == warm_up ||
+           step->microbatch + 1 == shape->microbatches;
 }
 
-static void do_chore(struct writer *writer, const struct chore *chore) {
+static void take_step(struct writer *writer, const struct schedule_step *step) {
     const struct pipeline_shape *shape = &writer->plan->shape;
-    struct flight *flight = &writer->flights[chore->stage / shape->ranks * shape->microbatches + chore->microbatch];
-    const struct stage_span *span = span_of(writer, chore->stage), *next = span_of(writer, chore->stage + 1);
-    bool lazy = !writer->plan->habits.preallocates;
-    switch (chore->kind) {
-    case CHORE_RECEIVE_INPUT: receive(writer, span, lazy ? span->sent : 0, &flight->inputs); break;
-    case CHORE_RECEIVE_GRADIENT: receive(writer, next, lazy && next ? next->sent : 0, &flight->received); break;
-    case CHORE_FREE_SENT_GRADIENT: release_all(writer, &flight->sent); break;
-    case CHORE_FREE_OUTPUT:
+    struct flight *flight = &writer->flights[step->stage / shape->ranks * shape->microbatches + step->microbatch];
+    const struct stage_span *span = span_of(writer, step->stage), *next = span_of(writer, step->stage + 1);
+    bool lazy = !writer->plan->behaviour.preallocates;
+    switch (step->kind) {
+    case SCHEDULE_STEP_RECEIVE_INPUT: receive(writer, span, lazy ? span->sent : 0, &flight->inputs); break;
+    case SCHEDULE_STEP_RECEIVE_GRADIENT: receive(writer, next, lazy && next ? next->sent : 0, &flight->received); break;
+    case SCHEDULE_STEP_FREE_SENT_GRADIENT: release_all(writer, &flight->sent); break;
+    case SCHEDULE_STEP_FREE_OUTPUT:
         if (lazy) release_all(writer, &flight->outputs);
         break;
     default:
-        run_pass(writer, flight, chore);
-        if (chore->kind == CHORE_BACKWARD && !lazy && !is_held_by_its_send(shape, chore))
+        run_pass(writer, flight, step);
+        if (step->kind == SCHEDULE_STEP_BACKWARD && !lazy && !is_held_by_its_send(shape, step))
             release_all(writer, &flight->outputs);
     }
 }
@@ -332,7 +333,7 @@ static void add_optimizer_state(struct writer *writer) {
 }
 
 static void step_optimizer(struct writer *writer) {
-    struct step_scratch scratch = writer->plan->habits.scratch;
+    struct step_scratch scratch = writer->plan->behaviour.scratch;
     struct block_list blocks = {0};
     struct script_block largest = {0};
     writer->phase = PHASE_OPTIMIZER;
@@ -350,11 +351,11 @@ static void step_optimizer(struct writer *writer) {
     append(writer, (struct action){{EVENT_STEP_END, .optimizer = 1}});
 }
 
-static void run_step(struct writer *writer, const struct agenda *agenda, size_t flight_count) {
+static void run_step(struct writer *writer, const struct schedule_steps *steps, size_t flight_count) {
     writer->phase = PHASE_OTHER;
     add_batch(writer);
     release_all(writer, &writer->kept);
-    array_each (chore, agenda) do_chore(writer, chore);
+    array_each (step, steps) take_step(writer, step);
     release_all(writer, &writer->last_inputs);
     for (struct flight *flight = writer->flights; flight < writer->flights + flight_count; flight++) {
         release_all(writer, &flight->sent);
@@ -371,7 +372,7 @@ static void run_step(struct writer *writer, const struct agenda *agenda, size_t 
 }
 
 void pipeline_write_rank(struct script *script, const struct pipeline_plan *plan, uint32_t rank,
-                         const struct agenda *agenda) {
+                         const struct schedule_steps *steps) {
     const struct pipeline_shape *shape = &plan->shape;
     size_t flight_count = (size_t)shape->stages / shape->ranks * shape->microbatches;
     script_start(script, plan->whole->catalog, plan->whole->tree);
@@ -379,13 +380,13 @@ void pipeline_write_rank(struct script *script, const struct pipeline_plan *plan
     writer.residents = memory_zeroed(plan->whole->blocks.count, sizeof *writer.residents);
     writer.flights = memory_zeroed(flight_count, sizeof *writer.flights);
     pipeline_add_residents(script, plan, rank, writer.residents, &writer.optimizer_state);
-    for (size_t i = 0; plan->habits.preallocates && i < flight_count; i++) {
+    for (size_t i = 0; plan->behaviour.preallocates && i < flight_count; i++) {
         uint32_t stage = (uint32_t)(i / shape->microbatches) * shape->ranks + rank;
         const struct stage_span *span = span_of(&writer, stage), *next = span_of(&writer, stage + 1);
         receive(&writer, span, span->sent, NULL);
         receive(&writer, next, next ? next->sent : 0, NULL);
     }
-    for (writer.iteration = 1; writer.iteration <= STEPS; writer.iteration++) run_step(&writer, agenda, flight_count);
+    for (writer.iteration = 1; writer.iteration <= STEPS; writer.iteration++) run_step(&writer, steps, flight_count);
     script->last_iteration = STEPS;
     script_index(script);
     array_clear(&writer.optimizer_state);

@@ -265,7 +265,7 @@ static void describe_units(struct gatherer *gatherer) {
     }
 }
 
-uint64_t gathering_add(struct script *script, const struct shard_units *units) {
+uint64_t collectives_add(struct script *script, const struct shard_units *units) {
     size_t node_count = script->tree->nodes.count + 1;
     struct gatherer gatherer = {{script},
                                 script,

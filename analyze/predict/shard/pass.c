@@ -27,7 +27,7 @@ static bool spread(struct draft *draft) {
             shard_resize(&rank->script, draft->source->shards, shards);
         else
             draft->time += (double)shard_apply(&rank->script, &draft->units, shards,
-                                               shape->stages || draft->basis->pipeline.stages) /
+                                               shape->stages || draft->recording->pipeline.stages) /
                            LINK_BYTES_PER_MICROSECOND / MAXIMUM(shape->microbatches, 1);
     }
     return true;

@@ -120,7 +120,7 @@ uint64_t shard_apply(struct script *script, const struct layers *layers, uint32_
     struct shard_units units = {find_units(script, layers), shards, pipelined};
     shard_optimizer(script, &units);
     shard_weights(script, &units);
-    uint64_t received = gathering_add(script, &units);
+    uint64_t received = collectives_add(script, &units);
     widen_roles(script);
     free(units.of_node);
     return received;

@@ -1,4 +1,4 @@
-#include "analyze/commands/whatif_basis.h"
+#include "analyze/commands/whatif_input.h"
 
 #include "analyze/predict/batch/batch.h"
 #include "analyze/replay/ending.h"
@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-bool basis_open_other(struct run **other, const struct request *request, struct error *error) {
+bool whatif_input_open_other(struct run **other, const struct request *request, struct error *error) {
     ARRAY(const char *) paths = {0};
     for (size_t i = 0; request->arguments && i < request->arguments->options.count; i++)
         if (!strcmp(request->arguments->options.items[i].name, "with"))
@@ -17,7 +17,8 @@ bool basis_open_other(struct run **other, const struct request *request, struct 
     return opened;
 }
 
-bool basis_processes(const struct request *request, bool every_rank, struct process_list *list, struct error *error) {
+bool whatif_input_processes(const struct request *request, bool every_rank, struct process_list *list,
+                            struct error *error) {
     struct request wider = *request;
     if (every_rank) wider.rank = ANY;
     if (!request_processes(&wider, list, error)) return false;
@@ -69,8 +70,8 @@ static bool explain_no_iteration(const struct process *process, struct error *er
                      start.message, small, batch, small * 2);
 }
 
-bool basis_read(struct basis *basis, const struct process_list *processes, const struct run *other,
-                const struct settings *settings, bool steady, struct error *error) {
-    return basis_load(basis, processes, other, settings, steady, error) ||
-           (basis->died_early && explain_no_iteration(basis->died_early, error));
+bool whatif_input_read(struct recorded_run *recording, const struct process_list *processes, const struct run *other,
+                       const struct settings *settings, bool steady, struct error *error) {
+    return recorded_run_load(recording, processes, other, settings, steady, error) ||
+           (recording->died_early && explain_no_iteration(recording->died_early, error));
 }
