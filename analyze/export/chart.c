@@ -78,11 +78,11 @@ static void draw_sizes(struct chart *chart) {
 }
 
 static void draw_times(const struct chart *chart) {
-    const struct timeline *timeline = chart->timeline;
-    double span = (double)(timeline->to - timeline->from);
-    const char *name = !timeline->by_time ? "events" : span > 2e10 ? "hours" : span > 3e8 ? "minutes" : "seconds";
-    double scale = !timeline->by_time ? 1 : span > 2e10 ? 3.6e9 : span > 3e8 ? 6e7 : 1e6;
-    double from = (double)timeline->from / scale, step = MAXIMUM(axis_round_step(span / scale / 8), 1 / scale);
+    const struct window *window = &chart->timeline->window;
+    double span = (double)window->span;
+    const char *name = !window->by_time ? "events" : span > 2e10 ? "hours" : span > 3e8 ? "minutes" : "seconds";
+    double scale = !window->by_time ? 1 : span > 2e10 ? 3.6e9 : span > 3e8 ? 6e7 : 1e6;
+    double from = (double)window->first / scale, step = MAXIMUM(axis_round_step(span / scale / 8), 1 / scale);
     for (int i = 0; i <= 10; i++) {
         double tick = (ceil(from / step) + i) * step, x = LEFT + (tick - from) * scale / span * TIMELINE_COLUMNS;
         if (x > RIGHT) break;
@@ -144,14 +144,12 @@ static void draw_areas(const struct chart *chart) {
     }
 }
 
-static void draw_marks(const struct chart *chart, struct range range) {
+static void draw_marks(const struct chart *chart) {
     const struct timeline *timeline = chart->timeline;
     int failure = -1;
     array_each (each, &chart->scope->survey->failures) {
-        int column = (int)timeline_column_of(timeline, &each->instant);
-        if (each->event.device != chart->scope->device || each->instant.position < range.first ||
-            each->instant.position > range.last || column <= failure)
-            continue;
+        int column = window_find(&timeline->window, &each->instant);
+        if (each->event.device != chart->scope->device || column <= failure) continue;
         buffer_print(chart->svg, "<path class='failure' d='M%d.5 %dV%d'/>", LEFT + (failure = column), TOP - 4, BOTTOM);
     }
     if (failure >= 0)
@@ -242,7 +240,7 @@ void chart_draw(struct buffer *svg, const struct request *request, const struct 
     draw_sizes(&chart);
     draw_times(&chart);
     draw_areas(&chart);
-    draw_marks(&chart, range);
+    draw_marks(&chart);
     if (process_knows_phases(scope->process)) draw_band(&chart);
     draw_probes(&chart);
     free(timeline);

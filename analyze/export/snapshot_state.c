@@ -1,10 +1,10 @@
 #include "analyze/export/snapshot_parts.h"
 
+#include "analyze/allocator/model.h"
 #include "formats/base/limits.h"
 #include "formats/import/places.h"
 
 enum memo_kind { MEMO_STRING, MEMO_FRAME, MEMO_STACK, MEMO_BACKWARD_STACK };
-enum { SMALL_SEGMENT_BYTES = 2 << 20 };
 
 static uint64_t memo_key(enum memo_kind kind, uint32_t id) { return (uint64_t)kind << 32 | id; }
 
@@ -98,7 +98,7 @@ static void put_segment(struct snapshot_writer *writer, struct pickler_list *lis
     pickler_field(pickler, "active_size", used);
     pickler_field(pickler, "requested_size", used);
     pickler_field(pickler, "stream", segment->stream);
-    pickler_word_field(pickler, "segment_type", segment->size == SMALL_SEGMENT_BYTES ? "small" : "large");
+    pickler_word_field(pickler, "segment_type", segment->size == ALLOCATOR_SMALL_SEGMENT ? "small" : "large");
     snapshot_put_pool(writer, "segment_pool_id", segment->pool);
     pickler_word(pickler, "is_expandable");
     pickler_boolean(pickler, segment->flags & MEMORY_EXPANDABLE);

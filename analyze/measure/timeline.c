@@ -178,6 +178,26 @@ const struct sample *curve_highest(const struct curve *curve, size_t first, size
     return highest;
 }
 
+uint64_t window_start(const struct window *window, int column) {
+    return window->first + (uint64_t)((__uint128_t)window->span * (unsigned)column / (unsigned)window->columns);
+}
+
+uint64_t window_end(const struct window *window, int column) {
+    return MAXIMUM(window_start(window, column + 1), window_start(window, column) + 1);
+}
+
+int window_column(const struct window *window, uint64_t place) {
+    __uint128_t columns = (unsigned)window->columns, offset = place - window->first;
+    int last = (int)(((offset + 1) * columns - 1) / window->span);
+    int first = (int)((offset * columns + window->span - 1) / window->span);
+    return first < last ? (first + last) / 2 : last;
+}
+
+int window_find(const struct window *window, const struct instant *instant) {
+    uint64_t place = window->by_time ? instant->time : instant->position;
+    return window_contains(window, place) ? window_column(window, place) : -1;
+}
+
 /* Whether the events before that sample were cut from the trace, or lost. A few in a row may just give no step. */
 static bool is_gap(const struct curve *curve, size_t index) {
     const struct sample *samples = curve->samples.items;
@@ -185,9 +205,9 @@ static bool is_gap(const struct curve *curve, size_t index) {
            samples[index].position - samples[index - 1].position > 2 * curve->stride + 64;
 }
 
-struct slot curve_slot(const struct curve *curve, uint64_t from, uint64_t to, bool by_time) {
-    size_t first = curve_count_before(curve, from, by_time);
-    size_t end = curve_count_before(curve, to, by_time);
+struct slot window_slot(const struct window *window, const struct curve *curve, int column) {
+    size_t first = curve_count_before(curve, window_start(window, column), window->by_time);
+    size_t end = curve_count_before(curve, window_end(window, column), window->by_time);
     struct slot slot = {.carried = first >= end};
     if (slot.carried && (!first || is_gap(curve, first))) return slot;
     if (slot.carried) end = first--;
@@ -266,31 +286,18 @@ static struct instant after_prelude(const struct scope *scope, struct range rang
     return start;
 }
 
-static void choose_axis(struct timeline *timeline, const struct scope *scope, struct range range) {
+static struct window choose_window(const struct scope *scope, struct range range) {
     struct instant start = after_prelude(scope, range);
-    timeline->from = UINT64_MAX;
+    struct range shown = {UINT64_MAX, 0};
     array_each (iteration, &scope->survey->iterations) {
         if (iteration->range.last < range.first || iteration->range.first > range.last) continue;
-        timeline->from = MINIMUM(timeline->from, iteration->start_time);
-        timeline->to = MAXIMUM(timeline->to, iteration->end_time);
+        shown = (struct range){MINIMUM(shown.first, iteration->start_time), MAXIMUM(shown.last, iteration->end_time)};
     }
-    timeline->from = MAXIMUM(timeline->from, start.time);
-    timeline->by_time = !catalog_fact(scope->process->catalog, FACT_NO_TIMES) && timeline->to > timeline->from;
-    if (timeline->by_time) return;
-    timeline->from = MAXIMUM(range.first, start.position);
-    timeline->to = MAXIMUM(range.last, timeline->from) + 1;
-}
-
-static uint64_t column_start(const struct timeline *timeline, size_t column) {
-    if (column == TIMELINE_COLUMNS) return UINT64_MAX;
-    __uint128_t span = timeline->to - timeline->from;
-    return timeline->from + (uint64_t)((span * column + TIMELINE_COLUMNS - 1) / TIMELINE_COLUMNS);
-}
-
-size_t timeline_column_of(const struct timeline *timeline, const struct instant *instant) {
-    __uint128_t offset =
-        MAXIMUM(timeline->by_time ? instant->time : instant->position, timeline->from) - timeline->from;
-    return (size_t)MINIMUM(offset * TIMELINE_COLUMNS / (timeline->to - timeline->from), TIMELINE_COLUMNS - 1);
+    shown.first = MAXIMUM(shown.first, start.time);
+    bool by_time = !catalog_fact(scope->process->catalog, FACT_NO_TIMES) && shown.last > shown.first;
+    if (!by_time) shown = (struct range){MINIMUM(MAXIMUM(range.first, start.position), range.last), range.last};
+    return (struct window){shown.first, MINIMUM(shown.last - shown.first, UINT64_MAX - 1) + 1, by_time,
+                           TIMELINE_COLUMNS};
 }
 
 static void take_slot(struct timeline_column *column, struct slot slot) {
@@ -308,11 +315,10 @@ static void take_slot(struct timeline_column *column, struct slot slot) {
 struct timeline *timeline_create(const struct scope *scope, struct range range) {
     struct timeline *timeline = memory_zeroed(1, sizeof *timeline);
     range.last = MAXIMUM(range.first, MINIMUM(range.last, process_range(scope->process).last));
-    choose_axis(timeline, scope, range);
+    timeline->window = choose_window(scope, range);
     struct curve *curve = curve_create(scope->process, scope->device, range, CURVE_MOST_SAMPLES);
-    for (size_t i = 0; i < TIMELINE_COLUMNS; i++) {
-        struct slot slot =
-            curve_slot(curve, column_start(timeline, i), column_start(timeline, i + 1), timeline->by_time);
+    for (int i = 0; i < TIMELINE_COLUMNS; i++) {
+        struct slot slot = window_slot(&timeline->window, curve, i);
         if (slot.sample)
             take_slot(&timeline->columns[i], slot);
         else if (i)
@@ -320,7 +326,7 @@ struct timeline *timeline_create(const struct scope *scope, struct range range) 
         timeline->highest = MAXIMUM(timeline->highest, slot.reserved);
     }
     curve_destroy(curve);
-    timeline->peak = timeline_column_of(timeline, &scope->levels->peak);
+    timeline->peak = (size_t)MAXIMUM(window_find(&timeline->window, &scope->levels->peak), 0);
     struct levels *peak = &timeline->columns[timeline->peak].levels;
     peak->allocated = scope->levels->peak_allocated;
     memcpy(peak->categories, scope->levels->peak_categories, sizeof peak->categories);

@@ -24,13 +24,6 @@ struct curve {
     bool aligned;    /* to another run, whose positions it has */
 };
 
-/* What one column shows. */
-struct slot {
-    const struct sample *sample; /* its highest; or NULL before the first, and where events are missing */
-    uint64_t reserved;
-    bool carried; /* nothing happens in it, so the sample is an earlier one */
-};
-
 /* The positions that the process has. */
 struct range process_range(const struct process *process);
 
@@ -52,11 +45,36 @@ static inline uint64_t sample_place(const struct sample *sample, bool by_time) {
 size_t curve_count_before(const struct curve *curve, uint64_t place, bool by_time);
 /* The first of the highest among samples `first` to `end` - 1, of which there must be one. */
 const struct sample *curve_highest(const struct curve *curve, size_t first, size_t end);
-/* For a column that reaches from one time or position to just before another. */
-struct slot curve_slot(const struct curve *curve, uint64_t from, uint64_t to, bool by_time);
 /* Moves the samples of another run of the same job to where `model` is in the same iteration and phase. Those that
  * it has no place for are dropped. */
 void curve_align(struct curve *curve, const struct curve *model);
+
+/* The stretch of a run that is shown, and how it is cut into columns. A place is a position or a time. */
+struct window {
+    uint64_t first, span; /* `span` is at least 1 */
+    bool by_time;
+    int columns; /* at least 1 */
+};
+
+/* What one column shows. */
+struct slot {
+    const struct sample *sample; /* its highest; or NULL before the first, and where events are missing */
+    uint64_t reserved;
+    bool carried; /* nothing happens in it, so the sample is an earlier one */
+};
+
+/* Where a column begins; `columns` gives the end. Where there are fewer places than columns, neighbours share one. */
+uint64_t window_start(const struct window *window, int column);
+uint64_t window_end(const struct window *window, int column);
+static inline bool window_contains(const struct window *window, uint64_t place) {
+    return place >= window->first && place - window->first < window->span;
+}
+
+/* For a place that it contains. */
+int window_column(const struct window *window, uint64_t place);
+/* The column, or -1 where it is out of sight. */
+int window_find(const struct window *window, const struct instant *instant);
+struct slot window_slot(const struct window *window, const struct curve *curve, int column);
 
 /* Its highest moment. `reserved` is the column's own highest, and where events are missing all levels are 0. */
 struct timeline_column {
@@ -67,15 +85,13 @@ struct timeline_column {
 /* A curve cut into the columns of a picture. Only at the peak are the categories right to the byte. */
 struct timeline {
     struct timeline_column columns[TIMELINE_COLUMNS];
-    bool by_time;      /* false where the trace has no times, or too few */
-    uint64_t from, to; /* microseconds, or positions */
-    size_t peak;       /* its column */
-    uint64_t highest;  /* allocated or reserved */
+    struct window window; /* by time, unless the trace has no times, or too few */
+    size_t peak;          /* its column */
+    uint64_t highest;     /* allocated or reserved */
 };
 
 /* `range` must hold the scope's peak. The caller frees it. */
 struct timeline *timeline_create(const struct scope *scope, struct range range);
-size_t timeline_column_of(const struct timeline *timeline, const struct instant *instant);
 
 /* From the bottom up: what stays all run comes first, so that what comes and goes shows its own shape. */
 extern const enum category stacking_order[CATEGORY_COUNT];

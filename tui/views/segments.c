@@ -2,6 +2,7 @@
 #include "tui/views/view.h"
 
 #include "analyze/allocator/segment_map.h"
+#include "formats/base/text.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -109,7 +110,7 @@ static void draw_totals(const struct scene *scene, const struct segment_map *map
     struct buffer text = {0};
     buffer_print(&text,
                  "%s reserved in %zu segment%s, %s free. The largest free block is %s; empty_cache() would return %s.",
-                 request_size(request, usage->reserved).text, map->segments.count, map->segments.count == 1 ? "" : "s",
+                 request_size(request, usage->reserved).text, map->segments.count, text_plural(map->segments.count),
                  request_size(request, usage->reserved - usage->allocated).text,
                  request_size(request, usage->largest_free).text, request_size(request, usage->releasable).text);
     if (map->rounded) buffer_print(&text, " Block sizes are inferred.");

@@ -5,8 +5,7 @@
 
 int axis_column(const struct subject *subject, const struct probe *probe) {
     if (!probe) return -1;
-    uint64_t place = subject->window.by_time ? probe->moment->instant.time : probe->position;
-    return window_contains(&subject->window, place) ? window_column(&subject->window, place) : -1;
+    return window_find(&subject->window, &(struct instant){probe->position, probe->moment->instant.time});
 }
 
 static int64_t iteration_of(const struct slot *slot) { return slot->sample ? (int64_t)slot->sample->iteration : -1; }

@@ -66,9 +66,8 @@ static void draw_failures(const struct subject *subject, const struct plot *plot
                           int cursor) {
     for (size_t i = 0; subject->survey && i < subject->survey->failures.count; i++) {
         const struct failure *failure = &subject->survey->failures.items[i];
-        uint64_t place = subject->window.by_time ? failure->instant.time : failure->instant.position;
-        if (failure->event.device != subject->device || !window_contains(&subject->window, place)) continue;
-        int column = window_column(&subject->window, place);
+        int column = window_find(&subject->window, &failure->instant);
+        if (failure->event.device != subject->device || column < 0) continue;
         plot_rule(plot, column, &columns->piles[column], STYLE_ALARM, "!");
         if (column != cursor)
             canvas_cell(plot->area.x + column, plot->area.y + plot->area.height,
