@@ -22,7 +22,7 @@ static bool build(const struct request *request, struct document *document, stru
     if (!arguments_value(request->arguments, "units")) own.render.unit = UNIT_AUTO;
     unsigned device = request->device == ANY ? process_main_device(worst) : (unsigned)request->device;
     if (process_uses(worst, device)) {
-        struct replay *replay = replay_open_after(worst, curve_find_peak(worst, device));
+        struct replay *replay = timeline_open_at_peak(worst, device);
         say_peak(&own, worst, device, replay_moment(replay), worst->trace->devices[device]->peak_reserved, document);
         replay_close(replay);
         steady_peaks_say(&own, worst, device, steady_peaks_quickly(worst, device), document);

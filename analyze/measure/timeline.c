@@ -146,17 +146,17 @@ void curve_destroy(struct curve *curve) {
     free(curve);
 }
 
-uint64_t curve_find_peak(const struct process *process, unsigned device) {
-    array_each (chunk, &process->trace->events) {
-        const struct chunk_totals *totals = trace_process_totals(process->trace, chunk, device);
-        if (!totals || totals->peak_allocated < process_stated_peak(process, device) || !chunk->chunk.count) continue;
-        struct range range = {chunk->chunk.position, chunk->chunk.position + chunk->chunk.count - 1};
-        struct curve *curve = curve_create(process, device, range, 1);
-        if (curve->samples.count) range.first = curve_highest(curve, 0, curve->samples.count)->position;
-        curve_destroy(curve);
-        return range.first;
+struct replay *timeline_open_at_peak(const struct process *process, unsigned device) {
+    uint64_t peak = process_stated_peak(process, device);
+    const struct chunk *chunk = NULL;
+    array_each (candidate, &process->trace->events) {
+        const struct chunk_totals *totals = trace_process_totals(process->trace, candidate, device);
+        if (!chunk && totals && totals->peak_allocated == peak) chunk = &candidate->chunk;
     }
-    return process_range(process).first;
+    struct replay *replay = replay_open(process, chunk ? chunk->position : 0);
+    const struct levels *levels = &replay_moment(replay)->devices[device];
+    while (chunk && levels->allocated < peak && replay_next_until(replay, chunk->position + chunk->count - 1)) continue;
+    return replay;
 }
 
 size_t curve_count_before(const struct curve *curve, uint64_t place, bool by_time) {

@@ -34,8 +34,8 @@ struct curve *curve_create(const struct process *process, unsigned device, struc
 /* The whole run, on several cores. Cancelling `progress`, which may be NULL, cuts it short. */
 struct curve *curve_overview(const struct process *process, unsigned device, struct progress *progress);
 void curve_destroy(struct curve *curve);
-/* Where the device first peaks, by replaying only the chunk that says it holds the peak. */
-uint64_t curve_find_peak(const struct process *process, unsigned device);
+/* Stands where the device first peaks, having replayed only the chunk that says it holds the peak. */
+struct replay *timeline_open_at_peak(const struct process *process, unsigned device);
 
 static inline uint64_t sample_place(const struct sample *sample, bool by_time) {
     return by_time ? sample->time : sample->position;

@@ -62,7 +62,10 @@ void subject_choose(struct subject *subject, const struct process *process, unsi
     subject->topic = ++subject->edition;
     subject->outline = curve_outline(process, device);
     bool was_at_peak = subject->cursor == subject->peak.position;
-    take_peak(subject, curve_find_peak(process, device));
+    struct replay *replay = timeline_open_at_peak(process, device);
+    uint64_t peak = MAXIMUM(replay_moment(replay)->instant.position, process_range(process).first);
+    replay_close(replay);
+    take_peak(subject, peak);
     if (same_process && (subject->zoomed || subject->has_mark || !was_at_peak)) return;
     subject->cursor = subject->peak.position;
     subject->has_mark = false;

@@ -16,7 +16,9 @@ static const struct process *tell_spike(uint64_t pairs, uint64_t spike) {
 static void a_spike_survives_any_number_of_samples_and_columns(void **state) {
     (void)state;
     const struct process *process = tell_spike(5000, 3217);
-    assert_int_equal(curve_find_peak(process, DEVICE_FIRST_CUDA), 2 * 3217);
+    struct replay *replay = timeline_open_at_peak(process, DEVICE_FIRST_CUDA);
+    assert_int_equal(replay_moment(replay)->instant.position, 2 * 3217);
+    replay_close(replay);
     for (size_t most = 1; most < 20000; most *= 7) {
         struct curve *curve = curve_create(process, DEVICE_FIRST_CUDA, process_range(process), most);
         for (struct window window = {0, 10000, false, 1}; window.columns < 300; window.columns += 37) {
