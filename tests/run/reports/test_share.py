@@ -11,7 +11,7 @@ import pytest
 
 from dump_support import SECRET_ARGUMENTS, categories, device, recorded, saved
 from handmade_dumps import MIB, entry, frames, snapshot, training_snapshot
-from support import ROOT, only, report, run
+from support import only, report, run
 
 
 def shared(source, folder, *options, name="bug.zst"):
@@ -35,8 +35,9 @@ def lines(path):
 def test_a_shared_trace_holds_no_user_host_argument_or_folder(record, tmp_path):
     trace = recorded(record).trace
     path, summary = shared(trace, tmp_path)
-    private = [getpass.getuser(), socket.gethostname(), "hunter2", SECRET_ARGUMENTS[1], str(ROOT), str(trace.parent)]
-    for text in private:
+    (script,) = {row["file"] for row in report("live", trace)["live"] if "write_dumps.py" in (row["file"] or "")}
+    folders = [script.partition("/fixtures/")[0], str(trace.parent)]  # a kept recording may be another checkout's
+    for text in getpass.getuser(), socket.gethostname(), "hunter2", SECRET_ARGUMENTS[1], *folders:
         word = re.compile(rb"(?<![a-zA-Z])" + re.escape(text.encode()) + rb"[\0/ -]")
         assert word.search(contents(trace)), text
         assert not word.search(contents(path)) and text not in summary, text
