@@ -26,7 +26,7 @@ bool whatif_input_processes(const struct request *request, bool every_rank, stru
         if (process_unseen(*process)) return error_set(error, "nothing can be predicted: %s", process_unseen(*process));
         unsigned device = process_main_device(*process);
         if (device != DEVICE_CPU && !device_is_cuda(device))
-            return error_set(error, "predictions model CUDA's allocator, and %s has another", device_name(device));
+            return error_set(error, "predictions have no model of the allocator of %s", device_name(device));
     }
     survey_prepare(list->items, list->count);
     size_t kept = 0;
