@@ -2,8 +2,8 @@
 
 #include "analyze/commands/commands.h"
 #include "formats/base/text.h"
+#include "formats/base/words.h"
 #include "formats/event/facts.h"
-#include "formats/import/words.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 #include "analyze/export/aliases.h"
 
 #include "formats/base/text.h"
-#include "formats/import/words.h"
+#include "formats/base/words.h"
 
 #include <ctype.h>
 #include <stdio.h>

@@ -3,7 +3,7 @@
 #include "formats/base/buffer.h"
 #include "formats/base/memory.h"
 #include "formats/base/text.h"
-#include "formats/import/words.h"
+#include "formats/base/words.h"
 
 #include <stdlib.h>
 

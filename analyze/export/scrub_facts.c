@@ -2,10 +2,10 @@
 #include "analyze/export/public.h"
 #include "analyze/export/scrub.h"
 #include "formats/base/text.h"
+#include "formats/base/words.h"
 #include "formats/config/config.h"
 #include "formats/config/profile_records.h"
 #include "formats/event/facts.h"
-#include "formats/import/words.h"
 
 #define REMOVED "(removed)"
 

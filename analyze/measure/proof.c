@@ -3,8 +3,8 @@
 #include "analyze/measure/ranks/cluster.h"
 #include "analyze/replay/ending.h"
 #include "formats/base/text.h"
+#include "formats/base/words.h"
 #include "formats/event/facts.h"
-#include "formats/import/words.h"
 
 #include <signal.h>
 

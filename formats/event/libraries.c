@@ -1,8 +1,8 @@
 #include "formats/event/libraries.h"
 
 #include "formats/base/text.h"
+#include "formats/base/words.h"
 #include "formats/event/facts.h"
-#include "formats/import/words.h"
 
 #include <stdio.h>
 

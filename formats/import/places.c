@@ -2,7 +2,7 @@
 
 #include "formats/base/limits.h"
 #include "formats/base/text.h"
-#include "formats/import/words.h"
+#include "formats/base/words.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 #include "formats/base/limits.h"
 #include "formats/base/text.h"
+#include "formats/base/words.h"
 #include "formats/import/profiler_import.h"
-#include "formats/import/words.h"
 
 #include <stdio.h>
 

@@ -2,7 +2,7 @@
 #include "analyze/measure/ranks/cluster.h"
 
 #include "analyze/replay/ending.h"
-#include "formats/import/words.h"
+#include "formats/base/words.h"
 
 #include <signal.h>
 
