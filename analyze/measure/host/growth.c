@@ -37,14 +37,20 @@ static void measure_iterations(struct host_growth *growth, const struct process 
     const struct survey *survey = survey_of(process);
     const struct device_survey *cpu = survey->devices[DEVICE_CPU];
     struct loop loop = {LOOP_ITERATION};
+    uint64_t freed = 0; /* the most CPU tensors that one iteration let go */
     for (size_t i = 0; i + 1 < survey->iterations.count; i++) {
         const struct iteration *row = &survey->iterations.items[i];
+        if (cpu && row->number)
+            freed = MAXIMUM(freed, cpu->iterations.items[i].peak_allocated - cpu->iterations.items[i].end_allocated);
         /* Taking the iteration's peak never blames on the host what tensors did. */
         if (row->number)
             *array_push(&loop.turns) = (struct loop_turn){
                 row->last_number, .levels = {cpu ? cpu->iterations.items[i].peak_allocated : 0}, .time = row->end_time};
     }
     measure(growth, process, &loop);
+    /* malloc keeps a part of that, which creeps up over the first iterations. */
+    if (2 * growth->per_iteration * (double)survey->completed_iterations < (double)freed)
+        growth->rate = growth->per_iteration = 0;
     array_clear(&loop.turns);
 }
 
