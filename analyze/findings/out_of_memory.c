@@ -183,6 +183,15 @@ static const char *cure_for_fragments(const struct diagnosis *diagnosis) {
                : "Free the blocks that pin the segments sooner, or allocate what lives long before what does not.";
 }
 
+/* What no batch size changes: the weights, their gradients and the optimizer's state, made or still to come. */
+static bool weights_fill_it(const struct diagnosis *diagnosis) {
+    const uint64_t *held = diagnosis->moment->devices[diagnosis->failure->event.device].categories;
+    int64_t room = diagnosis_room(diagnosis);
+    return room >= 0 && held[CATEGORY_PARAMETER] + held[CATEGORY_GRADIENT] + held[CATEGORY_OPTIMIZER] +
+                                diagnosis->rest.gradients + diagnosis->rest.state >
+                            (uint64_t)room;
+}
+
 char *diagnosis_change(const struct diagnosis *diagnosis) {
     if (diagnosis->verdict == VERDICT_OUTSIDE && !device_is_cuda(diagnosis->failure->event.device))
         return memory_string("Look for other processes on the device, and for another library in this one.");
@@ -205,6 +214,13 @@ char *diagnosis_change(const struct diagnosis *diagnosis) {
     if (diagnosis->capacity > 0 && diagnosis->requested > (uint64_t)diagnosis->capacity)
         return memory_string("This one tensor is larger than all the memory there is: check its shape for an "
                              "unintended broadcast, or compute it in chunks.");
+    if (weights_fill_it(diagnosis))
+        return memory_string(
+            "No batch size would fit, as the parameters, gradients and optimizer state alone need "
+            "more: shard them, train fewer parameters, or use a lower precision or a lighter optimizer.");
+    if (!diagnosis->failure->instant.context.iteration && diagnosis->rest.parameters)
+        return memory_string("No model had run yet, so make less in set-up: load weights in a lower precision or "
+                             "sharded, and keep data off the device.");
     return memory_string("Hold less at once, with a smaller batch, activation checkpointing, a lower precision or "
                          "sharding.");
 }

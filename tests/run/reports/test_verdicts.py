@@ -59,6 +59,11 @@ def test_the_bound_counts_the_layers_not_yet_run(scenes):
     assert "This one request lacked" not in scenes.text("oom", "dies_in_forward")
 
 
+def test_a_smaller_batch_is_advised_only_where_one_could_fit(scenes):
+    assert "No batch size would fit" in scenes.text("oom", "dies_of_its_state")
+    assert "No batch size would fit" not in scenes.text("oom", "dies_with_frozen_layers")
+
+
 def test_a_neighbour_is_not_blamed_where_the_run_needs_far_more(scenes):
     failure = only(scenes.report("oom", "dies_beside_a_small_neighbour")["ooms"])
     assert failure["shortfall"] < failure["other_processes"]
