@@ -172,7 +172,8 @@ static void explain(const struct request *request, const struct scope *scope, co
         document_say(document, &scope->origin, SENTENCE_TEXT, "%s", change);
     if (diagnosis->verdict == VERDICT_FRAGMENTATION) add_pins(scope, diagnosis->map, document);
     add_holders(scope, moment, document);
-    if (diagnosis->outside < 0 && device_is_accelerator(scope->device) && diagnosis->verdict != VERDICT_LIMIT)
+    if (diagnosis->outside < 0 && !diagnosis->recoverable && device_is_accelerator(scope->device) &&
+        diagnosis->verdict != VERDICT_LIMIT)
         document_say(
             document, &scope->origin, SENTENCE_NOTE,
             "This input does not say how much of the device was held outside the allocator, so that cannot "

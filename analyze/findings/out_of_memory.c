@@ -78,6 +78,11 @@ static void put_fragments(struct buffer *text, const struct diagnosis *diagnosis
 }
 
 static void put_outsiders(struct buffer *text, const struct diagnosis *diagnosis, enum unit unit) {
+    if (diagnosis->outside < 0) {
+        buffer_print(text, " At another time the allocator held more than there was room for now, so something "
+                           "outside it is inferred to have taken the difference.");
+        return;
+    }
     if (diagnosis->others < 0) {
         buffer_print(text, " That is the CUDA context, libraries such as NCCL, or other processes; NVML was not "
                            "there to say which.");

@@ -51,6 +51,10 @@ static void read_device(struct diagnosis *diagnosis, const struct process *proce
     }
     diagnosis->recoverable =
         room_recoverable(known(diagnosis->outside), known(diagnosis->others), known(diagnosis->capacity));
+    if (diagnosis->outside >= 0 || diagnosis->device_free < 0 || diagnosis->reserved < 0) return;
+    /* A snapshot has no capacity, but room that the allocator once had, and lacks now, was taken from outside. */
+    uint64_t once = MINIMUM(survey_of(process)->devices[event->device]->peak_reserved, ROOM_MOST_BYTES);
+    diagnosis->recoverable = room_recoverable(once - MINIMUM(once, reserved + known(diagnosis->device_free)), 0, once);
 }
 
 /* An input that does not give the cap still shows one, where the device had plenty of what was asked for. */

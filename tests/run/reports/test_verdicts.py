@@ -46,6 +46,10 @@ def test_a_snapshot_shows_a_cap_by_the_room_that_the_device_had(scenes):
     assert "inferred" in run("memreport", "oom", scenes.folder / "cap.pickle").stdout
 
 
+def test_a_snapshot_shows_a_neighbour_by_the_room_that_was_lost(scenes):
+    assert only(report("oom", scenes.folder / "neighbour.pickle")["ooms"])["verdict"] == "outside"
+
+
 @pytest.mark.parametrize("name", ["dies_in_forward", "dies_with_frozen_layers"])
 def test_a_death_in_the_first_step_gets_a_lower_bound_for_the_run(scenes, name):
     failure, needed = only(scenes.report("oom", name)["ooms"]), max(scenes.truths[f"{name}_mended"]["peaks"])
