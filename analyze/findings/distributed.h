@@ -5,8 +5,6 @@
 #include "analyze/measure/ranks/sharding.h"
 #include "analyze/measure/ranks/stages.h"
 
-#define distributed_findings findings
-
 /* Each adds to `found`, for one device of one rank. */
 void findings_of_sharding(const struct request *request, const struct scope *scope, const struct sharding *sharding,
                           struct findings *found);
