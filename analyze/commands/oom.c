@@ -311,7 +311,7 @@ static void say_none(const struct request *request, const struct process *proces
     tuning_clear(&tuning);
 }
 
-/* One that ended badly, or else the fullest. */
+/* One that failed, or else the fullest. */
 static bool speaks_before(const struct process *process, const struct process *other) {
     if (ending_of(process)->failed != ending_of(other)->failed) return ending_of(process)->failed;
     return process_main_peak(process) > process_main_peak(other);
@@ -337,10 +337,12 @@ static bool build(const struct request *request, struct document *document, stru
         has_cause = true;
         explained++;
     }
+    const struct process *first = request->rank == ANY ? cluster_first_failure(request->run, fullest->attempt) : NULL;
+    const struct process *subject = first && ending_of(first)->failed ? first : fullest;
     if (!explained)
-        say_none(request, fullest, document);
-    else if (!has_cause && ending_of(fullest)->failed)
-        say_other_ending(request, fullest, document);
+        say_none(request, subject, document);
+    else if (!has_cause && ending_of(subject)->failed)
+        say_other_ending(request, subject, document);
     array_clear(&list);
     return sound;
 }

@@ -73,16 +73,16 @@ static void read_failures(struct ending *ending, const struct process *process) 
     map_clear(&retried);
 }
 
-const struct ending *ending_of(const struct process *shared) {
-    struct process *process = (struct process *)shared;
-    pthread_mutex_lock(&process->ending_lock);
-    if (!process->ending) {
-        process->ending = memory_zeroed(1, sizeof *process->ending);
-        *process->ending = read_facts(process);
-        if (process->trace->flags & CHUNK_HAS_OUT_OF_MEMORY) read_failures(process->ending, process);
+const struct ending *ending_of(const struct process *process) {
+    struct process *keeper = (struct process *)process;
+    pthread_mutex_lock(&keeper->ending_lock);
+    if (!keeper->ending) {
+        keeper->ending = memory_zeroed(1, sizeof *keeper->ending);
+        *keeper->ending = read_facts(process);
+        if (process->trace->flags & CHUNK_HAS_OUT_OF_MEMORY) read_failures(keeper->ending, process);
     }
-    pthread_mutex_unlock(&process->ending_lock);
-    return process->ending;
+    pthread_mutex_unlock(&keeper->ending_lock);
+    return keeper->ending;
 }
 
 static void prepare(size_t index, void *processes) { ending_of(((struct process **)processes)[index]); }

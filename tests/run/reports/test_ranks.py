@@ -107,7 +107,7 @@ def test_all_reports_agree_on_whether_memory_ended_a_rank(record, way, fatal, fi
     assert ("ran out of memory" in said("summary")) == (fatal is not False)
     assert ("caught an out-of-memory error" in said("summary")) == (fatal is False)
     if way.startswith("bug"):
-        assert "Error), and the trace cannot tell whether memory was the reason" in said("oom", "--rank", 1)
+        assert "Error), and the trace cannot tell whether memory was the reason" in said("oom")
 
 
 @pytest.mark.parametrize("launcher", ["spawn", "lightning", "accelerate"])
