@@ -95,6 +95,49 @@ static void a_module_is_found_with_or_without_its_roots_class(void **state) {
     catalog_clear(story.catalog);
 }
 
+/* Two of a class, each with a leaf of `own` bytes and `count` blocks of 100. Returns the depth of the layers. */
+static uint32_t depth_of_layers(bool computes, uint64_t own, size_t count) {
+    struct catalog catalog = {0};
+    struct story story = {.catalog = &catalog};
+    const char *const numbers[] = {"0", "1", "2"};
+    uint32_t root = story_module(&story, 0, "", "Net"), depth = 0;
+    for (size_t i = 0; i < 2; i++) {
+        uint32_t outer = story_module(&story, root, numbers[i], "Outer");
+        story_module(&story, outer, "0", "Own");
+        for (size_t block = 1; block <= count; block++)
+            story_module(&story, story_module(&story, outer, numbers[block], "Block"), "linear", "Linear");
+    }
+    struct tree tree;
+    struct node_use uses[16] = {0};
+    bool is_layer[COUNT_OF(uses)] = {0};
+    tree_build(&tree, &catalog);
+    for (size_t node = 2; node < tree.nodes.count; node++) {
+        const char *class_name = tree.nodes.items[node].class_name;
+        uses[node] = (struct node_use){strcmp(class_name, "Own") ? 100 : own, .called = true, .computes = true,
+                                       .chained = count > 1};
+        if (!strcmp(class_name, "Outer"))
+            uses[node] = (struct node_use){own + 100 * count, .called = true, .computes = computes};
+    }
+    assert_true(tree_find_layers(&tree, uses, NULL, is_layer));
+    for (size_t node = 1; node < tree.nodes.count; node++)
+        if (is_layer[node]) depth = tree.nodes.items[node].depth;
+    tree_clear(&tree);
+    catalog_clear(&catalog);
+    return depth;
+}
+
+static void a_module_is_a_group_only_if_its_blocks_hold_most_of_its_parameters(void **state) {
+    (void)state;
+    assert_int_equal(depth_of_layers(true, 150, 2), 3);
+    assert_int_equal(depth_of_layers(true, 250, 2), 2);
+}
+
+static void a_lone_block_is_the_layer_in_a_sequence_but_not_in_a_module_that_computes(void **state) {
+    (void)state;
+    assert_int_equal(depth_of_layers(false, 10, 1), 3);
+    assert_int_equal(depth_of_layers(true, 10, 1), 2);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(wrappers_stay_out_of_names),
@@ -104,6 +147,8 @@ int main(void) {
         cmocka_unit_test(a_second_root_of_a_class_is_numbered),
         cmocka_unit_test(a_cycle_of_parents_still_gives_a_tree),
         cmocka_unit_test(a_module_is_found_with_or_without_its_roots_class),
+        cmocka_unit_test(a_module_is_a_group_only_if_its_blocks_hold_most_of_its_parameters),
+        cmocka_unit_test(a_lone_block_is_the_layer_in_a_sequence_but_not_in_a_module_that_computes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
