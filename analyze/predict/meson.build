@@ -1,6 +1,7 @@
 subdir('script')
 
 # In the order in which they take each step. NAME/pass.c defines `NAME_pass`, and NAME/keys.h `NAME_KEYS`: see pass.h.
+# batch comes first, as it may start from the script of another trace.
 passes = [
   'batch',
   'pipeline',
