@@ -14,8 +14,9 @@ static void keep_catalog(void *owner, const struct process *process, struct cata
     catalog_copy(catalog, process->catalog);
 }
 
-static void keep_record(void *owner, const char *topic, struct record_field *fields, size_t count) {
+static bool keep_record(void *owner, const char *topic, struct record_field *fields, size_t count) {
     (void)owner, (void)topic, (void)fields, (void)count;
+    return true;
 }
 
 static void spoil(void *owner, struct event *event) {

@@ -1,3 +1,4 @@
+#include "analyze/measure/ranks/schedules.h"
 #include "analyze/predict/settings.h"
 #include "tests/unit/support/story.h"
 
