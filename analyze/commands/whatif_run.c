@@ -32,18 +32,20 @@ static struct run *predict_into(const char *path, struct run *run, const char *s
     return made ? run_open(&path, 1, NULL, error) : NULL;
 }
 
+/* In a folder of its own: a file made ahead could get the inode of an earlier prediction, and so pass for an input. */
 struct run *whatif_predict_run(struct run *run, const char *settings, struct document *document, struct error *error) {
-    const char *folder = getenv("TMPDIR");
-    char *path = text_format("%s/memcap-XXXXXX", folder && *folder ? folder : "/tmp");
-    int descriptor = mkstemp(path);
+    const char *parent = getenv("TMPDIR");
+    char *folder = text_format("%s/memcap-XXXXXX", parent && *parent ? parent : "/tmp");
     struct run *predicted = NULL;
-    if (descriptor < 0) {
-        error_set(error, "cannot make the scratch file %s: %s; set TMPDIR", path, strerror(errno));
-    } else {
-        close(descriptor);
+    if (mkdtemp(folder)) {
+        char *path = text_format("%s/predicted.zst", folder);
         predicted = predict_into(path, run, settings, document, error);
         unlink(path);
+        rmdir(folder);
+        free(path);
+    } else {
+        error_set(error, "cannot make the scratch folder %s: %s; set TMPDIR", folder, strerror(errno));
     }
-    free(path);
+    free(folder);
     return predicted;
 }
