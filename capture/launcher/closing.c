@@ -76,7 +76,7 @@ static bool died_for_memory(const struct session *session) {
 void closing_tell(struct session *session) {
     const struct session_options *options = session->options;
     if (!session->outcome.processes) {
-        if (!options->words || session->outcome.has_failed) return;
+        if (!options->words || session->outcome.has_failed || session->outcome.has_declined) return;
         char *cause = why_nothing(options->words);
         program_say("no allocations were recorded: %s", cause);
         free(cause);

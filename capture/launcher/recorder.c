@@ -166,7 +166,7 @@ void recorder_note_ending(struct recorder *recorder, pid_t pid, int ending) {
     struct watched_process *process =
         pid == recorder->expected.pid ? add_process(recorder, pid, NULL, -1) : find_process(recorder, pid);
     if (!process) return;
-    if (!recorder->outcome.processes)
+    if (!recorder->outcome.processes && !recorder->outcome.has_declined)
         catalog_set_fact(trace_stream_catalog(process->stream), FACT_WARNING_PREFIX "no_torch",
                          "memcap never saw this process import torch, so it has host samples and no allocations.");
     process_set_ending(process, ending);
@@ -210,6 +210,7 @@ static void admit(struct recorder *recorder, pid_t pid, int socket) {
         recorder->outcome.processes + 1 < LIMIT_PROCESSES ? ring_consumer_create(recorder->origin, &error) : NULL;
     if (!ring) {
         warn(recorder, text_format("process %d is not recorded: %s", pid, error.message));
+        recorder->outcome.has_declined = true;
         close(socket);
         return;
     }

@@ -16,7 +16,8 @@ struct recorder_outcome {
     bool ran_out_of_memory; /* one failed after an allocation that it never got over */
     bool was_killed;        /* one ended by SIGKILL */
     bool has_unknown_ending;
-    bool has_failed; /* the trace stops early */
+    bool has_failed;   /* the trace stops early */
+    bool has_declined; /* a process asked for a ring, and got none */
 };
 
 struct recorder *recorder_create(const struct recorder_options *options, struct error *error);

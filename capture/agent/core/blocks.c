@@ -62,7 +62,7 @@ void blocks_allocated(struct event *event) {
     if (watcher) watcher->allocating();
     event->kind = EVENT_ALLOCATE;
     if (!(event->flags & MEMORY_PREEXISTING)) event->stack = stack_current();
-    atomic_store_explicit(&heard[event->device], true, memory_order_relaxed);
+    blocks_hear_from(event->device);
     if (event->device == DEVICE_CPU) add_loosely(&cpu_bytes, event->size);
     add_loosely(&made, 1);
     /* Storage from outside the allocator, whose end nothing reports, may have been here. */
@@ -93,6 +93,7 @@ void blocks_refused(struct event *event) {
 
 void blocks_watch(const struct block_watcher *watcher) { current_watcher = watcher; }
 void blocks_on_refusal(void (*callback)(void)) { tell_of_refusal = callback; }
+void blocks_hear_from(unsigned device) { atomic_store_explicit(&heard[device], true, memory_order_relaxed); }
 bool blocks_heard_from(unsigned device) { return atomic_load_explicit(&heard[device], memory_order_relaxed); }
 struct block_counts blocks_counts(void) {
     return (struct block_counts){made, freed, cpu_bytes};

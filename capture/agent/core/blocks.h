@@ -30,8 +30,9 @@ struct birth {
 void blocks_begin_births(void);
 struct birth *blocks_end_births(size_t *count);
 
-/* Whether the device's allocator has been heard from in this process. */
+/* Whether the device's allocator has been heard from in this process, or is known to be hooked. */
 bool blocks_heard_from(unsigned device);
+void blocks_hear_from(unsigned device);
 
 /* All only rise. Threads that race can lose a count, so they are hints. */
 struct block_counts {

@@ -75,6 +75,11 @@ def _describe() -> None:
     )
 
 
+def lists_its_blocks() -> bool:
+    """Whether begin() could ask the allocator for all that is live."""
+    return not torch.version.cuda or _backend() == _agent.CUDA_CACHING
+
+
 def check_variables() -> None:
     """Say so if the environment asks for a setting that is not in force. It asks PyTorch nothing."""
     if _settings is not None:

@@ -1,4 +1,4 @@
-"""What Python can reach of what was there before the recording began: CPU tensors, modules and optimizers."""
+"""What Python can reach of what was there before the recording began: tensors, modules and optimizers."""
 
 import gc
 from collections.abc import Iterator
@@ -6,11 +6,12 @@ from collections.abc import Iterator
 import torch
 
 from memcap import _agent
-from memcap._hooks import training, tree
+from memcap._hooks import cuda, training, tree
 
 
 def record() -> None:
-    blocks: dict[int, int] = {}
+    blocks: list[tuple[int, int, int]] = []
+    is_cuda_listed = cuda.lists_its_blocks()
     optimizers = []
     # By type alone: isinstance() would ask lazy proxies for their __class__, and make them load or warn.
     kinds = torch.Tensor, torch.nn.Module, torch.optim.Optimizer
@@ -18,13 +19,13 @@ def record() -> None:
     wanted = {kind for kind in set(map(type, everything)) if issubclass(kind, kinds)}
     for thing in [thing for thing in everything if type(thing) in wanted] if wanted else ():
         if isinstance(thing, torch.Tensor):
-            blocks.update(_cpu_blocks(thing))
+            blocks += _unlisted_blocks(thing, is_cuda_listed)
         elif isinstance(thing, torch.optim.Optimizer):
             optimizers.append(thing)
         elif not _is_compilers_graph(thing):
             tree.track(thing)
-    for address, size in blocks.items():
-        _agent.emit(_agent.EVENT_ALLOCATE, flags=_agent.MEMORY_PREEXISTING, address=address, size=size)
+    for device, address, size in dict.fromkeys(blocks):
+        _agent.emit(_agent.EVENT_ALLOCATE, device=device, flags=_agent.MEMORY_PREEXISTING, address=address, size=size)
     tree.settle()
     for optimizer in optimizers:
         if "param_groups" in vars(optimizer):
@@ -38,9 +39,9 @@ def _is_compilers_graph(module: torch.nn.Module) -> bool:
     )
 
 
-def _cpu_blocks(tensor: torch.Tensor) -> Iterator[tuple[int, int]]:
-    """The CPU allocator keeps no list, so its blocks are found through the tensors that Python can reach."""
+def _unlisted_blocks(tensor: torch.Tensor, is_cuda_listed: bool) -> Iterator[tuple[int, int, int]]:
+    """Only the caching allocator keeps a list. Other blocks are found through the tensors that Python can reach."""
     for part in tensor, tensor.grad if tensor.is_leaf else None:
         place = _agent.locate(part)
-        if place and place[0] == _agent.DEVICE_CPU and place[3]:
-            yield place[1], place[2]
+        if place and (place[3] if place[0] == _agent.DEVICE_CPU else not is_cuda_listed):
+            yield place[:3]

@@ -4,7 +4,7 @@ import pytest
 
 import trace_reader
 from capture_cases import run_cases
-from support import MIB, PYTHON, only, run
+from support import MIB, PYTHON, SCRIPTS, only, report, run
 
 ALLOCATE, FREE, RELEASE, SEGMENT_ADD, SEGMENT_REMOVE, OUT_OF_MEMORY = range(1, 7)
 HELD, EXPANDABLE = 1 << 2, 1 << 3
@@ -124,6 +124,14 @@ def test_without_the_caching_allocator_tensors_are_recorded_with_a_warning(recor
     assert cause in recording.stderr.splitlines()[0]
     device = only(recording.report("summary")["devices"], device="cuda:0")
     assert (device["peak_allocated"], device["end_allocated"], device["exact"]) == (8 * MIB, 5 * MIB, False)
+
+
+def test_a_late_start_without_the_caching_allocator_counts_the_older_tensors(tmp_path):
+    env = {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}
+    done = run(PYTHON, SCRIPTS / "capture/backends.py", "late.zst", cwd=tmp_path, no_gpu=True, env=env)
+    assert "pluggable" not in done.stderr
+    device = only(report("summary", tmp_path / "late.zst")["devices"], device="cuda:0")
+    assert (device["peak_allocated"], device["end_allocated"]) == (8 * MIB, 5 * MIB)
 
 
 def test_no_context_is_created_on_a_device_that_the_program_does_not_use(record):

@@ -86,3 +86,9 @@ def test_marks_do_nothing_and_import_nothing_without_a_recording():
         "import memcap, sys\nwith memcap.span('a'): memcap.step()\nprint({'torch', 'memcap._agent'} & {*sys.modules})"
     )
     assert run(PYTHON, "-c", code).stdout == "set()\n"
+
+
+def test_a_python_that_never_imports_torch_loads_no_hook_and_not_the_extension(tmp_path):
+    code = "import sys; print(*sorted(name for name in sys.modules if name.startswith('memcap.')))"
+    loaded = run("memcap", PYTHON, "-c", code, cwd=tmp_path).stdout.split()
+    assert loaded == ["memcap._core", "memcap._core.current", "memcap._core.imports", "memcap.marks"]

@@ -2,6 +2,7 @@
 
 import pytest
 
+import trace_reader
 from capture_cases import run_cases
 
 STEPS, CHANGE, LAYER_TENSORS = 12, 6, 2
@@ -37,3 +38,10 @@ def test_a_sparse_gradient_is_found_in_every_step(cases):
 
 def test_each_new_buffer_of_a_module_that_never_runs_is_found(cases):
     assert len(roles(cases["replaced_buffer"], BUFFER)) == 1 + STEPS - CHANGE
+
+
+def test_a_role_has_the_dtype_shape_and_size_that_pytorch_tells(cases):
+    case = cases["every_dtype_and_rank"]
+    definitions = b"".join(payload.read() for _, payload in trace_reader.chunks(case.trace, 3))
+    assert [label for label in case.truth["labels"] if label.encode() + b"\0" not in definitions] == []
+    assert [event.size for event in roles(case, BUFFER)] == case.truth["sizes"]

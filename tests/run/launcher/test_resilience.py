@@ -122,6 +122,7 @@ def test_a_limit_on_file_size_does_the_same(tmp_path):
 def test_under_a_limit_that_leaves_no_room_for_a_ring_the_job_runs_and_memcap_says_what_to_do(tmp_path):
     done = run("prlimit", "--fsize=500000", "memcap", *counter(), cwd=tmp_path, input="")
     assert "is not recorded: cannot make shared memory: raise `ulimit -f`" in done.stderr
+    assert "never imported torch" not in done.stderr
     assert published(tmp_path)[0] == 1000
 
 

@@ -87,6 +87,9 @@ void cuda_install(enum cuda_backend backend, void (*wake)(void)) {
     streams_install();
     workspace_install();
     if (backend == CUDA_CACHING) install_caching();
+    /* The others cannot list their older blocks, so a tensor from before the recording is no sign of silence. */
+    for (unsigned device = DEVICE_FIRST_CUDA; backend != CUDA_CACHING && device < DEVICE_COUNT; device++)
+        blocks_hear_from(device);
     if (!segments_install(backend))
         recorder_warn(FACT_WARNING_PREFIX "segments",
                       "CUDA segments are not recorded: this build of PyTorch does not import the CUDA runtime's calls");
