@@ -163,11 +163,9 @@ struct tensor_shape tensor_shape(const struct tensor_place *place) {
 
 void tensor_describe(const struct tensor_place *place, char *text, size_t room) {
     struct tensor_shape shape = tensor_shape(place);
-    uint64_t count = 1;
-    for (size_t i = 0; i < shape.dimensions; i++) count *= (uint64_t)shape.sizes[i];
     size_t used = strlen(text);
     used += (size_t)snprintf(text + used, room - used, "%s", dtype_names[shape.dtype]);
-    if (count != place->count) return; /* a nested tensor has no shape */
+    if (!place->count) return; /* a nested tensor, which has no shape, seems to have no elements */
     for (size_t i = 0; i < shape.dimensions && used < room; i++)
         used += (size_t)snprintf(text + used, room - used, "%c%lld", i ? ',' : '[', (long long)shape.sizes[i]);
     if (used < room) snprintf(text + used, room - used, shape.dimensions ? "]" : "[]");
