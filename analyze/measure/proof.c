@@ -20,6 +20,7 @@ static bool helper_failed(const struct process *helper) {
 
 struct gap proof_of_run(const struct run *run, bool whole_job) {
     array_each (file, &run->files) {
+        trace_reader_verify(file->reader);
         struct trace_damage damage = trace_reader_damage(file->reader);
         if (damage.skipped_bytes || damage.bad_chunks) return (struct gap){GAP_DAMAGED, .text = file->path};
         if (damage.unfinished || damage.torn_bytes) return (struct gap){GAP_CUT_SHORT, .text = file->path};

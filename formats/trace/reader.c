@@ -48,6 +48,17 @@ bool trace_reader_payload(struct trace_reader *reader, const struct chunk *chunk
     return sound;
 }
 
+void trace_reader_verify(struct trace_reader *reader) {
+    struct buffer payload = {0};
+    array_each (process, &reader->processes) {
+        array_each (events, &(*process)->events) trace_reader_payload(reader, &events->chunk, &payload);
+        array_each (chunk, &(*process)->keyframes) trace_reader_payload(reader, chunk, &payload);
+        array_each (chunk, &(*process)->definitions) trace_reader_payload(reader, chunk, &payload);
+        array_each (chunk, &(*process)->records) trace_reader_payload(reader, chunk, &payload);
+    }
+    buffer_clear(&payload);
+}
+
 static struct trace_process *process_of(struct trace_reader *reader, uint32_t number) {
     uint64_t place = map_get(&reader->process_places, number);
     if (place) return reader->processes.items[place - 1];

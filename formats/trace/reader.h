@@ -45,6 +45,8 @@ void trace_reader_close(struct trace_reader *reader);
 size_t trace_reader_process_count(const struct trace_reader *reader);
 const struct trace_process *trace_reader_process(const struct trace_reader *reader, size_t index);
 struct trace_damage trace_reader_damage(const struct trace_reader *reader);
+/* Reads every payload, so that the damage is all known. */
+void trace_reader_verify(struct trace_reader *reader);
 
 /* For adding facts that the file does not hold, before anything else reads the process. */
 struct catalog *trace_process_catalog(const struct trace_process *process);

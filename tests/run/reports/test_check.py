@@ -60,11 +60,12 @@ def test_no_cut_of_a_trace_passes_even_once_repaired(traces, tmp_path):
 
 
 def test_a_damaged_trace_or_a_part_of_one_does_not_pass(traces, tmp_path):
-    data = bytearray((traces / "healthy.zst").read_bytes())
-    events = next(re.finditer(b"MCch\x01", data)).start()
-    data[data.index(b"\x28\xb5\x2f\xfd", events) + 30] ^= 0xFF
-    (tmp_path / "damaged.zst").write_bytes(data)
-    assert "damaged" in reasons(tmp_path / "damaged.zst", *ROOMY)
+    whole = (traces / "healthy.zst").read_bytes()
+    for chunk in re.finditer(b"MCch[\x01-\x04]", whole):
+        data = bytearray(whole)
+        data[data.index(b"\x28\xb5\x2f\xfd", chunk.start()) + 14] ^= 0xFF
+        (tmp_path / "damaged.zst").write_bytes(data)
+        assert "damaged" in reasons(tmp_path / "damaged.zst", *ROOMY)
     run("memreport", "export", traces / "healthy.zst", "--iteration", "1", "-o", tmp_path / "part.zst")
     assert "part of the run" in reasons(tmp_path / "part.zst", *ROOMY)
 
