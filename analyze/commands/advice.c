@@ -1,6 +1,6 @@
 #include "analyze/findings/leak.h"
 #include "analyze/report/peaks.h"
-#include "analyze/report/wording.h"
+#include "analyze/report/phrases.h"
 #include "formats/event/facts.h"
 
 /* A prediction needs every module's calls, and weights that are not sharded already. */
@@ -23,12 +23,12 @@ static void say_what_is_left(const struct request *request, const struct scope *
         document_say(document, &scope->origin, SENTENCE_NOTE,
                      "Activations are %s of the peak. `memreport whatif %s --checkpoint uniform` predicts what "
                      "checkpointing would save, and `memreport plan` what fits a budget.",
-                     wording_percent(categories[CATEGORY_ACTIVATION], peak).text, phrase_traces(request).text);
+                     phrase_percent(categories[CATEGORY_ACTIVATION], peak).text, phrase_traces(request).text);
     else if (model > peak / 2)
         document_say(
             document, &scope->origin, SENTENCE_NOTE,
             "Parameters, gradients and optimizer state are %s of the peak, which no change of the batch lowers.%s",
-            wording_percent(model, peak).text,
+            phrase_percent(model, peak).text,
             can_predict && trains ? " `memreport whatif --shard N` predicts what sharding them would save." : "");
     replay_close(replay);
 }
@@ -37,7 +37,7 @@ static void say_what_was_examined(const struct request *request, const struct sc
     struct growth growth;
     growth_find(&growth, scope);
     document_say(document, &scope->origin, SENTENCE_TEXT, "The peak, by category: %s.",
-                 wording_categories(scope->levels->peak_categories, request->render.unit).text);
+                 phrase_categories(scope->levels->peak_categories, request->render.unit).text);
     document_say(document, &scope->origin, SENTENCE_TEXT, "Looked for: %s%shuge blocks%s. %s%s%s",
                  growth.cause_inferred ? "" : "passes without a backward, leftovers from set-up, ",
                  process_knows_phases(scope->process) ? "the optimizer's temporaries, stale gradients and outputs, "

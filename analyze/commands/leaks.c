@@ -1,7 +1,8 @@
 #include "analyze/findings/leak.h"
 #include "analyze/measure/host/growth.h"
 #include "analyze/replay/stacks.h"
-#include "analyze/report/wording.h"
+#include "analyze/report/host.h"
+#include "analyze/report/phrases.h"
 #include "formats/base/text.h"
 
 #include <inttypes.h>
@@ -11,7 +12,7 @@ enum { ROWS_FOR_PEOPLE = 10 };
 static const struct column leak_columns[] = {
     {"bytes_per_iteration", COLUMN_BYTES, "How much more the line holds after each iteration, or whatever `per` names"},
     {"held", COLUMN_BYTES, "What it had reached", COLUMN_MINOR},
-    LINE_COLUMNS,
+    SOURCE_COLUMNS,
     {"module", COLUMN_PATH, "The deepest module that owns it all", COLUMN_HIDE_EMPTY | COLUMN_MINOR},
     {"cause", COLUMN_TEXT, "graph, tensor, growing_buffer or garbage_collector", COLUMN_DATA_ONLY},
     {"why", COLUMN_TEXT, "The cause, in words", COLUMN_PEOPLE_ONLY},
@@ -46,7 +47,7 @@ static void add_rows(const struct request *request, const struct scope *scope, c
         row_text(row, leak_cause_words(leak->cause));
         row_integer(row, leak->first_iteration);
         row_maybe(row, left >= 0 && !leak->released, left);
-        row_text(row, leak_turn_words(scope->process, leak->loop).key);
+        row_text(row, phrase_turn(scope->process, leak->loop).key);
     }
     if (growth->leaks.count > ROWS_FOR_PEOPLE && !request->render.unfold &&
         format_is_for_people(request->render.format))
@@ -55,7 +56,7 @@ static void add_rows(const struct request *request, const struct scope *scope, c
 
 static void say_rate(const struct request *request, const struct scope *scope, const struct growth *growth,
                      const struct loop *loop, struct document *document) {
-    struct turn_words turn = leak_turn_words(scope->process, loop);
+    struct turn_names turn = phrase_turn(scope->process, loop);
     int64_t left = growth_turns_left(growth, scope, loop);
     struct buffer outlook = {0};
     const char *what = scope->device == DEVICE_CPU ? "host" : "device";
@@ -118,7 +119,7 @@ static void say_harmless(const struct request *request, const struct scope *scop
     const struct leak *leak = &growth->harmless.items[0];
     document_say(document, &scope->origin, SENTENCE_NOTE, "Not counted as a leak: %s keeps %s %s, up to %s, %s.",
                  phrase_line(scope->process, leak->stack).text, request_size(request, leak->rate).text,
-                 leak_turn_words(scope->process, leak->loop).each, request_size(request, leak->held).text,
+                 phrase_turn(scope->process, leak->loop).each, request_size(request, leak->held).text,
                  leak->released     ? "and lets it go again"
                  : leak->of_weights ? "in a loop that is no longer than the list of weights"
                  : leak->joined     ? "which the run then joins or passes to a model"

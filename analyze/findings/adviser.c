@@ -1,7 +1,7 @@
 /* Loads the parts of a run that decide its peak, within a bound on events, and tries cures on them. */
 #include "analyze/findings/internal.h"
-#include "analyze/measure/host/kill.h"
 #include "analyze/predict/script/play.h"
+#include "analyze/replay/ending.h"
 #include "analyze/replay/stacks.h"
 #include "formats/event/facts.h"
 
@@ -74,8 +74,8 @@ static struct ranges with_margins(const struct ranges *counted) {
 
 /* A recording that the program stopped itself does not know how the process ended. */
 static bool ran_to_its_end(const struct process *process) {
-    return !process_ended_badly(process) &&
-           (catalog_fact(process->catalog, FACT_ENDED) || !trace_reader_damage(process->trace->reader).unfinished);
+    return !ending_of(process)->failed &&
+           (ending_of(process)->kind == ENDING_EXIT || !trace_reader_damage(process->trace->reader).unfinished);
 }
 
 void adviser_load(struct adviser *adviser) {

@@ -20,7 +20,7 @@ static const struct column columns[] = {
     {"title", COLUMN_TEXT, "The finding, in a line"},
     {"evidence", COLUMN_TEXT, "What the trace shows"},
     {"change", COLUMN_TEXT, "What to do"},
-    LINE_COLUMNS,
+    SOURCE_COLUMNS,
     {"module", COLUMN_TEXT, "The module that it is about"},
     {"position", COLUMN_INTEGER, "The moment that shows it, for `live --at #POSITION`"},
 };
@@ -39,7 +39,7 @@ struct phrase blind_spot_words(const struct scope *scope, enum blind_spot spot) 
     if (spot == BLIND_OLDER_PEAK)
         snprintf(phrase.text, sizeof phrase.text,
                  "%.16s of the peak was allocated before the recording began, so nothing shows what it is. %s",
-                 wording_percent(blind_bytes_at_peak(scope), scope->levels->peak_allocated).text,
+                 phrase_percent(blind_bytes_at_peak(scope), scope->levels->peak_allocated).text,
                  origin && !strcmp(origin, "snapshot")
                      ? "Start recording before the model is built, with a `max_entries` that holds the whole run, or "
                        "run it under memcap."
@@ -112,7 +112,7 @@ static void put_opening(struct buffer *text, const struct request *request, cons
     buffer_print(text, "%zu. ", number);
     if (finding->saving)
         buffer_print(text, "Save %s%s (%s%s). ", hedge, request_size(request, finding->saving).text,
-                     wording_percent(finding->saving, finding->peak).text, finding->of_reserved ? " of reserved" : "");
+                     phrase_percent(finding->saving, finding->peak).text, finding->of_reserved ? " of reserved" : "");
     buffer_print(text, "%s", finding->title);
 }
 
@@ -133,7 +133,7 @@ static void add_briefly(const struct request *request, const struct scope *scope
     struct source_line line = stack_frame_line(scope->process, finding->frame);
     add_row(scope, finding, document);
     put_opening(&text, request, finding, number);
-    if (line.file) buffer_print(&text, ", at %s:%u", wording_base_name(line.file), line.line);
+    if (line.file) buffer_print(&text, ", at %s:%u", path_base_name(line.file), line.line);
     if (finding->remedy) buffer_print(&text, ": %s", finding->remedy);
     document_say(document, &scope->origin, SENTENCE_TEXT, "%s.", buffer_text(&text));
     buffer_clear(&text);

@@ -105,7 +105,7 @@ static char *huge_evidence(const struct adviser *adviser, const struct huge *hug
     struct phrase places[MOST_HUGE];
     buffer_print(&text, huge->count > 1 ? "They are " : "It is ");
     for (size_t i = 0; i < huge->count; i++)
-        places[i] = wording_place(adviser->process, huge->blocks[i]->recorded.stack);
+        places[i] = phrase_place(adviser->process, huge->blocks[i]->recorded.stack);
     size_t said = 0;
     for (size_t i = 0, places_said = 0; i < huge->count && places_said < MOST_PLACES; i++) {
         size_t alike = 0, earlier = 0;
@@ -178,7 +178,7 @@ static void find(struct adviser *adviser) {
     if (!finding) return;
     finding->estimated = true;
     finding->title = text_format("%zu huge block%s %s of the peak", huge.count, huge.count == 1 ? " makes" : "s make",
-                                 wording_percent(huge.bytes, adviser->peak).text);
+                                 phrase_percent(huge.bytes, adviser->peak).text);
     finding->evidence = huge_evidence(adviser, &huge);
     finding->change = huge_change(adviser, &huge);
     finding->remedy = is_loss(adviser, &huge) ? "compute the logits and loss in chunks" : "do that work in chunks";

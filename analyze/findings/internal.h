@@ -8,7 +8,7 @@
 #include "analyze/measure/ranks/sharding.h"
 #include "analyze/measure/ranks/stages.h"
 #include "analyze/predict/script/edit.h"
-#include "analyze/report/wording.h"
+#include "analyze/report/phrases.h"
 #include "formats/base/text.h"
 
 #include <inttypes.h>

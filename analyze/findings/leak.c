@@ -31,20 +31,6 @@ static const char CHANGE_FOR_TRIALS[] =
 
 const char *leak_cause_words(enum leak_cause cause) { return words[cause].brief; }
 
-struct turn_words leak_turn_words(const struct process *process, const struct loop *loop) {
-    static const struct turn_words kinds[] = {
-        [LOOP_TRIAL] = {"trial", "a trial", "trial", "trials"},
-        [LOOP_ITERATION] = {"iteration", "an iteration", "iteration", "iterations"},
-        [LOOP_PASS] = {"pass", "a pass", "pass", "passes"},
-        [LOOP_REQUEST] = {"request", "a request", "request", "requests"},
-    };
-    if (loop->evaluating && process->trace->flags & CHUNK_HAS_BACKWARD)
-        return (struct turn_words){"evaluation_pass", "an evaluation pass", "evaluation pass", "evaluation passes"};
-    if (loop_is_of_training(loop))
-        return (struct turn_words){"round", "a round of training", "round", "rounds of training"};
-    return kinds[loop->kind];
-}
-
 static void put_turn_meaning(struct buffer *text, const struct scope *scope, const struct loop *loop) {
     const char *name = node_name(scope->process, loop->node);
     struct phrase line = phrase_line(scope->process, loop->stack);
@@ -52,8 +38,8 @@ static void put_turn_meaning(struct buffer *text, const struct scope *scope, con
         buffer_print(text, " A pass here is one of %" PRIu64 " calls of %s%s%s.", loop->count,
                      name ? name : "the model", loop->stack ? " at " : "", loop->stack ? line.text : "");
     if (loop->kind == LOOP_REQUEST)
-        buffer_print(text, " A %s here is one turn of the loop that runs %s.",
-                     leak_turn_words(scope->process, loop).one, line.text);
+        buffer_print(text, " A %s here is one turn of the loop that runs %s.", phrase_turn(scope->process, loop).one,
+                     line.text);
     if (loop->kind == LOOP_TRIAL) buffer_print(text, " A trial here begins with each new optimizer.");
 }
 
@@ -61,13 +47,12 @@ static char *evidence_of(const struct growth *growth, const struct scope *scope,
                          enum unit unit) {
     struct buffer text = {0};
     if (lines > 1) buffer_print(&text, "Of the %zu lines that allocate it, the largest is ", lines);
-    buffer_print(&text, "%s%s", lines > 1 ? "" : "It is allocated at ",
-                 wording_place(scope->process, leak->stack).text);
+    buffer_print(&text, "%s%s", lines > 1 ? "" : "It is allocated at ", phrase_place(scope->process, leak->stack).text);
     if (leak->cause == LEAK_GARBAGE)
         buffer_print(&text, ". One collection freed %s.", size_text(leak->held, unit).text);
     else
         buffer_print(&text, ". It had reached %s by %s %" PRIu64 "%s.", size_text(leak->held, unit).text,
-                     leak_turn_words(scope->process, leak->loop).one, leak->last_turn,
+                     phrase_turn(scope->process, leak->loop).one, leak->last_turn,
                      leak->released ? ", and was let go at times" : "");
     put_turn_meaning(&text, scope, leak->loop);
     if (leak->cause == LEAK_GRAPH && leak->loop->kind == LOOP_PASS && !leak->loop->evaluating &&
@@ -90,7 +75,7 @@ static bool leak_finding(const struct growth *growth, const struct scope *scope,
     *finding = (struct finding){
         .estimated = true,
         .title = text_format("%s, which leaks %s %s", words[leak.cause].title, size_text(leak.rate, unit).text,
-                             leak_turn_words(scope->process, leak.loop).each),
+                             phrase_turn(scope->process, leak.loop).each),
         .evidence = evidence_of(growth, scope, &leak, lines, unit),
         .change = memory_string(leak.loop->kind == LOOP_TRIAL && leak.cause == LEAK_TENSOR ? CHANGE_FOR_TRIALS
                                                                                            : words[leak.cause].change),
@@ -123,7 +108,7 @@ struct phrase leak_examined(const struct growth *growth, const struct scope *sco
     })
     kinds = {0};
     array_each (loop, &growth->examined) {
-        const char *many = leak_turn_words(scope->process, *loop).many;
+        const char *many = phrase_turn(scope->process, *loop).many;
         size_t index = 0;
         while (index < kinds.count && strcmp(kinds.items[index].many, many) != 0) index++;
         if (index == kinds.count) array_push(&kinds)->many = many;

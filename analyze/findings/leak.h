@@ -9,13 +9,6 @@ void leak_findings(struct findings *findings, const struct growth *growth, const
 /* The cause, for a table. */
 const char *leak_cause_words(enum leak_cause cause);
 
-/* What one turn of a loop is called: "evaluation_pass", "an evaluation pass", "evaluation pass", "evaluation passes".
- */
-struct turn_words {
-    const char *key, *each, *one, *many;
-};
-
-struct turn_words leak_turn_words(const struct process *process, const struct loop *loop);
 /* "8 iterations and 100 evaluation passes". */
 struct phrase leak_examined(const struct growth *growth, const struct scope *scope);
 /* For growth that was not judged: what is missing and how to record it, in whole sentences. */

@@ -12,7 +12,7 @@ static enum optimizer_style style_of(const struct process *process, uint32_t sta
          stack = catalog_frame(process->catalog, stack)->caller) {
         struct source_line line = stack_frame_line(process, stack);
         for (size_t i = 0; i < COUNT_OF(fusable); i++)
-            if (!strcmp(wording_base_name(line.file), fusable[i])) return STYLE_CAN_FUSE;
+            if (!strcmp(path_base_name(line.file), fusable[i])) return STYLE_CAN_FUSE;
         if (text_starts_with(line.function, "_multi_tensor")) return STYLE_FOREACH;
     }
     return STYLE_OWN;

@@ -53,7 +53,7 @@ static void find(struct adviser *adviser) {
     finding->evidence = text_format(
         "%s in %" PRIu64 " block%s, %sfrom %s, is still live at the peak, and was never passed to the model.",
         size_text(share.bytes, adviser->unit).text, share.blocks, text_plural(share.blocks),
-        lines > 1 ? "the largest " : "", wording_place(adviser->process, share.largest->recorded.stack).text);
+        lines > 1 ? "the largest " : "", phrase_place(adviser->process, share.largest->recorded.stack).text);
     finding->change = text_format(
         "The trace does not show whether training reads it. %s",
         on_host ? "If not, `del` it before the loop; load a checkpoint with `mmap=True`."

@@ -3,7 +3,7 @@
 #include "analyze/measure/tuning.h"
 
 #include "analyze/measure/capacity.h"
-#include "analyze/measure/retries.h"
+#include "analyze/replay/retries.h"
 
 enum { SMALLEST = 4 << 20, FIRST_EVENTS = 1 << 16, PEAK_REACH = 1 << 10, MOST_KEPT = 1 << 18, PLAIN_RATIO = 16 };
 

@@ -1,7 +1,7 @@
 /* Keeps the background work going: the run, its growth, the prediction and the microbatches. */
 #include "tui/app/app.h"
 
-#include "analyze/measure/retries.h"
+#include "analyze/replay/ending.h"
 #include "tui/app/opening.h"
 
 enum { LEAST_REST_MILLISECONDS = 500, REST_FACTOR = 3 }; /* following takes at most a quarter of one core */
@@ -135,7 +135,7 @@ static void load_warnings(struct app *app) {
     if (app->warned.edition == subject->edition && app->warned.surveyed == (subject->survey != NULL)) return;
     app->warned = (struct stamp){.edition = subject->edition, .surveyed = subject->survey != NULL};
     document_clear(&app->warnings);
-    app->ran_out = process_ran_out(subject->process);
+    app->ran_out = ending_of(subject->process)->outcome != OUTCOME_NONE;
     if (subject->survey && subject->survey->stopped)
         document_say(&app->warnings, NULL, SENTENCE_WARNING, "Only a part of the run could be read: %s.",
                      subject->survey->why_stopped.message);

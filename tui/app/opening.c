@@ -1,12 +1,13 @@
 #include "tui/app/opening.h"
 
+#include "analyze/replay/ending.h"
 #include "formats/event/facts.h"
 
 #include <sys/stat.h>
 
 static bool is_worse(const struct process *process, unsigned device, const struct opening *than) {
-    bool ran_out = process->trace->flags & CHUNK_HAS_OUT_OF_MEMORY;
-    if (ran_out != ((than->process->trace->flags & CHUNK_HAS_OUT_OF_MEMORY) != 0)) return ran_out;
+    enum outcome outcome = ending_of(process)->outcome, other = ending_of(than->process)->outcome;
+    if (outcome != other) return outcome > other;
     return process_stated_peak(process, device) > process_stated_peak(than->process, than->device);
 }
 

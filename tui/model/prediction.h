@@ -1,7 +1,7 @@
 /* A second curve, to draw over the recorded one: a what-if's, or another trace's. */
 #pragma once
 
-#include "tui/model/curve.h"
+#include "analyze/measure/timeline.h"
 #include "tui/model/task.h"
 
 struct predicted_curve {

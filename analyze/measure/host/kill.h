@@ -17,5 +17,3 @@ struct kill {
 struct kill kill_of(const struct process *process);
 /* Whether it failed just after the kernel killed another process for memory, such as its DataLoader's worker. */
 bool kill_took_worker(const struct process *process);
-
-static inline bool process_ended_badly(const struct process *process) { return ending_of(process)->failed; }

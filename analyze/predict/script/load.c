@@ -1,7 +1,7 @@
 /* Reads a process into a script. */
 #include "analyze/allocator/driver.h"
-#include "analyze/measure/retries.h"
 #include "analyze/predict/script/recomputations.h"
+#include "analyze/replay/ending.h"
 #include "analyze/replay/scope.h"
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
@@ -208,8 +208,8 @@ bool script_run_died(const struct process *process) {
     if (last->number <= survey->completed_iterations && trace_process_rule(process->trace) != ITERATE_BY_CALLS)
         return false;
     bool failed = survey->failures.count && array_last(&survey->failures)->instant.position >= last->range.first &&
-                  process_ran_out(process);
-    bool stopped = catalog_fact(process->catalog, FACT_EXCEPTION) || text_starts_with(process_ended(process), "signal");
+                  ending_of(process)->outcome;
+    bool stopped = ending_of(process)->exception || ending_of(process)->kind == ENDING_SIGNAL;
     return failed || (stopped && last->holds);
 }
 

@@ -3,7 +3,6 @@
 import pytest
 
 import trace_reader
-from capture_cases import run_cases
 from support import MIB, PYTHON, SCRIPTS, only, report, run
 
 ALLOCATE, FREE, RELEASE, SEGMENT_ADD, SEGMENT_REMOVE, OUT_OF_MEMORY = range(1, 7)
@@ -22,8 +21,10 @@ COUNTED = [
 
 
 @pytest.fixture(scope="module")
-def cases(tmp_path_factory):
-    return run_cases("devices.py", tmp_path_factory.mktemp("devices"), no_gpu=True, env={"NO_GPU_DEVICES": 3})
+def cases(record):
+    played = record.play("capture/devices.py", no_gpu=True, env={"NO_GPU_DEVICES": 3})
+    assert "memcap:" not in played.stderr
+    return played
 
 
 def pages(ranges):

@@ -2,12 +2,12 @@
 
 import pytest
 
-from capture_cases import run_cases
-
 
 @pytest.fixture(scope="module")
-def cases(tmp_path_factory):
-    return run_cases("frameworks.py", tmp_path_factory.mktemp("frameworks"))
+def cases(record):
+    played = record.play("capture/frameworks.py")
+    assert "memcap:" not in played.stderr
+    return played
 
 
 def test_the_trainers_accumulated_steps_are_iterations(cases):

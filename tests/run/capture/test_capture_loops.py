@@ -2,7 +2,6 @@
 
 import pytest
 
-from capture_cases import run_cases
 from support import only
 
 WIDTH, BATCH = 64, 32
@@ -17,8 +16,10 @@ STEP_SKIPPED = 1 << 6
 
 
 @pytest.fixture(scope="module")
-def cases(tmp_path_factory):
-    return run_cases("loops.py", tmp_path_factory.mktemp("loops"))
+def cases(record):
+    played = record.play("capture/loops.py")
+    assert "memcap:" not in played.stderr
+    return played
 
 
 def roots(case):

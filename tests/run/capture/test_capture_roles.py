@@ -3,15 +3,16 @@
 import pytest
 
 import trace_reader
-from capture_cases import run_cases
 
 STEPS, CHANGE, LAYER_TENSORS = 12, 6, 2
 ROLE, BUFFER, GRADIENT = 7, 1, 2
 
 
 @pytest.fixture(scope="module")
-def cases(tmp_path_factory):
-    return run_cases("roles.py", tmp_path_factory.mktemp("roles"))
+def cases(record):
+    played = record.play("capture/roles.py")
+    assert "memcap:" not in played.stderr
+    return played
 
 
 def roles(case, category):

@@ -5,7 +5,6 @@ import platform
 import pytest
 
 import trace_reader
-from capture_cases import run_cases
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="saves are recorded only on x86-64")
 
@@ -15,8 +14,10 @@ SCATTERED, BROADCAST, PADDED = 1, 2, 4
 
 
 @pytest.fixture(scope="module")
-def cases(tmp_path_factory):
-    return run_cases("saves.py", tmp_path_factory.mktemp("saves"))
+def cases(record):
+    played = record.play("capture/saves.py")
+    assert "memcap:" not in played.stderr
+    return played
 
 
 def test_a_save_has_the_tensors_own_size_and_layout(cases):

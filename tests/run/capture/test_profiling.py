@@ -60,7 +60,7 @@ def test_saved_activation_bytes_counts_each_storage_once_and_no_weight(lightning
 
 
 def test_the_trainers_step_is_found_by_name_and_counted_once(record):
-    found = entries(record("profiling/trainer.py", options=settings("schedule.max_iter=0")).trace.parent)
+    found = entries(record("profiling/trainer.py", options=settings("schedule.max_iter=0")).folder)
     assert list(found) == keys("training_step", 2, 3)
     assert found["0.training_step.3.end"]["saved_activation_bytes"] == 2 * 16 * 4
 

@@ -1,18 +1,16 @@
 """memcap as a wrapper: its files, statuses and signals."""
 
 import os
-import pty
-import select
 import shlex
 import signal
 import socket
-import subprocess
 import time
 
 import pytest
 
 from jobs import PATIENCE, audit, counter, events_in, finish, job, published, state_of, wait_until
-from support import PYTHON, environment, only, run
+from support import PYTHON, only, run
+from terminal import Terminal
 
 
 @pytest.fixture
@@ -192,39 +190,15 @@ def test_a_command_that_is_stopped_and_continued_by_itself_is_still_drained(tmp_
     assert events_in(tmp_path / "trace.zst") == 200000
 
 
-class Shell:
-    """An interactive bash on a terminal of its own. Signals are reset: a background test run ignores SIGINT."""
-
-    def __init__(self, folder):
-        self.terminal, other_end = pty.openpty()
-        self.unread = ""
-        self.process = subprocess.Popen(
-            ["env", "--default-signal", "setsid", "--ctty", "bash", "--norc", "--noediting", "-i"],
-            cwd=folder,
-            env=environment(PS1="ready>", HISTFILE="", LC_ALL="C"),
-            **dict.fromkeys(["stdin", "stdout", "stderr"], other_end),
-        )
-        os.close(other_end)
-        self.expect("ready>")
-
-    def expect(self, text):
-        while text not in self.unread:
-            assert select.select([self.terminal], [], [], PATIENCE)[0], f"no {text!r} in {self.unread!r}"
-            self.unread += os.read(self.terminal, 4096).decode()
-        before, _, self.unread = self.unread.partition(text)
-        return before
-
-    def type(self, keys, then):
-        os.write(self.terminal, keys.encode())
-        return self.expect(then)
-
-
 @pytest.fixture
 def shell(tmp_path):
-    shell = Shell(tmp_path)
-    yield shell
-    os.close(shell.terminal)
-    shell.process.wait(PATIENCE)
+    """Signals are reset: a background test run ignores SIGINT."""
+    bash = "env", "--default-signal", "bash", "--norc", "--noediting", "-i"
+    with Terminal(*bash, cwd=tmp_path, env={"PS1": "ready>", "HISTFILE": "", "LC_ALL": "C"}) as terminal:
+        terminal.expect("ready>")
+        yield terminal
+        terminal.hang_up()
+        terminal.process.wait(PATIENCE)
 
 
 def test_ctrl_z_stops_the_job_with_its_trace_sealed_and_ctrl_c_ends_it(shell, tmp_path):

@@ -16,7 +16,7 @@ SETTINGS = [
 
 @pytest.fixture(scope="module")
 def renamed(record):
-    return record.play("whatif/renamed.py").trace.parent
+    return record.play("whatif/renamed.py").folder
 
 
 def chosen_layers(trace, *flags):
@@ -56,9 +56,7 @@ def test_a_pattern_names_the_same_modules_in_whatif_and_in_check(renamed, tmp_pa
 
 @pytest.mark.parametrize("settings", SETTINGS)
 def test_what_is_called_releasable_is_what_empty_cache_returns(record, settings):
-    folder = record.play(
-        "whatif/pages.py", *SETTINGS, no_gpu=True, env={"PYTORCH_NVML_BASED_CUDA_CHECK": 1}
-    ).trace.parent
+    folder = record.play("whatif/pages.py", *SETTINGS, no_gpu=True, env={"PYTORCH_NVML_BASED_CUDA_CHECK": 1}).folder
     index = SETTINGS.index(settings)
     segments = report("segments", folder / f"{index}.zst", "--at", "end")["segments"]
     assert sum(row["releasable"] for row in segments) == int((folder / f"{index}.txt").read_text()) > 0

@@ -2,7 +2,6 @@
 
 import pytest
 
-from puzzles import play
 from support import only, report, run
 
 CURES = {
@@ -36,23 +35,23 @@ ERRORS = {
 
 
 @pytest.fixture(scope="module")
-def scenes(tmp_path_factory):
-    return play(tmp_path_factory, "advice.py", "cuda")
+def scenes(record):
+    return record.play("explain/advice.py", "cuda", no_gpu=True)
 
 
 @pytest.fixture(scope="module")
-def library(tmp_path_factory):
-    return play(tmp_path_factory, "library_models.py", "cuda")
+def library(record):
+    return record.play("explain/library_models.py", "cuda", no_gpu=True)
 
 
 def saved(scenes, name, figure="peak_allocated"):
-    return scenes.truths[name][figure] - scenes.truths[f"{name}_mended"][figure]
+    return scenes[name].truth[figure] - scenes[f"{name}_mended"].truth[figure]
 
 
 def assert_promise_kept(scenes, name, kind):
-    finding = only(scenes.report("advice", name)["advice"], kind=kind)
+    finding = only(scenes[name].report("advice")["advice"], kind=kind)
     assert finding["saving"] == pytest.approx(saved(scenes, name, f"peak_{finding['lowers']}"), rel=ERRORS.get(name, 0))
-    assert kind not in [finding["kind"] for finding in scenes.report("advice", f"{name}_mended")["advice"]]
+    assert kind not in [finding["kind"] for finding in scenes[f"{name}_mended"].report("advice")["advice"]]
 
 
 @pytest.mark.parametrize("name", CURES)
@@ -66,14 +65,14 @@ def test_no_grad_saves_what_was_promised_in_real_models(library, model):
 
 
 def test_advice_and_whatif_agree_on_what_expandable_segments_save(scenes):
-    finding = only(scenes.report("advice", "full_cache")["advice"], kind="fragmentation")
-    predicted = only(scenes.report("whatif", "full_cache", "--allocator", "expandable_segments:True")["whatif"])
-    assert predicted["predicted_reserved"] == scenes.truths["full_cache"]["peak_reserved"] - finding["saving"]
+    finding = only(scenes["full_cache"].report("advice")["advice"], kind="fragmentation")
+    predicted = only(scenes["full_cache"].report("whatif", "--allocator", "expandable_segments:True")["whatif"])
+    assert predicted["predicted_reserved"] == scenes["full_cache"].truth["peak_reserved"] - finding["saving"]
 
 
 def test_pytorchs_names_tell_a_loss_and_the_users_tell_nothing(scenes):
-    assert "logits" in only(scenes.report("advice", "float_logits")["advice"], kind="huge_blocks")["change"]
-    finding = only(scenes.report("advice", "misleading_names")["advice"], kind="huge_blocks")
+    assert "logits" in only(scenes["float_logits"].report("advice")["advice"], kind="huge_blocks")["change"]
+    finding = only(scenes["misleading_names"].report("advice")["advice"], kind="huge_blocks")
     assert "attention_entropy" in finding["evidence"]
     assert "logits" not in finding["change"]
     assert "attention" not in finding["change"]
@@ -81,27 +80,27 @@ def test_pytorchs_names_tell_a_loss_and_the_users_tell_nothing(scenes):
 
 @pytest.mark.parametrize("name", ["llama", "gpt2", "resnet", "trainer"])
 def test_healthy_training_has_no_leak_and_gets_no_advice(library, name):
-    assert library.text("leaks", name).startswith("No leak")
-    assert library.report("leaks", name)["leaks"] == library.report("advice", name)["advice"] == []
+    assert library[name].text("leaks").startswith("No leak")
+    assert library[name].report("leaks")["leaks"] == library[name].report("advice")["advice"] == []
 
 
 @pytest.mark.parametrize("name", ["float_logits", "checkpoint_left"])
 def test_a_finding_names_the_line_that_made_its_blocks(scenes, name):
-    finding = scenes.report("advice", name)["advice"][0]
+    finding = scenes[name].report("advice")["advice"][0]
     assert finding["file"].endswith("advice.py")
-    assert finding["line"] == scenes.truths[name]["line"]
+    assert finding["line"] == scenes[name].truth["line"]
 
 
 def test_summary_shows_the_findings_in_order_of_saving(scenes):
-    findings = scenes.report("summary", "stale_outputs")["advice"]
+    findings = scenes["stale_outputs"].report("summary")["advice"]
     assert [finding["kind"] for finding in findings] == ["optimizer_temporaries", "stale_outputs"]
     assert findings[0]["saving"] > findings[1]["saving"]
-    assert "fused=True" in scenes.text("summary", "stale_outputs")
+    assert "fused=True" in scenes["stale_outputs"].text("summary")
 
 
 def test_each_of_diffs_tables_adds_up_to_the_change_largest_first(scenes):
     tables = report(
-        "diff", scenes.trace("checkpoint_left"), scenes.trace("checkpoint_left_mended"), "--device", "cuda:0"
+        "diff", scenes["checkpoint_left"].trace, scenes["checkpoint_left_mended"].trace, "--device", "cuda:0"
     )
     change = only(tables["peaks"])["change"]
     assert change == -saved(scenes, "checkpoint_left")
@@ -110,7 +109,7 @@ def test_each_of_diffs_tables_adds_up_to_the_change_largest_first(scenes):
         assert sum(changes) == change
         assert changes == sorted(changes, key=abs, reverse=True)
     assert tables["categories"][0]["category"] == "other"
-    assert tables["lines"][0]["line"] == scenes.truths["checkpoint_left"]["line"]
+    assert tables["lines"][0]["line"] == scenes["checkpoint_left"].truth["line"]
 
 
 def test_diff_compares_snapshots(dumps):
@@ -120,30 +119,30 @@ def test_diff_compares_snapshots(dumps):
 
 @pytest.mark.parametrize("arguments", [[], ["--iteration", "2"], ["--iteration", "2", "--iteration", "99"]])
 def test_diff_of_one_trace_needs_two_of_its_iterations(scenes, arguments):
-    done = run("memreport", "diff", scenes.trace("teacher"), *arguments, check=False)
+    done = run("memreport", "diff", scenes["teacher"].trace, *arguments, check=False)
     assert (done.returncode, done.stdout) == (2, "")
     assert "iteration" in done.stderr
 
 
 def check(scenes, name, *arguments):
-    return run("memreport", "check", scenes.trace(name), *arguments, check=False)
+    return run("memreport", "check", scenes[name].trace, *arguments, check=False)
 
 
 def test_max_peak_is_exact_to_the_byte(scenes):
-    peak = scenes.truths["teacher"]["peak_allocated"]
+    peak = scenes["teacher"].truth["peak_allocated"]
     assert check(scenes, "teacher", "--max-peak", peak).returncode == 0
     assert check(scenes, "teacher", "--max-peak", peak - 1).returncode == 1
     assert check(scenes, "teacher", "--max-peak", peak - 1, "--format", "json").returncode == 1
 
 
 def test_a_baseline_allows_its_tolerance_and_says_what_grew(scenes):
-    against = ["--baseline", scenes.trace("checkpoint_left_mended"), "--tolerance"]
-    percent = 100 * saved(scenes, "checkpoint_left") / scenes.truths["checkpoint_left_mended"]["peak_allocated"]
+    against = ["--baseline", scenes["checkpoint_left_mended"].trace, "--tolerance"]
+    percent = 100 * saved(scenes, "checkpoint_left") / scenes["checkpoint_left_mended"].truth["peak_allocated"]
     assert check(scenes, "checkpoint_left", *against, f"{percent + 0.1}%").returncode == 0
     assert check(scenes, "checkpoint_left", *against, f"{saved(scenes, 'checkpoint_left')}B").returncode == 0
     done = check(scenes, "checkpoint_left", *against, f"{percent - 0.1}%")
     assert done.returncode == 1
-    assert f"advice.py:{scenes.truths['checkpoint_left']['line']}" in done.stdout
+    assert f"advice.py:{scenes['checkpoint_left'].truth['line']}" in done.stdout
 
 
 def test_a_budget_file_holds_each_module_that_a_pattern_names(scenes, tmp_path):

@@ -1,11 +1,10 @@
 """share --anonymize keeps none of the user's names, and whose a file is follows from where it is installed."""
 
 import re
-import subprocess
 
 import pytest
 
-from dump_support import saved
+from dump_support import contents, saved
 from handmade_dumps import entry, frames, memory, snapshot, span
 from support import ROOT, only, report, run
 
@@ -28,10 +27,6 @@ def job(record):
     done = record("sharing/zebra_job.py", "--zebra", no_gpu=True, env=env, options=options, check=False)
     assert "ZebraError: zebra" in done.stderr
     return done.trace
-
-
-def contents(path):
-    return subprocess.run(["zstd", "-dcf", path], capture_output=True, check=True).stdout
 
 
 def anonymized(source, folder):

@@ -15,7 +15,7 @@ ROOMY = ("--max-peak", "100GiB")
 
 @pytest.fixture(scope="module")
 def traces(record):
-    return record.play("explain/endings.py", no_gpu=True).trace.parent
+    return record.play("explain/endings.py", no_gpu=True).folder
 
 
 def check(*arguments):

@@ -15,7 +15,7 @@ FORMS = ["snapshot", "untimed", "profile"]
 
 @pytest.fixture
 def loops(record):
-    return record.play("dumps/loops.py", no_gpu=True, env={"NO_GPU_DEVICES": 2, "NO_GPU_MIB": 1024}).trace.parent
+    return record.play("dumps/loops.py", no_gpu=True, env={"NO_GPU_DEVICES": 2, "NO_GPU_MIB": 1024}).folder
 
 
 def without_times(dump):

@@ -2,7 +2,6 @@
 
 import pytest
 
-from puzzles import play
 from support import only
 
 # With the error of each, as a share of the saving.
@@ -18,18 +17,18 @@ HEALTHY = ["two_optimizers", "group_added", "moved_later", "manual_descent", "ma
 
 
 @pytest.fixture(scope="module")
-def scenes(tmp_path_factory):
-    return play(tmp_path_factory, "gradients.py", "cuda")
+def scenes(record):
+    return record.play("explain/gradients.py", "cuda", no_gpu=True)
 
 
 def kinds(scenes, name):
-    return {finding["kind"] for finding in scenes.report("advice", name)["advice"]}
+    return {finding["kind"] for finding in scenes[name].report("advice")["advice"]}
 
 
 @pytest.mark.parametrize("name", UNUSED)
 def test_freezing_saves_what_was_promised(scenes, name):
-    saved = scenes.truths[name]["peak_allocated"] - scenes.truths[f"{name}_mended"]["peak_allocated"]
-    finding = only(scenes.report("advice", name)["advice"], kind="unused_gradients")
+    saved = scenes[name].truth["peak_allocated"] - scenes[f"{name}_mended"].truth["peak_allocated"]
+    finding = only(scenes[name].report("advice")["advice"], kind="unused_gradients")
     assert finding["saving"] == pytest.approx(saved, rel=UNUSED[name])
     assert "stale_gradients" not in kinds(scenes, name)
 

@@ -2,13 +2,12 @@
 
 import pytest
 
-from puzzles import play
 from support import MIB, only, report, run
 
 
 @pytest.fixture(scope="module")
-def scenes(tmp_path_factory):
-    return play(tmp_path_factory, "failures.py", "cuda")
+def scenes(record):
+    return record.play("explain/failures.py", "cuda", no_gpu=True)
 
 
 @pytest.mark.parametrize(
@@ -25,7 +24,7 @@ def scenes(tmp_path_factory):
     ],
 )
 def test_a_failure_gets_its_verdict_and_pytorchs_figures(scenes, name, verdict, outside):
-    failure, truth = scenes.report("oom", name)["ooms"][0], scenes.truths[name]
+    failure, truth = scenes[name].report("oom")["ooms"][0], scenes[name].truth
     assert (failure["verdict"], failure["outside_allocator"], failure["fatal"]) == (verdict, outside * MIB, False)
     for figure in "requested", "allocated", "reserved", "largest_free", "shortfall":
         assert failure[figure] == truth[figure], figure
@@ -33,31 +32,31 @@ def test_a_failure_gets_its_verdict_and_pytorchs_figures(scenes, name, verdict, 
 
 @pytest.mark.parametrize("name", ["live_mended", "fragmentation_mended", "other_process_mended"])
 def test_a_run_that_fits_has_no_failure(scenes, name):
-    assert scenes.report("oom", name)["ooms"] == []
-    assert scenes.text("oom", name).startswith("No allocation failed.")
+    assert scenes[name].report("oom")["ooms"] == []
+    assert scenes[name].text("oom").startswith("No allocation failed.")
 
 
 def test_fragmentation_names_the_blocks_that_pin_the_segments(scenes):
-    pin = scenes.report("oom", "fragmentation")["pins"][0]
-    assert (pin["line"], pin["blocks"], pin["segments"]) == (scenes.truths["fragmentation"]["line"], 8, 8)
+    pin = scenes["fragmentation"].report("oom")["pins"][0]
+    assert (pin["line"], pin["blocks"], pin["segments"]) == (scenes["fragmentation"].truth["line"], 8, 8)
     assert (pin["bytes"], pin["pinned"]) == (8 * 12 * MIB, 8 * 88 * MIB)
 
 
 def test_another_process_is_told_from_the_context(scenes):
-    assert scenes.report("oom", "other_process")["ooms"][0]["other_processes"] == 500 * MIB
-    assert scenes.report("oom", "large_context")["ooms"][0]["other_processes"] == 0
+    assert scenes["other_process"].report("oom")["ooms"][0]["other_processes"] == 500 * MIB
+    assert scenes["large_context"].report("oom")["ooms"][0]["other_processes"] == 0
 
 
 def test_a_memory_fraction_is_the_limit_where_one_is_set(scenes):
-    failure = scenes.report("oom", "memory_fraction")["ooms"][0]
+    failure = scenes["memory_fraction"].report("oom")["ooms"][0]
     assert failure["verdict"] == "limit"
     assert failure["shortfall"] == pytest.approx((400 + 200 - 500) * MIB, abs=1)
-    assert "set_per_process_memory_fraction" in scenes.text("oom", "memory_fraction")
+    assert "set_per_process_memory_fraction" in scenes["memory_fraction"].text("oom")
 
 
 def test_failures_that_were_retried_name_their_modules(scenes):
-    failures = scenes.report("oom", "batch_size_search")["ooms"]
-    assert len(failures) == scenes.truths["batch_size_search"]["failures"] > 1
+    failures = scenes["batch_size_search"].report("oom")["ooms"]
+    assert len(failures) == scenes["batch_size_search"].truth["failures"] > 1
     for failure in failures:
         assert (failure["fatal"], failure["phase"]) == (False, "forward")
         assert failure["module"].startswith("Net.layers.")
@@ -66,7 +65,7 @@ def test_failures_that_were_retried_name_their_modules(scenes):
 
 def test_a_snapshots_failure_is_explained_as_far_as_it_can_be(scenes):
     path = scenes.folder / "fragmentation.pickle"
-    failure, truth = report("oom", path)["ooms"][0], scenes.truths["snapshot"]
+    failure, truth = report("oom", path)["ooms"][0], scenes["snapshot"].truth
     assert (failure["verdict"], failure["outside_allocator"]) == ("fragmentation", None)
     for figure in "requested", "allocated", "reserved", "largest_free", "shortfall":
         assert failure[figure] == truth[figure], figure
@@ -111,10 +110,10 @@ def test_a_kill_with_memory_to_spare_is_not_blamed_on_memory(record):
 
 def before_emptying(scenes, name):
     """The tables at the last moment with the scene's blocks live and nothing yet released."""
-    truth = scenes.truths[name]
-    events = only(scenes.report("summary", name)["processes"])["events"]
+    truth = scenes[name].truth
+    events = only(scenes[name].report("summary")["processes"])["events"]
     for position in reversed(range(events)):
-        tables = scenes.report("segments", name, "--at", f"#{position}")
+        tables = scenes[name].report("segments", "--at", f"#{position}")
         if sum(pool["reserved"] for pool in tables["pools"]) == truth["reserved"]:
             return tables
     raise AssertionError("no moment has PyTorch's reserved total")
@@ -122,7 +121,7 @@ def before_emptying(scenes, name):
 
 @pytest.mark.parametrize("name", ["two_streams", "expandable"])
 def test_segments_agree_with_pytorch_and_with_empty_cache(scenes, name):
-    tables, truth = before_emptying(scenes, name), scenes.truths[name]
+    tables, truth = before_emptying(scenes, name), scenes[name].truth
     for rows in tables["pools"], tables["segments"]:
         assert sum(row["allocated"] for row in rows) == truth["allocated"]
         assert sum(row["releasable"] for row in rows) == truth["released"] > 0
@@ -130,12 +129,12 @@ def test_segments_agree_with_pytorch_and_with_empty_cache(scenes, name):
 
 
 def test_pools_are_apart_by_size_and_stream(scenes):
-    pools = scenes.report("segments", "two_streams")["pools"]
+    pools = scenes["two_streams"].report("segments")["pools"]
     assert len({(pool["pool"], pool["stream"]) for pool in pools}) == len(pools) == 4
 
 
 def test_a_block_that_record_stream_holds_is_not_free(scenes):
-    pool = only(scenes.report("segments", "record_stream", "--at", "end")["pools"])
+    pool = only(scenes["record_stream"].report("segments", "--at", "end")["pools"])
     assert (pool["reserved"], pool["held"], pool["largest_free"]) == (80 * MIB, 50 * MIB, 30 * MIB)
 
 

@@ -2,7 +2,6 @@
 
 import pytest
 
-from puzzles import play
 from support import MIB, only, report, run
 
 LEAKS = [
@@ -43,8 +42,8 @@ HEALTHY = [
 
 
 @pytest.fixture(scope="module")
-def scenes(tmp_path_factory):
-    return play(tmp_path_factory, "repeats.py", "cuda")
+def scenes(record):
+    return record.play("explain/repeats.py", "cuda", no_gpu=True)
 
 
 def said(*arguments):
@@ -57,29 +56,29 @@ def leaks_of(path):
 
 @pytest.mark.parametrize("name", LEAKS)
 def test_a_leak_has_the_rate_of_what_repeats(scenes, name):
-    leaks, truth = leaks_of(scenes.trace(name)), scenes.truths[name]
+    leaks, truth = leaks_of(scenes[name].trace), scenes[name].truth
     assert sum(leak["bytes_per_iteration"] for leak in leaks) == truth["rate"]
     assert {leak["per"] for leak in leaks} == {truth["per"]}
     assert {leak["cause"] for leak in leaks} == {"garbage_collector" if name == "evaluation_cycle" else "tensor"}
-    assert truth["per"].replace("_", " ") in said("leaks", scenes.trace(name)).split(". ")[0]
+    assert truth["per"].replace("_", " ") in said("leaks", scenes[name].trace).split(". ")[0]
 
 
 @pytest.mark.parametrize("name", HEALTHY)
 def test_a_healthy_run_raises_no_alarm(scenes, name):
-    assert scenes.report("leaks", name)["leaks"] == []
-    assert scenes.text("leaks", name).startswith("No leak")
+    assert scenes[name].report("leaks")["leaks"] == []
+    assert scenes[name].text("leaks").startswith("No leak")
 
 
 @pytest.mark.parametrize("name", ["after_training", "before_training", "every_epoch", "between_steps", "trials"])
 def test_a_leaks_saving_is_that_of_the_rerun(scenes, name):
-    saved = scenes.truths[name]["peak_allocated"] - scenes.truths[f"{name}_mended"]["peak_allocated"]
-    assert only(scenes.report("summary", name)["advice"], kind="leak")["saving"] == saved
+    saved = scenes[name].truth["peak_allocated"] - scenes[f"{name}_mended"].truth["peak_allocated"]
+    assert only(scenes[name].report("summary")["advice"], kind="leak")["saving"] == saved
 
 
 @pytest.mark.parametrize("name", ["metric_never_reset", "kept_in_the_step"])
 def test_a_snapshot_shows_the_same_leak(scenes, name):
     leak = only(leaks_of(scenes.folder / f"{name}.pickle"))
-    assert (leak["cause"], leak["bytes_per_iteration"]) == ("tensor", scenes.truths[name]["rate"])
+    assert (leak["cause"], leak["bytes_per_iteration"]) == ("tensor", scenes[name].truth["rate"])
     assert leaks_of(scenes.folder / f"{name}_mended.pickle") == []
 
 
@@ -91,31 +90,31 @@ def test_a_buffer_is_not_taken_for_an_input_that_grows(scenes, suffix):
 
 @pytest.mark.parametrize(("count", "words"), [(2, "and this has 2:"), (3, "in 3 iterations"), (5, "in 5 iterations")])
 def test_leaks_counts_iterations_as_iterations_does(scenes, count, words):
-    assert said("iterations", scenes.trace(f"calls_{count}")).startswith(f"{count} iterations completed")
-    assert words in said("leaks", scenes.trace(f"calls_{count}"))
+    assert said("iterations", scenes[f"calls_{count}"].trace).startswith(f"{count} iterations completed")
+    assert words in said("leaks", scenes[f"calls_{count}"].trace)
 
 
 def test_a_sum_of_evaluation_losses_holds_their_graphs_until_its_epoch_ends(scenes):
-    leaks = leaks_of(scenes.trace("evaluation_sum"))
+    leaks = leaks_of(scenes["evaluation_sum"].trace)
     assert {(leak["cause"], leak["per"], leak["iterations_left"]) for leak in leaks} == {
         ("graph", "evaluation_pass", None)
     }
 
 
 def test_results_that_were_dropped_for_lack_of_memory_are_a_leak(scenes):
-    assert "leaks 8.0 MiB a pass" in said("advice", scenes.trace("caught_failure"))
+    assert "leaks 8.0 MiB a pass" in said("advice", scenes["caught_failure"].trace)
 
 
 def test_the_hosts_growth_is_measured_over_requests_too(scenes):
-    growth = only(scenes.report("leaks", "host_requests")["host_growth"])
-    assert growth["bytes_per_iteration"] == pytest.approx(scenes.truths["host_requests"]["rate"], rel=0.5)
-    assert "MiB a request" in said("leaks", scenes.trace("host_requests"))
-    assert scenes.report("leaks", "host_requests_mended")["host_growth"] == []
+    growth = only(scenes["host_requests"].report("leaks")["host_growth"])
+    assert growth["bytes_per_iteration"] == pytest.approx(scenes["host_requests"].truth["rate"], rel=0.5)
+    assert "MiB a request" in said("leaks", scenes["host_requests"].trace)
+    assert scenes["host_requests_mended"].report("leaks")["host_growth"] == []
 
 
 def test_check_fails_on_a_leak_in_evaluation(scenes):
-    assert run("memreport", "check", scenes.trace("after_training"), "--no-leaks", check=False).returncode == 1
-    assert run("memreport", "check", scenes.trace("after_training_mended"), "--no-leaks").returncode == 0
+    assert run("memreport", "check", scenes["after_training"].trace, "--no-leaks", check=False).returncode == 1
+    assert run("memreport", "check", scenes["after_training_mended"].trace, "--no-leaks").returncode == 0
 
 
 @pytest.mark.parametrize("suffix", ["zst", "pickle"])
@@ -127,8 +126,8 @@ def test_a_cause_does_not_depend_on_the_runs_length_or_its_file(scenes, cause, s
 
 @pytest.mark.parametrize("kind", ["leaks", "advice"])
 def test_an_all_clear_names_what_was_examined(scenes, kind):
-    assert "4 iterations and 40 evaluation passes" in said("leaks", scenes.trace("after_training_mended"))
-    assert "15 requests" in said(kind, scenes.trace("steady_requests"))
+    assert "4 iterations and 40 evaluation passes" in said("leaks", scenes["after_training_mended"].trace)
+    assert "15 requests" in said(kind, scenes["steady_requests"].trace)
 
 
 @pytest.mark.parametrize("kind", ["leaks", "advice"])
@@ -155,5 +154,5 @@ def test_gradients_from_before_the_history_can_be_stale(dumps):
 
 
 def test_a_call_that_failed_is_no_completed_iteration(scenes):
-    processes = scenes.report("summary", "caught_failure")["processes"]
-    assert only(processes)["iterations"] == scenes.truths["caught_failure"]["completed"]
+    processes = scenes["caught_failure"].report("summary")["processes"]
+    assert only(processes)["iterations"] == scenes["caught_failure"].truth["completed"]

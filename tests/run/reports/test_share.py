@@ -5,11 +5,10 @@ import gzip
 import json
 import re
 import socket
-import subprocess
 
 import pytest
 
-from dump_support import SECRET_ARGUMENTS, categories, device, recorded, saved
+from dump_support import SECRET_ARGUMENTS, categories, contents, device, recorded, saved
 from handmade_dumps import MIB, entry, frames, snapshot, training_snapshot
 from support import only, report, run
 
@@ -17,10 +16,6 @@ from support import only, report, run
 def shared(source, folder, *options, name="bug.zst"):
     done = run("memreport", "share", source, "-o", folder / name, *options)
     return folder / name, done.stdout
-
-
-def contents(path):
-    return subprocess.run(["zstd", "-dc", path], capture_output=True, check=True).stdout
 
 
 def owners(path):

@@ -2,13 +2,12 @@
 
 import pytest
 
-from puzzles import play
 from support import MIB, only, report, run
 
 
 @pytest.fixture(scope="module")
-def scenes(tmp_path_factory):
-    return play(tmp_path_factory, "verdicts.py", "cuda")
+def scenes(record):
+    return record.play("explain/verdicts.py", "cuda", no_gpu=True)
 
 
 def on_device(rows):
@@ -28,17 +27,17 @@ def on_device(rows):
     ],
 )
 def test_only_what_could_be_given_back_and_would_be_enough_is_blamed(scenes, name):
-    assert only(scenes.report("oom", name)["ooms"])["verdict"] == name.split("_")[0]
+    assert only(scenes[name].report("oom")["ooms"])["verdict"] == name.split("_")[0]
 
 
 def test_a_cap_is_blamed_only_while_it_is_in_force(scenes):
-    capped, free = scenes.report("oom", "cap_then_none")["ooms"]
+    capped, free = scenes["cap_then_none"].report("oom")["ooms"]
     assert (capped["verdict"], capped["limit"]) == ("limit", pytest.approx(550 * MIB, abs=1))
     assert (free["verdict"], free["limit"]) == ("live", None)
 
 
 def test_a_cap_is_not_blamed_where_the_device_is_too_small_as_well(scenes):
-    assert only(scenes.report("oom", "cap_that_changes_nothing")["ooms"])["verdict"] == "live"
+    assert only(scenes["cap_that_changes_nothing"].report("oom")["ooms"])["verdict"] == "live"
 
 
 def test_a_snapshot_shows_a_cap_by_the_room_that_the_device_had(scenes):
@@ -52,32 +51,32 @@ def test_a_snapshot_shows_a_neighbour_by_the_room_that_was_lost(scenes):
 
 @pytest.mark.parametrize("name", ["dies_in_forward", "dies_with_frozen_layers"])
 def test_a_death_in_the_first_step_gets_a_lower_bound_for_the_run(scenes, name):
-    failure, needed = only(scenes.report("oom", name)["ooms"]), max(scenes.truths[f"{name}_mended"]["peaks"])
+    failure, needed = only(scenes[name].report("oom")["ooms"]), max(scenes[f"{name}_mended"].truth["peaks"])
     assert failure["allocated"] + failure["requested"] < failure["run_needs"] <= needed
-    assert "The run needs at least" in scenes.text("oom", name)
+    assert "The run needs at least" in scenes[name].text("oom")
 
 
 def test_the_bound_counts_the_layers_not_yet_run(scenes):
-    needed = max(scenes.truths["dies_in_forward_mended"]["peaks"])
-    assert only(scenes.report("oom", "dies_in_forward")["ooms"])["run_needs"] > 0.965 * needed
-    assert "This one request lacked" not in scenes.text("oom", "dies_in_forward")
+    needed = max(scenes["dies_in_forward_mended"].truth["peaks"])
+    assert only(scenes["dies_in_forward"].report("oom")["ooms"])["run_needs"] > 0.965 * needed
+    assert "This one request lacked" not in scenes["dies_in_forward"].text("oom")
 
 
 def test_a_smaller_batch_is_advised_only_where_one_could_fit(scenes):
-    assert "No batch size would fit" in scenes.text("oom", "dies_of_its_state")
-    assert "No batch size would fit" not in scenes.text("oom", "dies_with_frozen_layers")
+    assert "No batch size would fit" in scenes["dies_of_its_state"].text("oom")
+    assert "No batch size would fit" not in scenes["dies_with_frozen_layers"].text("oom")
 
 
 def test_a_neighbour_is_not_blamed_where_the_run_needs_far_more(scenes):
-    failure = only(scenes.report("oom", "dies_beside_a_small_neighbour")["ooms"])
+    failure = only(scenes["dies_beside_a_small_neighbour"].report("oom")["ooms"])
     assert failure["shortfall"] < failure["other_processes"]
     assert failure["verdict"] == "live"
 
 
 def test_nothing_is_promised_for_an_iteration_larger_than_the_complete_ones(scenes):
     for change, fits in ([], False), (["--budget", "1100MiB"], None), (["--checkpoint", "uniform"], None):
-        assert on_device(scenes.report("whatif", "dies_on_a_long_batch", *change)["whatif"])["fits"] is fits
-    refused = run("memreport", "plan", scenes.trace("dies_on_a_long_batch"), check=False)
+        assert on_device(scenes["dies_on_a_long_batch"].report("whatif", *change)["whatif"])["fits"] is fits
+    refused = run("memreport", "plan", scenes["dies_on_a_long_batch"].trace, check=False)
     assert (refused.returncode, "iteration 4 needed at least" in refused.stderr) == (2, True)
 
 
@@ -85,25 +84,25 @@ def test_nothing_is_promised_for_an_iteration_larger_than_the_complete_ones(scen
     ("name", "cause"), [("neighbour", "other processes hold 20000"), ("capped", "caps the process")]
 )
 def test_a_prediction_names_what_takes_the_room(scenes, name, cause):
-    said, planned = (scenes.text(kind, name, "--batch", "262144") for kind in ("whatif", "plan"))
+    said, planned = (scenes[name].text(kind, "--batch", "262144") for kind in ("whatif", "plan"))
     assert cause in said.splitlines()[0]
     assert "gaps" not in said
     assert cause in planned.splitlines()[0]
     assert "would fit as it is" in planned
-    assert "only because" not in scenes.text("whatif", name, "--batch", "16000000")
+    assert "only because" not in scenes[name].text("whatif", "--batch", "16000000")
 
 
 def test_a_private_pool_is_neither_fragmentation_nor_free(scenes):
-    assert only(scenes.report("oom", "graph_pool")["ooms"])["verdict"] == "pool"
-    assert "expandable" not in scenes.text("oom", "graph_pool")
-    budget = f"{scenes.truths['graph_pool_mended']['peak_reserved'] - 2 * MIB}B"
-    assert on_device(scenes.report("whatif", "graph_pool_mended", "--budget", budget)["whatif"])["fits"] is not True
+    assert only(scenes["graph_pool"].report("oom")["ooms"])["verdict"] == "pool"
+    assert "expandable" not in scenes["graph_pool"].text("oom")
+    budget = f"{scenes['graph_pool_mended'].truth['peak_reserved'] - 2 * MIB}B"
+    assert on_device(scenes["graph_pool_mended"].report("whatif", "--budget", budget)["whatif"])["fits"] is not True
 
 
 def test_a_lone_step_does_not_prove_that_the_second_fits(scenes):
-    first, second = scenes.truths["dies_in_forward_mended"]["peaks"]
+    first, second = scenes["dies_in_forward_mended"].truth["peaks"]
     for budget, fits in ((first + second) // 2, None), (second * 2, True):
-        assert on_device(scenes.report("whatif", "one_step", "--budget", f"{budget}B")["whatif"])["fits"] is fits
+        assert on_device(scenes["one_step"].report("whatif", "--budget", f"{budget}B")["whatif"])["fits"] is fits
 
 
 def test_a_run_that_died_of_something_unrecorded_gets_no_all_clear(record):
@@ -115,16 +114,16 @@ def test_a_run_that_died_of_something_unrecorded_gets_no_all_clear(record):
 
 
 def test_a_late_variable_is_not_believed(scenes):
-    late, mended = (scenes.truths[name]["peak_reserved"] for name in ("late_variable", "late_variable_mended"))
-    finding = only(scenes.report("advice", "late_variable")["advice"], kind="fragmentation")
+    late, mended = (scenes[name].truth["peak_reserved"] for name in ("late_variable", "late_variable_mended"))
+    finding = only(scenes["late_variable"].report("advice")["advice"], kind="fragmentation")
     assert finding["saving"] == late - mended
-    assert "set too late" in scenes.text("brief", "late_variable")
-    assert scenes.report("advice", "late_variable_mended")["advice"] == []
-    assert "not in force" not in scenes.text("brief", "late_variable_mended")
+    assert "set too late" in scenes["late_variable"].text("brief")
+    assert scenes["late_variable_mended"].report("advice")["advice"] == []
+    assert "not in force" not in scenes["late_variable_mended"].text("brief")
 
 
 def test_a_failure_is_judged_under_the_settings_of_its_moment(scenes):
-    failure = only(scenes.report("oom", "settings_at_the_failure")["ooms"])
+    failure = only(scenes["settings_at_the_failure"].report("oom")["ooms"])
     assert failure["shortfall"] == failure["reserved"] + 100 * MIB - 1050 * MIB
 
 
@@ -148,21 +147,21 @@ SEARCHES = ["search", "search_of_all", "search_of_some", "search_refused", "sear
     ("name", "twin"), [*((name, "no_search") for name in SEARCHES), ("search_of_shapes", "no_search_of_shapes")]
 )
 def test_an_algorithm_search_is_in_the_peak_and_in_nothing_else(scenes, name, twin):
-    device, plain = on_device(scenes.report("summary", name)["devices"]), scenes.truths[twin]["peaks"]
-    assert device["peak_allocated"] == max(scenes.truths[name]["peaks"]) > 4 * max(plain)
-    assert device["first_iteration_peak"] == scenes.truths[name]["peaks"][0]
+    device, plain = on_device(scenes[name].report("summary")["devices"]), scenes[twin].truth["peaks"]
+    assert device["peak_allocated"] == max(scenes[name].truth["peaks"]) > 4 * max(plain)
+    assert device["first_iteration_peak"] == scenes[name].truth["peaks"][0]
     assert device["steady_peak"] == max(plain[1:])
-    assert scenes.report("advice", name)["advice"] == []
+    assert scenes[name].report("advice")["advice"] == []
     for change in [], ["--batch", "65536"], ["--checkpoint", "uniform"]:
-        ours, theirs = (on_device(scenes.report("whatif", each, *change)["whatif"]) for each in (name, twin))
+        ours, theirs = (on_device(scenes[each].report("whatif", *change)["whatif"]) for each in (name, twin))
         assert ours["predicted_peak"] == theirs["predicted_peak"]
-    assert only(scenes.report("plan", name, "--budget", "2GiB")["plan"])["change"] == "no change"
+    assert only(scenes[name].report("plan", "--budget", "2GiB")["plan"])["change"] == "no change"
 
 
 def test_a_search_is_found_far_into_a_run(scenes):
-    assert only(scenes.report("summary", "search_late")["processes"])["events"] > 1 << 16
-    steady = on_device(scenes.report("summary", "search_late")["devices"])["steady_peak"]
-    assert steady == scenes.truths["search_late"]["peaks"][-1]
+    assert only(scenes["search_late"].report("summary")["processes"])["events"] > 1 << 16
+    steady = on_device(scenes["search_late"].report("summary")["devices"])["steady_peak"]
+    assert steady == scenes["search_late"].truth["peaks"][-1]
 
 
 def test_a_refusal_under_the_asynchronous_backend_is_one_failure(record):
@@ -172,10 +171,10 @@ def test_a_refusal_under_the_asynchronous_backend_is_one_failure(record):
 
 
 def test_a_searchs_refusals_are_no_trouble(scenes):
-    assert only(scenes.report("summary", "search_refused")["processes"])["out_of_memory_events"] >= 4
-    assert scenes.report("oom", "search_refused")["ooms"] == []
+    assert only(scenes["search_refused"].report("summary")["processes"])["out_of_memory_events"] >= 4
+    assert scenes["search_refused"].report("oom")["ooms"] == []
     for kind in "brief", "summary", "oom":
-        assert "ran out of memory" not in scenes.text(kind, "search_refused")
+        assert "ran out of memory" not in scenes["search_refused"].text(kind)
 
 
 def test_a_search_is_seen_in_a_snapshot(scenes):
@@ -185,13 +184,13 @@ def test_a_search_is_seen_in_a_snapshot(scenes):
 
 @pytest.mark.parametrize("name", ["real_scratch", "real_scratch_emptied"])
 def test_a_huge_block_in_every_step_is_no_search(scenes, name):
-    assert only(scenes.report("advice", name)["advice"], kind="huge_blocks")
-    assert on_device(scenes.report("whatif", name)["whatif"])["predicted_peak"] == max(scenes.truths[name]["peaks"])
+    assert only(scenes[name].report("advice")["advice"], kind="huge_blocks")
+    assert on_device(scenes[name].report("whatif")["whatif"])["predicted_peak"] == max(scenes[name].truth["peaks"])
 
 
 @pytest.mark.parametrize("kind", ["summary", "brief"])
 def test_the_steady_peak_stands_beside_the_first_where_they_differ(scenes, kind):
-    first, *later = (peak / MIB for peak in scenes.truths["search"]["peaks"])
+    first, *later = (peak / MIB for peak in scenes["search"].truth["peaks"])
     sentence = f"The first iteration peaked at {first:.1f} MiB, and later ones at {max(later):.1f} MiB."
-    assert sentence in scenes.text(kind, "search", "--units", "MiB")
-    assert "later ones" not in scenes.text(kind, "no_search")
+    assert sentence in scenes["search"].text(kind, "--units", "MiB")
+    assert "later ones" not in scenes["no_search"].text(kind)

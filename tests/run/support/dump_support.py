@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import subprocess
 
 from support import only, report, run
 
@@ -36,3 +37,7 @@ def refusal(*arguments, **options):
     assert (done.returncode, done.stdout) == (2, ""), done.stderr
     assert len(done.stderr.splitlines()) == 1
     return done.stderr
+
+
+def contents(path):
+    return subprocess.run(["zstd", "-dcf", path], capture_output=True, check=True).stdout

@@ -5,7 +5,7 @@
 #include "analyze/measure/leaks/growth.h"
 #include "analyze/replay/replay.h"
 #include "formats/event/facts.h"
-#include "tests/unit/support/story.h"
+#include "tests/unit/support/opened.h"
 
 #define MIB ((uint64_t)1 << 20)
 
@@ -16,11 +16,7 @@ struct reading {
 };
 
 static void reading_open(struct reading *reading, struct story *story) {
-    const char *path = story->path;
-    story_end(story);
-    reading->run = run_open(&path, 1, NULL, NULL);
-    assert_non_null(reading->run);
-    story_remove(story);
+    reading->run = story_open(story)->run;
     reading->request = request_default(reading->run);
     assert_true(scope_make(&reading->request, reading->run->processes.items[0], story->device, &reading->scope, NULL));
 }

@@ -1,6 +1,6 @@
 #include "analyze/measure/host/samples.h"
 #include "analyze/measure/host/workers.h"
-#include "tests/unit/support/story.h"
+#include "tests/unit/support/opened.h"
 
 #include <unistd.h>
 
@@ -29,19 +29,11 @@ static void put_sample(struct story *story, int64_t second, int pid, struct use 
     trace_stream_record(story->stream, &(struct record){"worker", (uint64_t)second * 1000000, 0, fields, count});
 }
 
-static struct run *open_story(struct story *story) {
-    story_end(story);
-    struct run *run = run_open((const char *[]){story->path}, 1, NULL, NULL);
-    story_remove(story);
-    assert_non_null(run);
-    return run;
-}
-
 static struct worker_life life_of(struct use (*use_at)(int64_t second), int64_t seconds) {
     struct story story;
     story_begin(&story, NULL);
     for (int64_t second = 0; second < seconds; second++) put_sample(&story, second, 77, use_at(second));
-    struct run *run = open_story(&story);
+    struct run *run = story_open(&story)->run;
     struct worker_lives lives = workers_of(run->processes.items[0]);
     assert_int_equal(lives.count, 1);
     struct worker_life life = lives.items[0];
@@ -109,7 +101,7 @@ static int64_t kills_at_the_end(int64_t second_of_kill) {
         trace_stream_record(story.stream, &(struct record){second < 60 ? "host" : "host_end",
                                                            (uint64_t)second * 1000000, 0, &kills, 1});
     }
-    struct run *run = open_story(&story);
+    struct run *run = story_open(&story)->run;
     struct host_ending ending = host_ending_of(run->processes.items[0]);
     run_close(run);
     assert_int_equal(ending.oom_kills, -1);

@@ -1,7 +1,7 @@
 /* A real run's events, with some lost or changed, are rewritten in every way. Each gives a prediction or a reason. */
 #include "analyze/commands/whatif.h"
 #include "analyze/export/copy.h"
-#include "tests/unit/support/story.h"
+#include "tests/unit/support/opened.h"
 
 enum { ROUNDS = 12 };
 
@@ -36,10 +36,7 @@ static struct run *spoiled_copy(const struct run *run, struct spoiler spoiler) {
     story_begin(&story, &(struct trace_writer_options){.level = 1});
     struct copy copy = {.editor = &(struct copy_editor){keep_catalog, spoil, keep_record, &spoiler}};
     assert_true(copy_process(&copy, run->processes.items[0], story.writer, NULL));
-    story_end(&story);
-    struct run *spoiled = run_open((const char *[]){story.path}, 1, NULL, NULL);
-    story_remove(&story);
-    return spoiled;
+    return story_open(&story)->run;
 }
 
 static void spoiled_events_give_a_prediction_or_a_reason(void **state) {

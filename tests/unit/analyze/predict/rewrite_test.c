@@ -3,7 +3,7 @@
 #include "analyze/commands/whatif.h"
 #include "analyze/replay/survey.h"
 #include "formats/base/text.h"
-#include "tests/unit/support/story.h"
+#include "tests/unit/support/opened.h"
 
 #define MIB ((uint64_t)1 << 20)
 
@@ -66,10 +66,7 @@ static struct run *record(int iterations, int odd) {
     }
     story_event(story, (struct event){EVENT_OPTIMIZER, .optimizer = 1});
     for (int i = 1; i <= iterations; i++) train(&model, SAVED * MIB * (i == odd ? 2 : 1));
-    story_end(story);
-    struct run *run = run_open((const char *[]){story->path}, 1, NULL, NULL);
-    story_remove(story);
-    return run;
+    return story_open(story)->run;
 }
 
 static struct run *predict(struct run *run, const char *flags, struct error *error) {

@@ -1,1 +1,0 @@
-#include "analyze/measure/timeline.h"
