@@ -87,7 +87,7 @@ static void play_range(struct driver *driver, struct replay *replay, struct rang
     take_moment(driver, now);
     for (const struct step *step; driver->driven.fits && (step = replay_next_until(replay, range.last));) {
         if (step->kind == STEP_RESTART) take_moment(driver, now);
-        if (step->event->device != driver->device || !step->event->kind || step->event->kind > EVENT_OUT_OF_MEMORY)
+        if (step->event->device != driver->device || !event_is(step->event, EVENTS_OF_ALLOCATOR | EVENTS_OF_FAILURE))
             continue;
         if (step->holding && map_get(driver->left_out, step->holding->block.birth)) {
             driver->reserved = 0; /* so that the release which follows is not taken to be forced */

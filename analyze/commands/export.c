@@ -26,7 +26,7 @@ static bool write_snapshot(struct export *export) {
         document_say(export->document, NULL, SENTENCE_NOTE,
                      "A snapshot holds one process, so this is rank %d; choose another with --rank.",
                      scope->process->rank);
-    if (scope->device == DEVICE_CPU)
+    if (!device_has_caching_allocator(scope->device))
         document_say(export->document, NULL, SENTENCE_NOTE,
                      "A snapshot knows no CPU, so its memory appears as device 0.");
     scopes_clear(&scopes);

@@ -81,7 +81,7 @@ static void add_pin(const struct scope *scope, const struct pin *pin, struct doc
 /* A segment's free bytes are shared among its blocks, since all of them must go for it to be returned. */
 static void add_pins(const struct scope *scope, const struct segment_map *map, struct document *document) {
     ARRAY(struct pin) pins = {0};
-    struct sites sites = {scope->process};
+    struct user_lines user_lines = {scope->process};
     struct map places = {0};
     array_each (mapped, &map->segments) {
         const struct piece *pieces = &map->pieces.items[mapped->first_piece], *end = pieces + mapped->piece_count;
@@ -89,7 +89,8 @@ static void add_pins(const struct scope *scope, const struct segment_map *map, s
         for (const struct piece *piece = pieces; piece < end; piece++) blocks += piece->state == PIECE_USED;
         for (const struct piece *piece = pieces; free && blocks && piece < end; piece++) {
             if (piece->state != PIECE_USED) continue;
-            uint64_t key = sites_key(&sites, piece->stack), place = map_get(&places, key), part = free / blocks--;
+            uint64_t key = user_lines_key(&user_lines, piece->stack), place = map_get(&places, key),
+                     part = free / blocks--;
             if (!place) {
                 array_push(&pins)->largest = piece;
                 map_put(&places, key, place = pins.count);
@@ -105,7 +106,7 @@ static void add_pins(const struct scope *scope, const struct segment_map *map, s
     for (size_t i = 0; i < MINIMUM(pins.count, HOLDERS_SHOWN); i++) add_pin(scope, &pins.items[i], document);
     array_clear(&pins);
     map_clear(&places);
-    map_clear(&sites.keys);
+    map_clear(&user_lines.keys);
 }
 
 static void add_holders(const struct scope *scope, const struct moment *moment, struct document *document) {

@@ -57,7 +57,8 @@ static void row_owned(struct row *row, char *text) {
 
 static void row_peaks(struct row *row, const struct plan *plan) {
     row_integer(row, (int64_t)plan->outcome.peak_allocated);
-    row_maybe(row, plan->source->device != DEVICE_CPU && !plan->source->pooled, (int64_t)plan->outcome.peak_reserved);
+    row_maybe(row, device_has_caching_allocator(plan->source->device) && !plan->source->pooled,
+              (int64_t)plan->outcome.peak_reserved);
 }
 
 static void add_plan(const struct planner *planner, const struct plan *plan, size_t number) {
@@ -151,7 +152,8 @@ static void add_limits(const struct planner *planner) {
         document_say(planner->document, &planner->origin, SENTENCE_TEXT, "The largest batch that fits is %s%s.",
                      buffer_text(&text), estimated ? " (an estimate from one trace; --with makes it more exact)" : "");
     else if (planner->search.limits.count)
-        document_say(planner->document, &planner->origin, SENTENCE_TEXT, "No batch size fits, not even 1.");
+        document_say(planner->document, &planner->origin, SENTENCE_TEXT,
+                     "With no more devices, no batch size fits, not even 1.");
     buffer_clear(&text);
 }
 
@@ -209,8 +211,9 @@ static bool make_plans(struct planner *planner, const struct recorded_run *recor
     if (planner->search.plans.count)
         document_say(planner->document, NULL, SENTENCE_NOTE,
                      "Each plan leaves room for the prediction's own error. Extra time is a rough figure%s.",
-                     planner->source->device == DEVICE_CPU ? ""
-                                                           : ": times recorded on CUDA are those of launching kernels");
+                     !device_has_caching_allocator(planner->source->device)
+                         ? ""
+                         : ": times recorded on CUDA are those of launching kernels");
     prediction_notes(planner->request, recording, settings, planner->document);
     return true;
 }

@@ -230,7 +230,7 @@ static void say_no_segments(const struct request *request, const struct scope *s
     const char *how = device_is_cuda(scope->device)
                           ? ": record with memcap, or take a snapshot with torch.cuda.memory._dump_snapshot()"
                           : "";
-    if (scope->device == DEVICE_CPU)
+    if (!device_has_caching_allocator(scope->device))
         document_say(document, &scope->origin, SENTENCE_LEAD, "The CPU has no caching allocator, and so no segments.");
     else if (scope->levels->has_reserved)
         document_say(document, &scope->origin, SENTENCE_LEAD,
@@ -261,7 +261,7 @@ static bool build_scope(const struct request *request, const struct scope *scope
                         struct error *error) {
     uint64_t position;
     if (!scope_position(scope, arguments_value(request->arguments, "at"), &position, error)) return false;
-    if (scope->device == DEVICE_CPU || !(scope->process->trace->flags & CHUNK_HAS_SEGMENT)) {
+    if (!device_has_caching_allocator(scope->device) || !(scope->process->trace->flags & CHUNK_HAS_SEGMENT)) {
         say_no_segments(request, scope, document);
         return true;
     }

@@ -161,7 +161,7 @@ static void warn_of_process(const struct profile *profile, struct document *docu
     if (!profile->calls.count) return;
     if (*root && !tree_find(&process->tree, root, &node, &error))
         document_say(document, NULL, SENTENCE_WARNING, "fsdp_mem_tracker_root_module was ignored: %s", error.message);
-    if (configured_on(process, CONFIG_ALLOCATOR_HISTORY) && process_main_device(process) == DEVICE_CPU)
+    if (configured_on(process, CONFIG_ALLOCATOR_HISTORY) && !device_is_accelerator(process_main_device(process)))
         document_say(document, NULL, SENTENCE_WARNING,
                      "cuda_allocator_history gives no snapshots, as CUDA was not used.");
     array_each (call, &profile->calls) {

@@ -1,4 +1,4 @@
-/* The calls that a process collected, from the records of capture/memcap/profiling. */
+/* The calls that a process collected, from the records of capture/memcap/_hooks/profiling. */
 #pragma once
 
 #include "analyze/report/report.h"

@@ -105,8 +105,8 @@ static bool write_snapshot(struct writer *writer, const struct collected_call *c
     const struct process *process = writer->profile->process;
     const char *function = call_name(writer->profile, call);
     if (!configured_on(process, CONFIG_ALLOCATOR_HISTORY) ||
-        !configured_for(process, CONFIG_HISTORY_FUNCTIONS, function) || process_main_device(process) == DEVICE_CPU ||
-        !position || position == POSITION_END)
+        !configured_for(process, CONFIG_HISTORY_FUNCTIONS, function) ||
+        !device_is_accelerator(process_main_device(process)) || !position || position == POSITION_END)
         return true;
     if (!begin_file(writer, text_format("cuda_alloc_rank_%d.%s.%" PRId64 ".%s.pickle", process->rank, function,
                                         call->number, edge)))

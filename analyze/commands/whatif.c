@@ -74,7 +74,8 @@ static struct played measure(const struct answer *answer, const struct forecast 
     const struct device_survey *levels =
         device == source->device ? tuning_levels(&source->tuning, survey, device) : survey->devices[device];
     struct played outcome = {levels->peak_allocated, .fits = levels->peak_allocated <= capacity};
-    if (device != DEVICE_CPU) outcome = play_recorded(source->process, device, &source->tuning, &allocator);
+    if (device_has_caching_allocator(device))
+        outcome = play_recorded(source->process, device, &source->tuning, &allocator);
     outcome.peak_phase = levels->peak.context.phase;
     return outcome;
 }
@@ -127,7 +128,7 @@ static void add_row(struct answer *answer, const struct prediction *prediction, 
     struct row *row = table_add_row(document_table(answer->document, &table), &origin);
     row_maybe(row, !forecast->is_new, (int64_t)recorded_peak(source->process, device));
     row_integer(row, (int64_t)outcome->peak_allocated);
-    row_maybe(row, device != DEVICE_CPU && (!source->pooled || outcome->peak_reserved),
+    row_maybe(row, device_has_caching_allocator(device) && (!source->pooled || outcome->peak_reserved),
               (int64_t)outcome->peak_reserved);
     row_number(row, prediction->extra_time);
     row_maybe(row, settings->offload, (int64_t)outcome->offloaded);
@@ -136,7 +137,8 @@ static void add_row(struct answer *answer, const struct prediction *prediction, 
     row_text(row, phase_name(outcome->peak_phase));
     row_layers(row, prediction);
     row_integer(row, source_is_estimated(source, settings));
-    row->data_only = device == DEVICE_CPU && source->device != DEVICE_CPU && answer->request->device == ANY;
+    row->data_only =
+        !device_is_accelerator(device) && device_is_accelerator(source->device) && answer->request->device == ANY;
 
     answer->fails |= budget && !doubt && !outcome->fits;
     if (answer->doubt)
@@ -295,8 +297,9 @@ static void say_more(const struct answer *answer, struct document *document) {
                          : "");
     if (settings->strategy || settings->shards || settings_pipeline(settings))
         document_say(document, NULL, SENTENCE_NOTE, "Extra time is a rough figure%s.",
-                     answer->origin.device == DEVICE_CPU ? ""
-                                                         : ": times recorded on CUDA are those of launching kernels");
+                     !device_has_caching_allocator(answer->origin.device)
+                         ? ""
+                         : ": times recorded on CUDA are those of launching kernels");
 }
 
 static bool predict_to_output(struct answer *answer, struct error *error) {

@@ -25,7 +25,7 @@ bool whatif_input_processes(const struct request *request, bool every_rank, stru
     array_each (process, list) {
         if (process_unseen(*process)) return error_set(error, "nothing can be predicted: %s", process_unseen(*process));
         unsigned device = process_main_device(*process);
-        if (device != DEVICE_CPU && !device_is_cuda(device))
+        if (device_has_caching_allocator(device) && !device_is_cuda(device))
             return error_set(error, "predictions have no model of the allocator of %s", device_name(device));
     }
     survey_prepare(list->items, list->count);

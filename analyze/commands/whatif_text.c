@@ -40,7 +40,7 @@ static void note_iterations(const struct script *script, struct document *docume
 
 static void note_device(const struct request *request, const struct recorded_process *source,
                         const struct settings *settings, struct document *document) {
-    if (source->device == DEVICE_CPU) {
+    if (!device_is_accelerator(source->device)) {
         if (settings->offload || settings->allocator)
             document_say(document, NULL, SENTENCE_WARNING, "The run was on the CPU, where %s nothing.",
                          settings->offload ? "offloading moves" : "the CUDA allocator's settings change");
@@ -66,7 +66,7 @@ static void note_device(const struct request *request, const struct recorded_pro
     if (source->taken.outside)
         document_say(document, NULL, SENTENCE_NOTE, "The budget also covers the %s held outside PyTorch's allocator%s.",
                      request_size(request, source->taken.outside).text,
-                     room_recoverable(source->taken.outside, 0, process_capacity(source->process, source->device))
+                     capacity_recoverable(source->taken.outside, 0, process_capacity(source->process, source->device))
                          ? ", which is more than a CUDA context takes: look for another library or process"
                          : "");
     if (source->taken.by_others && !settings->budget)

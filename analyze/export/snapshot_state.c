@@ -9,7 +9,7 @@ enum memo_kind { MEMO_STRING, MEMO_FRAME, MEMO_STACK, MEMO_BACKWARD_STACK };
 static uint64_t memo_key(enum memo_kind kind, uint32_t id) { return (uint64_t)kind << 32 | id; }
 
 bool snapshot_lacks_segments(const struct process *process, unsigned device) {
-    return device == DEVICE_CPU || !(process->trace->flags & CHUNK_HAS_SEGMENT);
+    return !device_has_caching_allocator(device) || !(process->trace->flags & CHUNK_HAS_SEGMENT);
 }
 
 static void put_string(struct snapshot_writer *writer, const char *key, uint32_t id, const char *otherwise) {

@@ -135,11 +135,11 @@ struct phrase leak_doubt(const struct growth *growth, const struct scope *scope)
     uint32_t iterations = growth->iterations;
     if (iterations || growth->examined.count)
         buffer_print(&text, "Telling a leak takes %d complete iterations, and this has %u: record a longer run.",
-                     LEAK_FEWEST_TURNS, iterations);
+                     LOOP_FEWEST_TURNS, iterations);
     else
         buffer_print(&text,
                      "Telling a leak takes %d complete iterations, passes or requests, and fewer can be seen here. %s",
-                     LEAK_FEWEST_TURNS,
+                     LOOP_FEWEST_TURNS,
                      catalog_fact(scope->process->catalog, FACT_ORIGIN)
                          ? "Record a longer run, or record it with memcap."
                          : "Record a longer run, and call memcap.step() in a loop that has no optimizer or model.");
@@ -165,7 +165,7 @@ static void mend(struct adviser *adviser, const struct leak *leak, const struct 
 }
 
 static uint64_t saving_of(struct adviser *adviser, const struct growth *growth, const struct leak *fastest) {
-    struct sites sites = {adviser->process};
+    struct user_lines user_lines = {adviser->process};
     struct map leaks = {0};
     for (size_t i = 0; i < growth->leaks.count; i++) {
         const struct leak *leak = &growth->leaks.items[i];
@@ -173,14 +173,14 @@ static uint64_t saving_of(struct adviser *adviser, const struct growth *growth, 
     }
     bool are_trials = fastest->loop->kind == LOOP_TRIAL;
     array_each (block, &adviser->script.blocks) {
-        uint64_t place = map_get(&leaks, sites_key(&sites, block->recorded.stack));
+        uint64_t place = map_get(&leaks, user_lines_key(&user_lines, block->recorded.stack));
         bool is_lasting = block->category == CATEGORY_OPTIMIZER ||
                           (block->category == CATEGORY_PARAMETER && !block->recorded.iteration);
         if (place && block->category != CATEGORY_WORKSPACE && (are_trials || !is_lasting))
             mend(adviser, &growth->leaks.items[place - 1], block);
     }
     map_clear(&leaks);
-    map_clear(&sites.keys);
+    map_clear(&user_lines.keys);
     return cure_saving(adviser);
 }
 

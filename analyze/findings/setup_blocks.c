@@ -15,22 +15,22 @@ static bool is_left_from_setup(const struct adviser *adviser, const struct scrip
 
 /* Its blocks go at `from`. Returns how many lines made them. */
 static size_t remove_leftovers(struct adviser *adviser, struct share_of_peak *share, uint32_t from) {
-    struct sites sites = {adviser->process};
+    struct user_lines user_lines = {adviser->process};
     struct map bytes = {0}, lines = {0};
     array_each (block, &adviser->script.blocks) {
         if (!block->recorded.size || !is_left_from_setup(adviser, block)) continue;
-        uint64_t key = sites_key(&sites, block->recorded.stack);
+        uint64_t key = user_lines_key(&user_lines, block->recorded.stack);
         map_put(&bytes, key, map_get(&bytes, key) + block->recorded.size);
     }
     array_each (block, &adviser->script.blocks) {
         if (!is_left_from_setup(adviser, block)) continue;
-        uint64_t key = sites_key(&sites, block->recorded.stack);
+        uint64_t key = user_lines_key(&user_lines, block->recorded.stack);
         if (map_get(&bytes, key) < adviser->peak / 100 * SETUP_PERCENT) continue;
         cure_remove(adviser, share, block, from, NEVER);
         map_put(&lines, key, 1);
     }
     size_t count = lines.count;
-    map_clear(&sites.keys);
+    map_clear(&user_lines.keys);
     map_clear(&bytes);
     map_clear(&lines);
     return count;
@@ -40,7 +40,7 @@ static void find(struct adviser *adviser) {
     /* Without recorded roles, a weight looks like any other block from set-up. */
     if (catalog_fact(adviser->process->catalog, FACT_ORIGIN) || adviser->passes.forwards.count < 2) return;
     const struct iteration *setup = &survey_of(adviser->process)->iterations.items[0];
-    bool on_host = adviser->scope->device == DEVICE_CPU;
+    bool on_host = !device_is_accelerator(adviser->scope->device);
     struct share_of_peak share = {0};
     uint32_t from = on_host && !setup->number ? script_place_after(&adviser->script, setup->range.last) : 0;
     size_t lines = remove_leftovers(adviser, &share, from);

@@ -19,7 +19,7 @@ enum blind_spot blind_spot_of(const struct scope *scope) {
     if (process_unseen(scope->process)) return BLIND_UNSEEN;
     if (whole->lost_events) return BLIND_LOST_EVENTS;
     /* A few scalars on the host of a GPU job are no peak to explain. */
-    bool matters = scope->device != DEVICE_CPU || process_main_device(scope->process) == DEVICE_CPU;
+    bool matters = device_is_accelerator(scope->device) || !device_is_accelerator(process_main_device(scope->process));
     if (matters && whole->devices[scope->device]->preexisting > nearly_all(scope) &&
         blind_bytes_at_peak(scope) > nearly_all(scope))
         return BLIND_OLDER_PEAK;

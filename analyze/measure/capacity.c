@@ -13,7 +13,7 @@ enum { LARGEST_CONTEXT_PERCENT = 30, USUAL_CONTEXT = 3 << 29, USUAL_CONTEXT_PERC
 
 static int64_t size_field(const struct record *record, const char *name) {
     int64_t value = record_integer(record, name, -1);
-    return value < 0 || value > ROOM_MOST_BYTES ? -1 : value;
+    return value < 0 || value > CAPACITY_MOST_BYTES ? -1 : value;
 }
 
 static struct device_reading reading_of(const struct record *record) {
@@ -31,13 +31,13 @@ static bool keep_reading(const struct record *record, void *context) {
     return true;
 }
 
-struct device_readings room_failure_readings(const struct process *process) {
+struct device_readings capacity_failure_readings(const struct process *process) {
     struct device_readings readings = {0};
     trace_process_records(process->trace, "oom", keep_reading, &readings);
     return readings;
 }
 
-struct device_reading room_reading_at(const struct device_readings *readings, unsigned device, uint64_t position) {
+struct device_reading capacity_reading_at(const struct device_readings *readings, unsigned device, uint64_t position) {
     array_each (reading, readings) {
         if (reading->device == device && reading->position > position &&
             reading->position - position < READING_DELAY_EVENTS)
@@ -54,25 +54,25 @@ static bool keep_latest(const struct record *record, void *context) {
     return true;
 }
 
-struct room_taken room_taken(const struct process *process, unsigned device, bool at_failure) {
+struct capacity_taken capacity_taken(const struct process *process, unsigned device, bool at_failure) {
     struct device_reading latest = {.device = device};
     trace_process_records(process->trace, "device", keep_latest, &latest);
     if (!latest.position || at_failure) trace_process_records(process->trace, "oom", keep_latest, &latest);
-    if (!latest.position) return (struct room_taken){0};
+    if (!latest.position) return (struct capacity_taken){0};
     struct replay *replay = replay_open(process, latest.position);
     uint64_t reserved = replay_moment(replay)->devices[device].reserved;
     replay_close(replay);
     uint64_t by_others = (uint64_t)MAXIMUM(latest.others_used, 0),
              own = (uint64_t)(latest.total - latest.free) - by_others;
-    return (struct room_taken){own - MINIMUM(own, reserved), by_others};
+    return (struct capacity_taken){own - MINIMUM(own, reserved), by_others};
 }
 
-uint64_t room_left(uint64_t capacity, struct room_taken taken, uint64_t limit) {
+uint64_t capacity_left(uint64_t capacity, struct capacity_taken taken, uint64_t limit) {
     uint64_t left = capacity - MINIMUM(capacity, taken.outside + taken.by_others);
     return limit ? MINIMUM(left, limit) : left;
 }
 
-uint64_t room_recoverable(uint64_t outside, uint64_t others, uint64_t capacity) {
+uint64_t capacity_recoverable(uint64_t outside, uint64_t others, uint64_t capacity) {
     others = MINIMUM(others, outside);
     uint64_t own = outside - others;
     if (own <= MINIMUM(LARGEST_CONTEXT, capacity / 100 * LARGEST_CONTEXT_PERCENT)) return others;
@@ -89,7 +89,7 @@ static struct chunk_totals totals_near(const struct process *process, unsigned d
     return found;
 }
 
-static uint64_t room_on_host(const struct process *process) {
+static uint64_t capacity_on_host(const struct process *process) {
     struct host_ending ending = host_ending_of(process);
     struct host_pressure pressure = host_pressure_of(&ending.last.machine);
     if (!ending.has_sample || pressure.limit <= 0 || pressure.used < 0) return 0;
@@ -98,8 +98,8 @@ static uint64_t room_on_host(const struct process *process) {
     return (uint64_t)pressure.limit - MINIMUM((uint64_t)pressure.limit, rest);
 }
 
-uint64_t room_for_tensors(const struct process *process, unsigned device) {
-    if (device == DEVICE_CPU) return room_on_host(process);
-    return room_left(process_capacity(process, device), room_taken(process, device, false),
-                     in_force_stated(process, device, POSITION_END).limit);
+uint64_t capacity_for_tensors(const struct process *process, unsigned device) {
+    if (!device_is_accelerator(device)) return capacity_on_host(process);
+    return capacity_left(process_capacity(process, device), capacity_taken(process, device, false),
+                         in_force_stated(process, device, POSITION_END).limit);
 }

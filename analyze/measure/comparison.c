@@ -182,7 +182,7 @@ const struct scope *comparison_partner(const struct scope *scope, const struct s
         bool fits = is_main(scope) ? is_main(other) || other->device == scope->device
                                    : other->device == scope->device && !is_main(other);
         bool same_process = best && best->process == other->process;
-        if (fits && (!best || (same_process ? other->device == scope->device && scope->device != DEVICE_CPU
+        if (fits && (!best || (same_process ? other->device == scope->device && device_is_accelerator(scope->device)
                                             : other->process->attempt > best->process->attempt)))
             best = other;
     }

@@ -1,6 +1,7 @@
 #include "analyze/measure/optimized.h"
 
 #include "analyze/replay/replay.h"
+#include "formats/event/shape.h"
 
 enum { WATCHED_EVENTS = 1 << 16 };
 enum { SAVED_IN_VAIN = 1, SAVED_FOR_USE };
@@ -28,10 +29,8 @@ static bool add_address(const struct record *record, void *context) {
     return true;
 }
 
-/* A role's label ends in its shape: "weight float32[8,64]". */
 static bool is_matrix(const struct process *process, const struct share *share) {
-    const char *shape = strrchr(catalog_string(process->catalog, share->label), '[');
-    return shape && strchr(shape, ',') && strchr(shape, ',') == strrchr(shape, ',');
+    return shape_parse(catalog_string(process->catalog, share->label)).rank == 2;
 }
 
 /* Returns whether the optimizers hold the models' own weights: a master copy belongs to no module. */

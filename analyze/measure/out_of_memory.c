@@ -17,7 +17,7 @@ static void read_map(struct diagnosis *diagnosis) {
     const struct segment_map *map = diagnosis->map;
     struct segment_offer offer =
         segment_map_offer(map, &diagnosis->in_force.settings, diagnosis->requested, diagnosis->failure->event.stream);
-    diagnosis->needed = (int64_t)MINIMUM(offer.needed, ROOM_MOST_BYTES);
+    diagnosis->needed = (int64_t)MINIMUM(offer.needed, CAPACITY_MOST_BYTES);
     if (map->segments.count || !diagnosis->reserved) {
         diagnosis->largest_free = (int64_t)map->usage.largest_free;
         diagnosis->usable_free = (int64_t)offer.usable_free;
@@ -32,7 +32,7 @@ static void read_map(struct diagnosis *diagnosis) {
 static uint64_t known(int64_t size) { return (uint64_t)MAXIMUM(size, 0); }
 
 static uint64_t reserved_of(const struct diagnosis *diagnosis) {
-    return MAXIMUM(known(diagnosis->reserved), MINIMUM(diagnosis->allocated, ROOM_MOST_BYTES));
+    return MAXIMUM(known(diagnosis->reserved), MINIMUM(diagnosis->allocated, CAPACITY_MOST_BYTES));
 }
 
 static void read_device(struct diagnosis *diagnosis, const struct process *process) {
@@ -41,7 +41,7 @@ static void read_device(struct diagnosis *diagnosis, const struct process *proce
     uint64_t capacity = process_capacity(process, event->device);
     diagnosis->capacity = reading->total > 0 ? reading->total : capacity ? (int64_t)capacity : -1;
     diagnosis->device_free = event->flags & MEMORY_DEVICE_FREE
-                                 ? (int64_t)MINIMUM(event->failure.device_free, ROOM_MOST_BYTES)
+                                 ? (int64_t)MINIMUM(event->failure.device_free, CAPACITY_MOST_BYTES)
                                  : reading->free;
     diagnosis->others = reading->others_used;
     uint64_t reserved = known(diagnosis->reserved);
@@ -50,11 +50,12 @@ static void read_device(struct diagnosis *diagnosis, const struct process *proce
         diagnosis->outside = (int64_t)(used - MINIMUM(used, reserved));
     }
     diagnosis->recoverable =
-        room_recoverable(known(diagnosis->outside), known(diagnosis->others), known(diagnosis->capacity));
+        capacity_recoverable(known(diagnosis->outside), known(diagnosis->others), known(diagnosis->capacity));
     if (diagnosis->outside >= 0 || diagnosis->device_free < 0 || diagnosis->reserved < 0) return;
     /* A snapshot has no capacity, but room that the allocator once had, and lacks now, was taken from outside. */
-    uint64_t once = MINIMUM(survey_of(process)->devices[event->device]->peak_reserved, ROOM_MOST_BYTES);
-    diagnosis->recoverable = room_recoverable(once - MINIMUM(once, reserved + known(diagnosis->device_free)), 0, once);
+    uint64_t once = MINIMUM(survey_of(process)->devices[event->device]->peak_reserved, CAPACITY_MOST_BYTES);
+    diagnosis->recoverable =
+        capacity_recoverable(once - MINIMUM(once, reserved + known(diagnosis->device_free)), 0, once);
 }
 
 /* An input that does not give the cap still shows one, where the device had plenty of what was asked for. */
@@ -73,7 +74,7 @@ static void read_cap(struct diagnosis *diagnosis) {
 
 int64_t diagnosis_room(const struct diagnosis *diagnosis) {
     if (diagnosis->capped)
-        return diagnosis->in_force.limit ? (int64_t)MINIMUM(diagnosis->in_force.limit, ROOM_MOST_BYTES) : -1;
+        return diagnosis->in_force.limit ? (int64_t)MINIMUM(diagnosis->in_force.limit, CAPACITY_MOST_BYTES) : -1;
     return diagnosis->device_free < 0 ? -1 : (int64_t)reserved_of(diagnosis) + diagnosis->device_free;
 }
 
@@ -122,10 +123,10 @@ static void diagnose_device(struct diagnosis *diagnosis, struct examiner *examin
     const struct event *event = &diagnosis->failure->event;
     const struct levels *levels = &diagnosis->moment->devices[event->device];
     struct segment_map *map = &examiner->map;
-    if (levels->has_reserved) diagnosis->reserved = (int64_t)MINIMUM(levels->reserved, ROOM_MOST_BYTES);
+    if (levels->has_reserved) diagnosis->reserved = (int64_t)MINIMUM(levels->reserved, CAPACITY_MOST_BYTES);
     segment_map_build(map, examiner->process, diagnosis->moment, event->device);
     if (map->rounded && !map->unplaced && !(event->flags & MEMORY_TOTALS)) diagnosis->allocated = map->usage.allocated;
-    diagnosis->reading = room_reading_at(&examiner->readings, event->device, diagnosis->failure->instant.position);
+    diagnosis->reading = capacity_reading_at(&examiner->readings, event->device, diagnosis->failure->instant.position);
     diagnosis->in_force = map->stated;
     in_force_check(&diagnosis->in_force, diagnosis->moment);
     read_map(diagnosis);
@@ -136,7 +137,7 @@ static void diagnose_device(struct diagnosis *diagnosis, struct examiner *examin
 
 struct examiner examiner_start(const struct scope *scope) {
     const struct process *process = scope->process;
-    struct examiner examiner = {{0}, process, replay_create(process), room_failure_readings(process)};
+    struct examiner examiner = {{0}, process, replay_create(process), capacity_failure_readings(process)};
     struct map retried = {0};
     retries_find(process, 0, &retried, NULL);
     array_each (failure, &scope->survey->failures) {
@@ -160,7 +161,7 @@ struct diagnosis examiner_diagnose(struct examiner *examiner, const struct failu
     struct diagnosis diagnosis = {
         .failure = failure,
         .outcome = ending_outcome_of(ending_of(examiner->process), failure),
-        .requested = MINIMUM(event->size, ROOM_MOST_BYTES),
+        .requested = MINIMUM(event->size, CAPACITY_MOST_BYTES),
         .allocated = event->flags & MEMORY_TOTALS ? event->failure.allocated : moment->devices[event->device].allocated,
         .rest = rest_of_run_at(examiner->process, failure, moment),
         .moment = moment,

@@ -55,7 +55,7 @@ static struct projection project(const struct tree *tree, const struct load *loa
     for (uint32_t node = running; node < nodes[parent].end; node = nodes[node].end) {
         uint64_t known = map_get(&least, kind_of(tree, loads, node));
         if (!known) break; /* past a layer of a new kind, the tensors may be of any size */
-        projection.level = MINIMUM(projection.level + known - 1, ROOM_MOST_BYTES);
+        projection.level = MINIMUM(projection.level + known - 1, CAPACITY_MOST_BYTES);
         projection.layers += loads[node].parameters > 0;
     }
     map_clear(&least);
@@ -85,8 +85,8 @@ struct trained {
 static bool read_trained(const struct record *record, void *context) {
     struct trained *trained = context;
     if (record_integer(record, "device", -1) != trained->device) return true;
-    trained->bytes = (uint64_t)MINIMUM(MAXIMUM(record_integer(record, "trained", 0), 0), ROOM_MOST_BYTES);
-    trained->state = (uint64_t)MINIMUM(MAXIMUM(record_integer(record, "state", 0), 0), ROOM_MOST_BYTES);
+    trained->bytes = (uint64_t)MINIMUM(MAXIMUM(record_integer(record, "trained", 0), 0), CAPACITY_MOST_BYTES);
+    trained->state = (uint64_t)MINIMUM(MAXIMUM(record_integer(record, "state", 0), 0), CAPACITY_MOST_BYTES);
     return true;
 }
 
@@ -109,7 +109,7 @@ struct rest_of_run rest_of_run_at(const struct process *process, const struct fa
     unsigned device = failure->event.device;
     const struct levels *levels = &moment->devices[device];
     const struct survey *survey = survey_of(process);
-    struct rest_of_run rest = {levels->allocated + MINIMUM(failure->event.size, ROOM_MOST_BYTES),
+    struct rest_of_run rest = {levels->allocated + MINIMUM(failure->event.size, CAPACITY_MOST_BYTES),
                                .parameters = levels->categories[CATEGORY_PARAMETER]};
     add_layers(&rest, &process->tree, moment, device);
     /* The optimizers are described as the recording ends, so that speaks only for a failure that ended it. */

@@ -194,7 +194,7 @@ static void choose(struct tuning *tuning, const struct finder *finder, struct ra
 void tuning_find(struct tuning *tuning, const struct process *process, const struct survey *survey, unsigned device) {
     *tuning = (struct tuning){0};
     if (!device_is_cuda(device) || !survey->devices[device] || !survey->iterations.count) return;
-    struct finder finder = {process, device, room_for_tensors(process, device)};
+    struct finder finder = {process, device, capacity_for_tensors(process, device)};
     uint64_t peak = survey->devices[device]->peak.position;
     walk(&finder, (struct range){0, FIRST_EVENTS});
     if (process->trace->end_position > FIRST_EVENTS) {

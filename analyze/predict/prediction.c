@@ -76,7 +76,7 @@ static double margin_of(const struct prediction *prediction, const struct record
     for (const struct whatif_pass *const *pass = passes; *pass; pass++) {
         if (!(*pass)->is_asked(settings)) continue;
         margin += (*pass)->least_margin + ((*pass)->margin ? (*pass)->margin(prediction, source, settings) : 0);
-        if ((*pass)->moves_gaps) for_gaps = source->device == DEVICE_CPU ? 0.005 : 0.02;
+        if ((*pass)->moves_gaps) for_gaps = device_has_caching_allocator(source->device) ? 0.02 : 0.005;
     }
     return margin + for_gaps;
 }

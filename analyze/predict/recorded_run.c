@@ -44,11 +44,11 @@ struct recorded_process source_describe(const struct process *process) {
     struct recorded_process source = {process, .device = process_main_device(process),
                                       .in_force = {allocator_defaults()}};
     trace_process_records(process->trace, "fsdp.unit", read_shards, &source.shards);
-    if (source.device == DEVICE_CPU) return source;
+    if (!device_is_accelerator(source.device)) return source;
     const struct survey *survey = survey_of(process);
     const struct failure *failure = last_failure(&source);
     source.ran_out = failure;
-    source.taken = room_taken(process, source.device, source.ran_out);
+    source.taken = capacity_taken(process, source.device, source.ran_out);
     measure_pools(&source);
     tuning_find(&source.tuning, process, survey, source.device);
     uint64_t peak = tuning_levels(&source.tuning, survey, source.device)->peak.position;
@@ -66,7 +66,7 @@ void source_clear(struct recorded_process *source) {
 
 uint64_t source_budget(const struct recorded_process *source, const struct settings *settings) {
     if (settings->budget) return settings->budget;
-    return source->device == DEVICE_CPU ? 0 : process_capacity(source->process, source->device);
+    return device_is_accelerator(source->device) ? process_capacity(source->process, source->device) : 0;
 }
 
 bool source_is_estimated(const struct recorded_process *source, const struct settings *settings) {
@@ -82,9 +82,9 @@ struct allocator_settings source_allocator(const struct recorded_process *source
     allocator.fraction = -1;
     allocator_settings_parse(&allocator, settings->allocator, NULL);
     uint64_t budget = source_budget(source, settings), limit = settings->budget ? 0 : source->in_force.limit;
-    struct room_taken taken = {source->taken.outside, settings->budget ? 0 : source->taken.by_others};
+    struct capacity_taken taken = {source->taken.outside, settings->budget ? 0 : source->taken.by_others};
     if (allocator.fraction > 0) limit = (uint64_t)(allocator.fraction * (double)budget);
-    allocator.capacity = budget ? room_left(budget, taken, limit) : limit ? limit : UINT64_MAX;
+    allocator.capacity = budget ? capacity_left(budget, taken, limit) : limit ? limit : UINT64_MAX;
     /* The model does not know what a private pool can reuse, so all of each is set aside. */
     if (allocator.capacity != UINT64_MAX) allocator.capacity -= MINIMUM(allocator.capacity, source->pooled);
     return allocator;

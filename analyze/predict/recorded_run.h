@@ -27,7 +27,7 @@ struct recorded_process {
     double paired;                  /* the share of the growing bytes that the two have in common */
     unsigned device;
     uint32_t shards; /* as recorded; 0 without FSDP */
-    struct room_taken taken;
+    struct capacity_taken taken;
     uint64_t pooled;          /* the most that private pools held */
     struct in_force in_force; /* at the peak, or at the failure that ended the run */
     struct tuning tuning;

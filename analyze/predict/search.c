@@ -94,7 +94,7 @@ static struct settings with_layers(const struct searcher *searcher, struct setti
 /* Every saving that needs no more devices. */
 static struct settings with_everything(const struct searcher *searcher, struct settings settings) {
     settings = with_layers(searcher, settings, STRATEGY_UNIFORM);
-    settings.offload = searcher->has_layers && searcher->source->device != DEVICE_CPU;
+    settings.offload = searcher->has_layers && device_is_accelerator(searcher->source->device);
     if (searcher->can_expand) settings.allocator = EXPANDABLE;
     return settings;
 }
@@ -102,7 +102,7 @@ static struct settings with_everything(const struct searcher *searcher, struct s
 static bool consider_layers(const struct searcher *searcher, struct settings settings) {
     settings = with_layers(searcher, settings, STRATEGY_ADAPTIVE);
     if (consider_allocators(searcher, settings)) return true;
-    settings.offload = searcher->has_layers && searcher->source->device != DEVICE_CPU;
+    settings.offload = searcher->has_layers && device_is_accelerator(searcher->source->device);
     return settings.offload && consider_allocators(searcher, settings);
 }
 
@@ -181,14 +181,15 @@ bool search_run(struct search *search, const struct recorded_run *recording, con
     *search = (struct search){0};
     const struct recorded_process *source = &recording->sources.items[0];
     struct searcher searcher = {search, recording, source, given->layers || can_checkpoint(recording, *given),
-                                source->device != DEVICE_CPU && !source_allocator(source, given).expandable};
+                                device_has_caching_allocator(source->device) &&
+                                    !source_allocator(source, given).expandable};
     if (!find_floor(&searcher, given, error)) return false;
-    bool as_it_is = consider(&searcher, given), checkpointed = checkpoint_is_recorded(&source->own.script);
+    bool as_it_is = consider(&searcher, given), checkpointed = recomputations_are_recorded(&source->own.script);
     if (!as_it_is || checkpointed) consider_layers(&searcher, *given);
     if (!as_it_is && searcher.has_layers) {
         struct settings moving = with_layers(&searcher, *given, STRATEGY_ADAPTIVE);
         moving.offload = true;
-        if (source->device != DEVICE_CPU) consider(&searcher, &moving);
+        if (device_is_accelerator(source->device)) consider(&searcher, &moving);
         uint64_t batch = given->batch ? given->batch : source->own.batch;
         if (recording->pipeline.stages) consider_schedule(&searcher, *given);
         if (!recording->pipeline.stages) consider_sharding(&searcher, *given);

@@ -42,7 +42,7 @@ static void state_facts(struct catalog *catalog, const struct prediction *predic
                              settings->allocator ? settings->allocator : "");
     catalog_set_fact(catalog, FACT_ALLOCATOR_SETTINGS, both);
     free(both);
-    if (settings->budget && forecast->source->device != DEVICE_CPU) {
+    if (settings->budget && device_is_accelerator(forecast->source->device)) {
         char *key = text_format("%s" FACT_DEVICE_CAPACITY, device_name(forecast->source->device));
         catalog_set_fact_integer(catalog, key, (int64_t)settings->budget);
         free(key);

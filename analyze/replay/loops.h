@@ -12,6 +12,8 @@ enum loop_kind {
     LOOP_REQUEST,   /* with an allocation that one stack of the user's makes outside any module */
 };
 
+enum { LOOP_FEWEST_TURNS = 3 }; /* that can show growth */
+
 struct loop_turn {
     uint64_t number;      /* from 1; rising, with gaps where turns were left out */
     uint64_t first, last; /* positions; the first turn has no known start, so it takes in all before it */

@@ -33,6 +33,7 @@ struct run {
     ARRAY(struct process *) processes; /* those that train, by rank and then attempt */
     ARRAY(struct process *) helpers;   /* launchers, DataLoader workers and the like */
     struct progress *progress;         /* surveys add their events to it, and stop when it is cancelled; or NULL */
+    bool followed;                     /* it is read while it is written, so it is meant to end early */
 };
 
 /* Reads only descriptors and catalogs, so it is quick for a trace of any length; other formats are imported here.

@@ -39,10 +39,12 @@ static const char *attribute_of(const struct catalog *catalog, uint32_t module) 
 }
 
 static bool is_wrapped(const struct catalog *catalog, uint32_t module) {
+    uint32_t parent = catalog_module(catalog, module)->parent;
+    if (catalog_module(catalog, parent)->flags & MODULE_PARALLEL)
+        return !strcmp(attribute_of(catalog, module), "module");
     for (size_t i = 0; i < COUNT_OF(wrappers); i++)
         if (!strcmp(attribute_of(catalog, module), wrappers[i].attribute) &&
-            (!wrappers[i].class_name ||
-             !strcmp(class_of(catalog, catalog_module(catalog, module)->parent), wrappers[i].class_name)))
+            (!wrappers[i].class_name || !strcmp(class_of(catalog, parent), wrappers[i].class_name)))
             return true;
     return false;
 }

@@ -3,17 +3,17 @@
 
 #include "analyze/replay/stacks.h"
 
-/* Set `process`, zero the rest, and release with map_clear(&sites->keys). */
-struct sites {
+/* Set `process`, zero the rest, and release with map_clear(&user_lines->keys). */
+struct user_lines {
     const struct process *process;
     struct map keys;
 };
 
 /* The same for all stacks with the same line of the user's own. Never 0. */
-static inline uint64_t sites_key(struct sites *sites, uint32_t stack) {
-    uint64_t key = map_get(&sites->keys, stack);
+static inline uint64_t user_lines_key(struct user_lines *user_lines, uint32_t stack) {
+    uint64_t key = map_get(&user_lines->keys, stack);
     if (key) return key;
-    key = stack_line_key(sites->process, stack_user_frame(sites->process, stack)) | 1;
-    map_put(&sites->keys, stack, key);
+    key = stack_line_key(user_lines->process, stack_user_frame(user_lines->process, stack)) | 1;
+    map_put(&user_lines->keys, stack, key);
     return key;
 }

@@ -14,7 +14,7 @@ static void warn_of_damage(const struct process *process, struct document *docum
         document_say(document, NULL, SENTENCE_WARNING,
                      "%s is damaged; what could be read is shown. `memreport repair` makes a clean copy.",
                      process->path);
-    else if (damage.unfinished)
+    else if (damage.unfinished && !process->run->followed)
         document_say(document, NULL, SENTENCE_WARNING,
                      "%s ends early: it is still being written, was cut short, or memcap could not finish it. "
                      "The figures cover what it holds.",

@@ -194,7 +194,7 @@ static void remove_process(struct recorder *recorder, struct watched_process *pr
     bool has_failed = process->has_ending ? process->ending : process->died_at || exception;
     struct recorder_outcome *outcome = &recorder->outcome;
     outcome->ran_out_of_memory |=
-        has_failed && (process->is_out_of_memory || (exception && strstr(exception, "OutOfMemory")));
+        has_failed && (process->is_out_of_memory || (exception && !strcmp(exception, "OutOfMemoryError")));
     outcome->was_killed |= process->has_ending && process->ending == -SIGKILL;
     outcome->has_unknown_ending |= process->died_at && !process->has_ending;
     for (size_t i = 0; i < recorder->processes.count; i++)

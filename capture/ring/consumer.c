@@ -100,7 +100,7 @@ static uint64_t plausible_time(const struct ring_consumer *consumer, uint64_t ti
 static bool take_event(struct ring_consumer *consumer, const struct ring_sink *sink) {
     struct event event;
     memcpy(&event, &consumer->ring->bytes[consumer->tail % RING_SLOTS * RING_SLOT_BYTES], sizeof event);
-    if (!event.kind || event.kind >= EVENT_RESTATE_COUNTERS || event.device >= DEVICE_COUNT) return false;
+    if (!event_is(&event, ~(EVENTS_EMPTY | EVENTS_RESTATING)) || event.device >= DEVICE_COUNT) return false;
     tell_losses(consumer, sink);
     consumer->time = event.time = plausible_time(consumer, event.time);
     sink->event(sink->owner, &event);

@@ -15,6 +15,7 @@ struct frame {
 enum {
     MODULE_COMPILED = 1 << 0,  /* runs as one compiled or scripted region, whose children make no events */
     MODULE_FSDP_UNIT = 1 << 1, /* is gathered and resharded as one */
+    MODULE_PARALLEL = 1 << 2,  /* is a DataParallel or a DistributedDataParallel, or of a subclass */
 };
 
 /* As PyTorch holds it, wrappers and all. A module is defined again when it gains a parent; the last word counts. */

@@ -6,8 +6,8 @@
 /* Zeroed stands for a scalar, and for a text with no shape. */
 struct shape {
     unsigned rank;
-    uint64_t rows;   /* the length of the first dimension; 0 if it is not known */
-    double elements; /* 0 if any length is not known */
+    uint64_t rows, columns; /* the lengths of the first two dimensions; 0 if not known */
+    double elements;        /* 0 if any length is not known */
 };
 
 struct shape shape_parse(const char *text);

@@ -1,6 +1,7 @@
 /* The program: its state, and the loop that loads, listens and draws. */
 #pragma once
 
+#include "analyze/replay/ending.h"
 #include "tui/views/view.h"
 #include "tui/widgets/prompt.h"
 
@@ -26,7 +27,7 @@ struct app {
     uint64_t what_ifs, lanes_from;
     double loaded;            /* from 0 to 1 */
     struct document warnings; /* about the subject */
-    bool ran_out;             /* the same */
+    enum outcome outcome;     /* the same; of its last failed allocation */
     struct stamp warned;
     struct error failure; /* why there is nothing to show, or nothing yet */
 

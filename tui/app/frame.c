@@ -83,21 +83,18 @@ static void draw_tag(const struct app *app, struct pen *pen, struct pen *otherwi
     if ((int)strlen(tag) < pen_room(pen) + (pen != otherwise)) pen_right(pen, STYLE_WARNING, tag, pen_room(pen));
 }
 
-static bool is_owed(const struct app *app, const struct document_item *item) {
-    /* A trace that is being followed is meant to end early. */
-    return item->kind == SENTENCE_WARNING && !(app->follow && strstr(item->text, "still being written"));
-}
-
 static void draw_warning(const struct app *app, struct area *area) {
     const char *first = NULL;
     size_t count = 0;
     array_each (item, &app->warnings.items) {
-        if (is_owed(app, item) && !count++) first = item->text;
+        if (item->kind == SENTENCE_WARNING && !count++) first = item->text;
     }
-    bool ran_out = app->ran_out;
+    bool ran_out = app->outcome != OUTCOME_NONE;
     if ((!first && !ran_out) || app_view(app)->is_page || app_view(app) == &findings_view) return;
     struct pen pen = pen_at(area_take_top(area, 1), 0);
-    if (ran_out) pen_text(&pen, STYLE_ALARM, " Ran out of memory");
+    if (ran_out)
+        pen_text(&pen, STYLE_ALARM,
+                 app->outcome == OUTCOME_CAUGHT ? " Caught an out-of-memory error" : " Ran out of memory");
     if (ran_out) pen_text(&pen, STYLE_PLAIN, first ? " (o)." : ": o goes there, and Findings says why.");
     if (count > 1) pen_print(&pen, STYLE_WARNING, " %zu warnings, in Findings:", count);
     if (first) pen_print(&pen, STYLE_WARNING, " %s", first);

@@ -53,6 +53,7 @@ static bool adopt(struct app *app, struct opening *opening) {
         if (app->follow) travel_to(&scene->subject, POSITION_END);
         app->first_topic = scene->subject.topic;
     }
+    opening->run->followed = app->follow;
     scene->request.run = app->run = opening->run;
     opening->run = NULL;
     run_close(old);
@@ -135,7 +136,7 @@ static void load_warnings(struct app *app) {
     if (app->warned.edition == subject->edition && app->warned.surveyed == (subject->survey != NULL)) return;
     app->warned = (struct stamp){.edition = subject->edition, .surveyed = subject->survey != NULL};
     document_clear(&app->warnings);
-    app->ran_out = ending_of(subject->process)->outcome != OUTCOME_NONE;
+    app->outcome = ending_of(subject->process)->outcome;
     if (subject->survey && subject->survey->stopped)
         document_say(&app->warnings, NULL, SENTENCE_WARNING, "Only a part of the run could be read: %s.",
                      subject->survey->why_stopped.message);

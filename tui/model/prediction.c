@@ -31,7 +31,8 @@ static void align(struct curve *curve, const struct order *order) {
 static void study(struct predicted_curve *prediction, const struct run *run, const struct order *order) {
     const struct process *process = counterpart(run, order->process);
     unsigned device = !process || process_uses(process, order->device) ? order->device : process_main_device(process);
-    if (!process || !process_uses(process, device) || (device == DEVICE_CPU) != (order->device == DEVICE_CPU)) {
+    if (!process || !process_uses(process, device) ||
+        device_is_accelerator(device) != device_is_accelerator(order->device)) {
         error_set(&prediction->error, "%s has nothing on %s", order->text, device_name(order->device));
         return;
     }

@@ -141,7 +141,8 @@ static void draw(struct scene *scene, struct pane *pane, struct area area) {
     const struct subject *subject = &scene->subject;
     scene_draw_strip(scene, &area);
     if (!pane->sheet.table) {
-        draw_notice(area, subject->device == DEVICE_CPU ? "The CPU has no caching allocator, and so no segments."
+        draw_notice(area, !device_has_caching_allocator(subject->device)
+                              ? "The CPU has no caching allocator, and so no segments."
                           : subject->process->trace->flags & CHUNK_HAS_SEGMENT
                               ? "The allocator holds no segment at the cursor."
                               : "This file has no segments. A trace from memcap has them, and so does a snapshot from "

@@ -2,7 +2,6 @@
 
 #include "analyze/measure/host/trend.h"
 #include "analyze/measure/host/workers.h"
-#include "analyze/measure/leaks/leak.h"
 
 struct follower {
     const struct loop *loop;
@@ -23,7 +22,7 @@ static bool follow(const struct host_sample *sample, void *context) {
 
 /* From the end of the loop's first turn, which warms up. */
 static void measure(struct host_growth *growth, const struct process *process, const struct loop *loop) {
-    if (loop->turns.count < LEAK_FEWEST_TURNS) return;
+    if (loop->turns.count < LOOP_FEWEST_TURNS) return;
     struct follower follower = {loop};
     host_samples_each(process, follow, &follower);
     const struct loop_turn *first = loop->turns.items, *last = array_last(&loop->turns);

@@ -9,13 +9,13 @@ struct follower {
     struct leaks *leaks;
     const struct scope *scope;
     const struct loop *loop;
-    struct sites sites;
+    struct user_lines user_lines;
     struct map places; /* from a site's key to its leak's index, plus 1 */
 };
 
 static struct leak *leak_of(struct follower *follower, const struct block *block) {
     if (block->device != follower->scope->device) return NULL;
-    uint64_t place = map_get(&follower->places, sites_key(&follower->sites, block->stack));
+    uint64_t place = map_get(&follower->places, user_lines_key(&follower->user_lines, block->stack));
     return place ? &follower->leaks->items[place - 1] : NULL;
 }
 
@@ -110,6 +110,6 @@ void fate_follow(struct leaks *leaks, const struct scope *scope, const struct lo
     const struct moment *end = replay_seek_after(replay, whole->end.position);
     if (is_last_work && model_lives_on(&before, &end->devices[scope->device])) release_those_gone(&follower, end);
     replay_close(replay);
-    map_clear(&follower.sites.keys);
+    map_clear(&follower.user_lines.keys);
     map_clear(&follower.places);
 }

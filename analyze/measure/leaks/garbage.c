@@ -19,7 +19,7 @@ struct tally {
 struct watch {
     const struct scope *scope;
     const struct loop *loop;
-    struct sites sites;
+    struct user_lines user_lines;
     struct map places, turns_seen;
     ARRAY(struct tally) tallies;
     ARRAY(struct victim) victims; /* of the collection under way */
@@ -29,7 +29,7 @@ struct watch {
 
 static void count_victim(struct watch *watch, const struct victim *victim, uint64_t now) {
     const struct tree *tree = &watch->scope->process->tree;
-    uint64_t key = sites_key(&watch->sites, victim->stack), place = map_get(&watch->places, key);
+    uint64_t key = user_lines_key(&watch->user_lines, victim->stack), place = map_get(&watch->places, key);
     if (!place) {
         struct leak leak = {LEAK_GARBAGE,    key,         victim->stack,
                             victim->node,    watch->loop, .first_iteration = victim->iteration,
@@ -127,13 +127,13 @@ void garbage_find(struct leaks *leaks, const struct scope *scope, const struct l
     watch_range(&watch, replay, late, stop);
     if (end + 1 >= scope->process->trace->end_position) watch_exit(&watch, replay_seek_after(replay, end), &at_exit);
     array_each (tally, &watch.tallies) {
-        if (tally->turns < LEAK_FEWEST_TURNS || tally->longest_wait < LINGERING_TURNS) continue;
+        if (tally->turns < LOOP_FEWEST_TURNS || tally->longest_wait < LINGERING_TURNS) continue;
         tally->leak.rate = tally->bytes / tally->turns;
         tally->leak.regularity = (double)tally->turns / (double)(tally->leak.last_turn - tally->first_turn + 1);
         *array_push(leaks) = tally->leak;
     }
     replay_close(replay);
-    map_clear(&watch.sites.keys);
+    map_clear(&watch.user_lines.keys);
     map_clear(&watch.places);
     map_clear(&at_exit);
     map_clear(&watch.turns_seen);

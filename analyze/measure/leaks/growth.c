@@ -48,7 +48,7 @@ static void gather_iterations(struct growth *growth, const struct scope *scope) 
         turn.levels[scope->device != DEVICE_CPU] = scope->levels->iterations.items[i].end_allocated;
         *array_push(&growth->iteration_loop.turns) = turn;
     }
-    if (growth->iterations == LEAK_FEWEST_TURNS && end - first == LEAK_FEWEST_TURNS - 1)
+    if (growth->iterations == LOOP_FEWEST_TURNS && end - first == LOOP_FEWEST_TURNS - 1)
         add_last_turn(&growth->iteration_loop, scope);
 }
 
@@ -61,7 +61,7 @@ bool loop_is_of_training(const struct loop *loop) {
 /* Microbatches, and all else that comes with each backward pass, grow by the iteration. */
 static bool is_part_of_iterations(const struct growth *growth, const struct scope *scope, const struct loop *loop) {
     const struct loop *iterations = &growth->iteration_loop;
-    if (!is_marked(scope) || iterations->count < LEAK_FEWEST_TURNS || last_end(loop) > last_end(iterations) ||
+    if (!is_marked(scope) || iterations->count < LOOP_FEWEST_TURNS || last_end(loop) > last_end(iterations) ||
         loop->kind == LOOP_TRIAL)
         return false;
     if (trace_process_rule(scope->process->trace) == ITERATE_BY_USER && !trains(scope)) return true;
@@ -75,10 +75,10 @@ static bool is_part_of_iterations(const struct growth *growth, const struct scop
  * after it. */
 static bool is_work(const struct scope *scope, const struct loop *loop) {
     if (loop->kind != LOOP_REQUEST || mostly(loop->turns_with.passes, loop)) return true;
-    if (loop->count <= LEAK_FEWEST_TURNS || !mostly(loop->turns_with.frees, loop)) return false;
+    if (loop->count <= LOOP_FEWEST_TURNS || !mostly(loop->turns_with.frees, loop)) return false;
     if (array_last(&loop->turns)->iteration < scope->survey->end.context.iteration) return false;
     array_each (other, &scope->survey->loops.all) {
-        if (other->kind == LOOP_REQUEST ? first_end(other) > last_end(loop) && other->count >= LEAK_FEWEST_TURNS
+        if (other->kind == LOOP_REQUEST ? first_end(other) > last_end(loop) && other->count >= LOOP_FEWEST_TURNS
                                         : last_end(other) > last_end(loop))
             return false;
     }
@@ -97,7 +97,7 @@ static bool is_twin(const struct scope *scope, const struct loop *loop) {
         /* A request that failed was begun, but its pass never returned. */
         bool is_as_long = other->count == loop->count ||
                           (other->count + 1 == loop->count && loop->kind == LOOP_REQUEST && other->kind == LOOP_PASS);
-        if (is_as_long && other->count >= LEAK_FEWEST_TURNS && first_end(other) < loop->turns.items[1].last &&
+        if (is_as_long && other->count >= LOOP_FEWEST_TURNS && first_end(other) < loop->turns.items[1].last &&
             first_end(loop) < other->turns.items[1].last &&
             (rank_of(scope, other) != rank_of(scope, loop) ? rank_of(scope, other) < rank_of(scope, loop)
                                                            : first_end(other) < first_end(loop)))
@@ -111,15 +111,15 @@ static const struct loop *closed(struct growth *growth, const struct scope *scop
     struct loop *loop = &growth->trial_loop;
     *loop = (struct loop){LOOP_TRIAL, trials->stack, .count = trials->count};
     array_each (turn, &trials->turns) *array_push(&loop->turns) = *turn;
-    if (trials->count == LEAK_FEWEST_TURNS) add_last_turn(loop, scope);
+    if (trials->count == LOOP_FEWEST_TURNS) add_last_turn(loop, scope);
     return loop;
 }
 
 static void choose_loops(struct growth *growth, const struct scope *scope) {
-    bool has_iterations = growth->iteration_loop.turns.count >= LEAK_FEWEST_TURNS;
+    bool has_iterations = growth->iteration_loop.turns.count >= LOOP_FEWEST_TURNS;
     if (has_iterations && is_marked(scope)) *array_push(&growth->examined) = &growth->iteration_loop;
     array_each (loop, &scope->survey->loops.all) {
-        if (loop->count >= LEAK_FEWEST_TURNS && !is_part_of_iterations(growth, scope, loop) && is_work(scope, loop) &&
+        if (loop->count >= LOOP_FEWEST_TURNS && !is_part_of_iterations(growth, scope, loop) && is_work(scope, loop) &&
             (loop->kind == LOOP_TRIAL || !is_twin(scope, loop))) {
             const struct loop *chosen = loop->kind == LOOP_TRIAL ? closed(growth, scope, loop) : loop;
             *array_push(&growth->examined) = chosen;
@@ -252,7 +252,7 @@ void growth_find(struct growth *growth, const struct scope *scope) {
     }
     array_clear(&best);
     /* Many evaluation passes say nothing of a training loop that was hardly seen. */
-    bool saw_enough = growth->examined.count && (!is_marked(scope) || growth->iterations >= LEAK_FEWEST_TURNS);
+    bool saw_enough = growth->examined.count && (!is_marked(scope) || growth->iterations >= LOOP_FEWEST_TURNS);
     growth->judged = growth->leaks.count || (saw_enough && !growth->blind_spot);
 }
 
@@ -289,7 +289,8 @@ uint64_t growth_rate(const struct growth *growth, const struct loop *loop) {
 }
 
 int64_t growth_turns_left(const struct growth *growth, const struct scope *scope, const struct loop *loop) {
-    uint64_t rate = 0, buffers = 0, buffer_rate = 0, peak = 0, room = room_for_tensors(scope->process, scope->device);
+    uint64_t rate = 0, buffers = 0, buffer_rate = 0, peak = 0,
+             room = capacity_for_tensors(scope->process, scope->device);
     array_each (leak, &growth->leaks) {
         if (leak->loop != loop || leak->released) continue;
         rate += leak->rate;

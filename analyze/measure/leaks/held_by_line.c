@@ -14,17 +14,17 @@ enum {
 };
 
 struct counter {
-    struct census *census;
+    struct held_by_line *by_line;
     const struct scope *scope;
     const struct loop *loop;
     uint64_t last_number, first_parameters;
-    struct sites sites;
+    struct user_lines user_lines;
     struct map places;        /* from a site's key to its index, plus 1 */
     struct map intermediates; /* their births */
 };
 
-bool census_is_scalar(const struct scope *scope, uint64_t size) {
-    return size <= (scope->device == DEVICE_CPU ? CPU_SCALAR_BYTES : CUDA_SCALAR_BYTES);
+bool held_by_line_is_scalar(const struct scope *scope, uint64_t size) {
+    return size <= (device_has_caching_allocator(scope->device) ? CUDA_SCALAR_BYTES : CPU_SCALAR_BYTES);
 }
 
 static bool is_counted(const struct counter *counter, const struct holding *holding, const struct levels *levels) {
@@ -42,7 +42,7 @@ static bool is_counted(const struct counter *counter, const struct holding *hold
            (category != CATEGORY_OPTIMIZER || levels->categories[category] > MOST_STATE * parameters);
 }
 
-static void describe(const struct counter *counter, struct census_site *site, const struct holding *holding, bool old) {
+static void describe(const struct counter *counter, struct held_site *site, const struct holding *holding, bool old) {
     const struct tree *tree = &counter->scope->process->tree;
     const struct block *block = &holding->block;
     const struct share *share = holding_main_share(holding);
@@ -54,43 +54,43 @@ static void describe(const struct counter *counter, struct census_site *site, co
     site->largest = MAXIMUM(site->largest, block->size);
     if (block->marks & BLOCK_GRAD_ENABLED) site->with_graph += block->size;
     if (share->category == CATEGORY_INPUT) site->inputs += block->size;
-    bool is_scalar = census_is_scalar(counter->scope, block->size);
+    bool is_scalar = held_by_line_is_scalar(counter->scope, block->size);
     site->has_scalar |= is_scalar;
     site->has_weights |= share->category <= CATEGORY_OPTIMIZER && share->category != CATEGORY_BUFFER;
     site->has_batch |= !is_scalar && block->marks & BLOCK_OUTSIDE_MODULES;
     site->has_intermediate |= map_get(&counter->intermediates, block->birth);
 }
 
-static void date(const struct counter *counter, struct census_site *site, uint64_t birth) {
+static void date(const struct counter *counter, struct held_site *site, uint64_t birth) {
     size_t count = 0;
-    while (count < counter->census->count && counter->census->counts[count].turn.last < birth) count++;
+    while (count < counter->by_line->count && counter->by_line->counts[count].turn.last < birth) count++;
     site->generations[count]++;
     uint64_t age = counter->last_number - loop_turn_at(counter->loop, birth);
     if (age < LOOP_RECENT_TURNS) site->recent_turns |= 1U << age;
 }
 
-static struct census_site *site_of(struct counter *counter, uint32_t stack) {
-    uint64_t key = sites_key(&counter->sites, stack), place = map_get(&counter->places, key);
+static struct held_site *site_of(struct counter *counter, uint32_t stack) {
+    uint64_t key = user_lines_key(&counter->user_lines, stack), place = map_get(&counter->places, key);
     if (!place) {
-        array_push(&counter->census->sites)->key = key;
-        map_put(&counter->places, key, place = counter->census->sites.count);
+        array_push(&counter->by_line->sites)->key = key;
+        map_put(&counter->places, key, place = counter->by_line->sites.count);
     }
-    return &counter->census->sites.items[place - 1];
+    return &counter->by_line->sites.items[place - 1];
 }
 
 static void count_blocks(struct counter *counter, const struct moment *moment, bool is_last) {
     const struct scope *scope = counter->scope;
     const struct levels *levels = &moment->devices[scope->device];
-    size_t index = counter->census->count;
-    const struct census_count *count = &counter->census->counts[index];
+    size_t index = counter->by_line->count;
+    const struct held_count *count = &counter->by_line->counts[index];
     if (!index) counter->first_parameters = levels->categories[CATEGORY_PARAMETER];
     moment_each_holding (holding, moment) {
         const struct block *block = &holding->block;
         if (block->device != scope->device || !is_counted(counter, holding, levels) ||
             !tree_contains(&scope->process->tree, scope->root, holding_main_share(holding)->node))
             continue;
-        struct census_site *site = site_of(counter, block->stack);
-        struct census_amount *amount = &site->amounts[index];
+        struct held_site *site = site_of(counter, block->stack);
+        struct held_amount *amount = &site->amounts[index];
         bool old = block->birth < count->turn.first;
         amount->bytes += block->size;
         amount->blocks++;
@@ -121,19 +121,19 @@ static void note_birth(struct counter *counter, struct latest_line *latest, cons
 }
 
 /* A dump does not size a model's arguments, and a request may call no model: there, what marks it stands in. */
-static void walk_turn(struct counter *counter, struct replay *replay, struct census_count *count) {
+static void walk_turn(struct counter *counter, struct replay *replay, struct held_count *count) {
     uint64_t first = MAXIMUM(count->turn.first, counter->scope->range.first), inferred = 0;
     const struct moment *now = replay_seek(replay, first);
     struct latest_line latest = {0};
-    counter->census->last_peak = 0;
+    counter->by_line->last_peak = 0;
     for (const struct step *step;
          (step = replay_next_until(replay, MINIMUM(count->turn.last, first + WALKED_EVENTS)));) {
         if (step->event->kind == EVENT_CALL_INPUT) count->input = MAXIMUM(count->input, step->event->size);
         if (step->kind == STEP_EXIT && now->running.count == 1) latest.births.count = 0;
         if (step->kind != STEP_BIRTH) continue;
         const struct block *block = &step->holding->block;
-        counter->census->last_peak =
-            MAXIMUM(counter->census->last_peak, now->devices[counter->scope->device].allocated);
+        counter->by_line->last_peak =
+            MAXIMUM(counter->by_line->last_peak, now->devices[counter->scope->device].allocated);
         if (block->module && block->phase == PHASE_FORWARD) {
             note_birth(counter, &latest, block);
             count->work += block->requested ? block->requested : block->size;
@@ -146,31 +146,32 @@ static void walk_turn(struct counter *counter, struct replay *replay, struct cen
     array_clear(&latest.births);
 }
 
-void census_take(struct census *census, const struct scope *scope, const struct loop *loop, size_t first, size_t last) {
+void held_by_line_take(struct held_by_line *by_line, const struct scope *scope, const struct loop *loop, size_t first,
+                       size_t last) {
     const struct loop_turn *turns = loop->turns.items;
-    size_t most = turns[last].last - turns[first].last > LONG_EVENTS ? COUNTS_WHEN_LONG : CENSUS_MOST_COUNTS;
+    size_t most = turns[last].last - turns[first].last > LONG_EVENTS ? COUNTS_WHEN_LONG : HELD_MOST_COUNTS;
     size_t counts = MINIMUM(last - first + 1, most);
-    struct counter counter = {census, scope, loop, turns[last].number, .sites = {scope->process}};
+    struct counter counter = {by_line, scope, loop, turns[last].number, .user_lines = {scope->process}};
     struct replay *replay = replay_create(scope->process);
-    census_clear(census);
-    for (; census->count < counts; census->count++) {
-        struct census_count *count = &census->counts[census->count];
-        *count = (struct census_count){turns[first + (last - first) * census->count / MAXIMUM(counts - 1, 1)]};
+    held_by_line_clear(by_line);
+    for (; by_line->count < counts; by_line->count++) {
+        struct held_count *count = &by_line->counts[by_line->count];
+        *count = (struct held_count){turns[first + (last - first) * by_line->count / MAXIMUM(counts - 1, 1)]};
         walk_turn(&counter, replay, count);
-        count_blocks(&counter, replay_seek_after(replay, count->turn.last), census->count + 1 == counts);
+        count_blocks(&counter, replay_seek_after(replay, count->turn.last), by_line->count + 1 == counts);
     }
     size_t kept = 0;
-    array_each (site, &census->sites) {
-        if (site->amounts[counts - 1].blocks) census->sites.items[kept++] = *site;
+    array_each (site, &by_line->sites) {
+        if (site->amounts[counts - 1].blocks) by_line->sites.items[kept++] = *site;
     }
-    census->sites.count = kept;
+    by_line->sites.count = kept;
     replay_close(replay);
-    map_clear(&counter.sites.keys);
+    map_clear(&counter.user_lines.keys);
     map_clear(&counter.places);
     map_clear(&counter.intermediates);
 }
 
-void census_clear(struct census *census) {
-    array_clear(&census->sites);
-    census->count = 0;
+void held_by_line_clear(struct held_by_line *by_line) {
+    array_clear(&by_line->sites);
+    by_line->count = 0;
 }

@@ -5,11 +5,9 @@
 
 enum leak_cause { LEAK_GRAPH, LEAK_TENSOR, LEAK_GROWING_BUFFER, LEAK_GARBAGE, LEAK_CAUSE_COUNT };
 
-enum { LEAK_FEWEST_TURNS = 3 };
-
 struct leak {
     enum leak_cause cause;
-    uint64_t key; /* sites_key() */
+    uint64_t key; /* user_lines_key() */
     uint32_t stack, node;
     const struct loop *loop;
     uint64_t rate;      /* bytes a turn */

@@ -1,4 +1,4 @@
-/* Judges the census of one loop, line by line. */
+/* Judges what one loop holds, line by line. */
 #include "analyze/measure/leaks/held_by_line.h"
 #include "analyze/measure/leaks/leak.h"
 #include "analyze/replay/stacks.h"
@@ -31,18 +31,19 @@ static struct rises rises_of(const uint64_t *series, size_t count) {
     return rises;
 }
 
-static double slope(const struct census *census, const uint64_t *series, size_t first, size_t last) {
-    double turns = (double)census->counts[last].turn.number - (double)census->counts[first].turn.number;
+static double slope(const struct held_by_line *by_line, const uint64_t *series, size_t first, size_t last) {
+    double turns = (double)by_line->counts[last].turn.number - (double)by_line->counts[first].turn.number;
     return turns > 0 ? ((double)series[last] - (double)series[first]) / turns : 0;
 }
 
 /* A queue that has filled up stops rising, and a cache rises ever more slowly. */
-static bool keeps_rising(const struct census *census, const uint64_t *series, struct rises rises, size_t fewest) {
-    size_t last = census->count - 1, middle = (rises.first + rises.last) / 2;
+static bool keeps_rising(const struct held_by_line *by_line, const uint64_t *series, struct rises rises,
+                         size_t fewest) {
+    size_t last = by_line->count - 1, middle = (rises.first + rises.last) / 2;
     if (rises.count < fewest || last - rises.last >= rises.longest_gap) return false;
     if (series[last] < rises.highest - rises.highest / 10) return false;
     return rises.count < 2 * FEWEST_RISES ||
-           3 * slope(census, series, middle, rises.last) >= slope(census, series, rises.first, middle);
+           3 * slope(by_line, series, middle, rises.last) >= slope(by_line, series, rises.first, middle);
 }
 
 /* A size that depends on the data can rise a few times in a row by chance, but not by equal steps. */
@@ -59,17 +60,17 @@ static bool rises_by_design(const uint64_t *series, size_t count, struct rises r
 
 /* Sequences that get longer make every tensor larger, a mask by the square. Lengths at random now and then set a
  * record, which a cached table follows. */
-static bool follows_input(const struct census *census, const uint64_t *bytes, struct rises rises) {
-    uint64_t first = census->counts[0].input, most = first, least = first, work = census->counts[1].work;
+static bool follows_input(const struct held_by_line *by_line, const uint64_t *bytes, struct rises rises) {
+    uint64_t first = by_line->counts[0].input, most = first, least = first, work = by_line->counts[1].work;
     bool work_is_steady = work; /* then a block that a dump takes for the input is none */
-    for (size_t i = 1; i < census->count; i++) {
-        most = MAXIMUM(most, census->counts[i].input);
-        least = MINIMUM(least, census->counts[i].input);
-        work_is_steady &= census->counts[i].work == work;
+    for (size_t i = 1; i < by_line->count; i++) {
+        most = MAXIMUM(most, by_line->counts[i].input);
+        least = MINIMUM(least, by_line->counts[i].input);
+        work_is_steady &= by_line->counts[i].work == work;
     }
     if (most == least || work_is_steady) return false;
-    if (4 * rises.count < 3 * (census->count - 1)) return true;
-    double longer = first ? (double)census->counts[census->count - 1].input / (double)first : 1;
+    if (4 * rises.count < 3 * (by_line->count - 1)) return true;
+    double longer = first ? (double)by_line->counts[by_line->count - 1].input / (double)first : 1;
     return (double)rises.highest <= 1.1 * longer * longer * (double)bytes[0];
 }
 
@@ -80,15 +81,15 @@ static bool ever_halves(const uint64_t *series, size_t count) {
 }
 
 /* Blocks of one or two turns are what a variable holds until it is bound again, however many they are. */
-static bool spans_turns(const struct census_site *site) {
+static bool spans_turns(const struct held_site *site) {
     size_t spanned = 0;
-    for (size_t i = 0; i < CENSUS_MOST_COUNTS; i++) spanned += site->generations[i] > 0;
-    return spanned >= LEAK_FEWEST_TURNS;
+    for (size_t i = 0; i < HELD_MOST_COUNTS; i++) spanned += site->generations[i] > 0;
+    return spanned >= LOOP_FEWEST_TURNS;
 }
 
 /* Whether the blocks that it had when it was half as high have gone since, as when each request gathers more than the
  * one before. */
-static bool turns_over(const struct census_site *site, struct rises rises) {
+static bool turns_over(const struct held_site *site, struct rises rises) {
     uint64_t survivors = site->generations[0];
     size_t half = 0;
     while (2 * site->amounts[half].old_blocks < rises.highest) survivors += site->generations[++half];
@@ -96,17 +97,17 @@ static bool turns_over(const struct census_site *site, struct rises rises) {
 }
 
 /* It takes seeing the old block go and a larger one come. A larger model in each trial is no buffer. */
-static bool is_replaced(const struct census *census, const struct census_site *site, struct rises rises) {
-    const struct census_amount *last = &site->amounts[rises.last];
+static bool is_replaced(const struct held_by_line *by_line, const struct held_site *site, struct rises rises) {
+    const struct held_amount *last = &site->amounts[rises.last];
     return !site->has_weights && !site->only_marks && !spans_turns(site) && last->young_bytes > last[-1].bytes / 2 &&
            last->young_bytes > last->bytes - last[-1].bytes &&
-           site->amounts[census->count - 1].blocks <= last[-1].blocks;
+           site->amounts[by_line->count - 1].blocks <= last[-1].blocks;
 }
 
-static struct leak leak_of(const struct census *census, const struct census_site *site, enum leak_cause cause,
+static struct leak leak_of(const struct held_by_line *by_line, const struct held_site *site, enum leak_cause cause,
                            const uint64_t *bytes, struct rises rises) {
-    const struct loop_turn *last = &census->counts[census->count - 1].turn;
-    double rate = slope(census, bytes, rises.first, rises.last);
+    const struct loop_turn *last = &by_line->counts[by_line->count - 1].turn;
+    double rate = slope(by_line, bytes, rises.first, rises.last);
     /* The last turn's own block may be there only because it is new. */
     uint64_t recent = MINIMUM(last->number, LOOP_RECENT_TURNS) - 1;
     return (struct leak){cause,
@@ -114,39 +115,39 @@ static struct leak leak_of(const struct census *census, const struct census_site
                          site->stack,
                          site->node,
                          .rate = rate > 0 ? (uint64_t)(rate + 0.5) : 0,
-                         .held = site->amounts[census->count - 1].bytes,
+                         .held = site->amounts[by_line->count - 1].bytes,
                          .position = last->last,
                          .last_turn = last->number,
-                         .last_peak = census->last_peak,
-                         .first_iteration = census->counts[rises.first - 1].turn.iteration,
+                         .last_peak = by_line->last_peak,
+                         .first_iteration = by_line->counts[rises.first - 1].turn.iteration,
                          .regularity = __builtin_popcount(site->recent_turns >> 1) / (double)MAXIMUM(recent, 1)};
 }
 
 /* A leak's `rate` is 0 where the site has none. `blocks` gets how many it adds a turn. */
-static struct leak judge_site(const struct census *census, const struct census_site *site, const struct loop *loop,
+static struct leak judge_site(const struct held_by_line *by_line, const struct held_site *site, const struct loop *loop,
                               double *blocks) {
-    uint64_t bytes[CENSUS_MOST_COUNTS] = {0}, old_bytes[CENSUS_MOST_COUNTS] = {0}, old_blocks[CENSUS_MOST_COUNTS] = {0};
-    for (size_t i = 0; i < census->count; i++) {
+    uint64_t bytes[HELD_MOST_COUNTS] = {0}, old_bytes[HELD_MOST_COUNTS] = {0}, old_blocks[HELD_MOST_COUNTS] = {0};
+    for (size_t i = 0; i < by_line->count; i++) {
         bytes[i] = site->amounts[i].requested;
         old_bytes[i] = site->amounts[i].old_bytes;
         old_blocks[i] = site->amounts[i].old_blocks;
     }
-    struct rises rises = rises_of(old_blocks, census->count);
-    *blocks = slope(census, old_blocks, rises.first, rises.last);
+    struct rises rises = rises_of(old_blocks, by_line->count);
+    *blocks = slope(by_line, old_blocks, rises.first, rises.last);
     /* What a trial keeps after its first step is old only two counts later. */
-    size_t fewest = MINIMUM(FEWEST_RISES, census->count - 1 - (loop->kind == LOOP_TRIAL));
-    if (keeps_rising(census, old_blocks, rises, fewest) && spans_turns(site)) {
-        struct leak leak = leak_of(census, site, LEAK_TENSOR, old_bytes, rises);
-        leak.released = ever_halves(old_bytes, census->count) || turns_over(site, rises);
+    size_t fewest = MINIMUM(FEWEST_RISES, by_line->count - 1 - (loop->kind == LOOP_TRIAL));
+    if (keeps_rising(by_line, old_blocks, rises, fewest) && spans_turns(site)) {
+        struct leak leak = leak_of(by_line, site, LEAK_TENSOR, old_bytes, rises);
+        leak.released = ever_halves(old_bytes, by_line->count) || turns_over(site, rises);
         return leak;
     }
     if (rises.count >= FEWEST_RISES || loop->kind == LOOP_TRIAL) return (struct leak){0};
-    rises = rises_of(bytes, census->count);
-    if (!keeps_rising(census, bytes, rises, fewest) || !rises_by_design(bytes, census->count, rises) ||
-        !is_replaced(census, site, rises) || follows_input(census, bytes, rises))
+    rises = rises_of(bytes, by_line->count);
+    if (!keeps_rising(by_line, bytes, rises, fewest) || !rises_by_design(bytes, by_line->count, rises) ||
+        !is_replaced(by_line, site, rises) || follows_input(by_line, bytes, rises))
         return (struct leak){0};
-    struct leak leak = leak_of(census, site, LEAK_GROWING_BUFFER, bytes, rises);
-    leak.regularity = (double)rises.count / (double)(census->count - 1);
+    struct leak leak = leak_of(by_line, site, LEAK_GROWING_BUFFER, bytes, rises);
+    leak.regularity = (double)rises.count / (double)(by_line->count - 1);
     return leak;
 }
 
@@ -175,13 +176,13 @@ bool graphs_pile_up(const struct scope *scope, const struct loop *loop, size_t f
 
 /* A dump does not show graphs. What gives one away is that the things that autograd saves are kept together: the
  * layers' results, the batch that they came from, and the number that they led to. */
-static bool looks_like_graph(const struct census *census, const struct leaks *found, double saved_blocks) {
+static bool looks_like_graph(const struct held_by_line *by_line, const struct leaks *found, double saved_blocks) {
     bool intermediate = false, batch = false, scalar = false;
     for (size_t i = 0; i < found->count; i++) {
         if (!found->items[i].rate || found->items[i].cause != LEAK_TENSOR) continue;
-        intermediate |= census->sites.items[i].has_intermediate;
-        batch |= census->sites.items[i].has_batch;
-        scalar |= census->sites.items[i].has_scalar;
+        intermediate |= by_line->sites.items[i].has_intermediate;
+        batch |= by_line->sites.items[i].has_batch;
+        scalar |= by_line->sites.items[i].has_scalar;
     }
     return saved_blocks >= SAVED_BLOCKS ? batch || scalar : intermediate && batch && scalar;
 }
@@ -193,12 +194,12 @@ static bool is_beside(const struct process *process, uint32_t stack, uint32_t ot
 }
 
 /* A graph also holds what its operations were given: the batch, and the targets that were made beside it. */
-static void blame_graph(struct leaks *leaks, const struct census *census, const struct process *process,
+static void blame_graph(struct leaks *leaks, const struct held_by_line *by_line, const struct process *process,
                         bool inferred) {
     uint32_t input = 0;
     uint64_t rate = 0;
     for (size_t i = 0; i < leaks->count; i++) {
-        const struct census_site *site = &census->sites.items[i];
+        const struct held_site *site = &by_line->sites.items[i];
         struct leak *leak = &leaks->items[i];
         if (!leak->rate ||
             !(site->with_graph || site->inputs || (inferred && (site->has_intermediate || site->has_batch))))
@@ -216,25 +217,26 @@ static void blame_graph(struct leaks *leaks, const struct census *census, const 
 }
 
 void piles_find(struct leaks *leaks, const struct scope *scope, const struct loop *loop, size_t first, size_t last) {
-    struct census census = {0};
-    struct leaks found = {0}; /* one for each of the census's sites */
+    struct held_by_line by_line = {0};
+    struct leaks found = {0}; /* one for each of the sites */
     double saved_blocks = 0;
-    census_take(&census, scope, loop, first, last);
-    array_each (site, &census.sites) {
+    held_by_line_take(&by_line, scope, loop, first, last);
+    array_each (site, &by_line.sites) {
         double blocks;
-        struct leak leak = judge_site(&census, site, loop, &blocks);
+        struct leak leak = judge_site(&by_line, site, loop, &blocks);
         leak.loop = loop;
         if (loop->kind == LOOP_TRIAL) leak.last_turn = MINIMUM(leak.last_turn, loop->count);
-        leak.scalars = leak.cause == LEAK_TENSOR ? census_is_scalar(scope, site->largest) : leak.rate <= SCALAR_RATE;
+        leak.scalars =
+            leak.cause == LEAK_TENSOR ? held_by_line_is_scalar(scope, site->largest) : leak.rate <= SCALAR_RATE;
         *array_push(&found) = leak;
         if (leak.rate && leak.cause == LEAK_TENSOR && site->with_graph) saved_blocks += blocks;
     }
     bool inferred = catalog_fact(scope->process->catalog, FACT_ORIGIN);
-    if (inferred ? looks_like_graph(&census, &found, saved_blocks) : graphs_pile_up(scope, loop, first, last))
-        blame_graph(&found, &census, scope->process, inferred);
+    if (inferred ? looks_like_graph(&by_line, &found, saved_blocks) : graphs_pile_up(scope, loop, first, last))
+        blame_graph(&found, &by_line, scope->process, inferred);
     array_each (leak, &found) {
         if (leak->rate) *array_push(leaks) = *leak;
     }
     array_clear(&found);
-    census_clear(&census);
+    held_by_line_clear(&by_line);
 }

@@ -1,6 +1,7 @@
 #include "analyze/predict/batch/batch.h"
 
 #include "analyze/predict/checkpoint/checkpoint.h"
+#include "formats/event/shape.h"
 
 #include <math.h>
 
@@ -18,50 +19,39 @@ struct estimator {
     struct map bias_sizes; /* of attention's position biases, which one batch shares */
 };
 
-/* The dimensions of an outermost call's input, as "4,128]"; NULL for a scalar or any other event. */
-static const char *dimensions_of(const struct catalog *catalog, const struct event *event) {
-    const char *shape = event->kind == EVENT_CALL_INPUT ? strchr(catalog_string(catalog, event->shape), '[') : NULL;
-    return shape && shape[1] != ']' ? shape + 1 : NULL;
+/* Of an outermost call's input; of rank 0 for any other event. */
+static struct shape shape_of_input(const struct catalog *catalog, const struct event *event) {
+    return shape_parse(event->kind == EVENT_CALL_INPUT ? catalog_string(catalog, event->shape) : "");
 }
 
 uint64_t batch_of_input(const struct catalog *catalog, const struct event *event) {
-    const char *dimensions = dimensions_of(catalog, event);
-    return dimensions ? strtoull(dimensions, NULL, 10) : 0;
+    return shape_of_input(catalog, event).rows;
 }
 
 /* The widest first input of an iteration's first pass, as an epoch's last batch is often short. */
-static const char *widest_input(const struct script *script) {
-    const char *widest = NULL;
+static struct shape widest_input(const struct script *script) {
+    struct shape widest = {0};
     uint32_t seen_in = 0;
     bool trained = false;
     array_each (action, &script->actions) {
-        const char *shape = dimensions_of(script->catalog, &action->event);
+        struct shape shape = shape_of_input(script->catalog, &action->event);
         const struct script_call *call = &script->calls.items[action->call];
-        if (!shape || !action->call || call->recomputed || action->iteration == seen_in) continue;
+        if (!shape.rank || !action->call || call->recomputed || action->iteration == seen_in) continue;
         uint16_t flags = script->actions.items[call->enter].event.flags;
         bool trains = flags & CALL_GRAD_ENABLED;
         if (!(flags & CALL_HAS_PARAMETERS) || trains < trained) continue;
         if (trains) seen_in = action->iteration;
-        if (!widest || trains > trained || strtoull(shape, NULL, 10) > strtoull(widest, NULL, 10)) widest = shape;
+        if (!widest.rank || trains > trained || shape.rows > widest.rows) widest = shape;
         if (!trains) seen_in = 0;
         trained = trains;
     }
     return widest;
 }
 
-uint64_t batch_recorded(const struct script *script) {
-    const char *shape = widest_input(script);
-    return shape ? strtoull(shape, NULL, 10) : 0;
-}
-
-static double count_elements(const char *dimensions) {
-    double count = dimensions ? 1 : 0;
-    for (; dimensions; dimensions = strchr(dimensions, ',')) count *= strtod(dimensions += *dimensions == ',', NULL);
-    return count;
-}
+uint64_t batch_recorded(const struct script *script) { return widest_input(script).rows; }
 
 uint64_t batch_by_comparison(const struct script *script, uint64_t recorded, const struct script *other) {
-    double batch = (double)recorded * count_elements(widest_input(other)) / count_elements(widest_input(script));
+    double batch = (double)recorded * widest_input(other).elements / widest_input(script).elements;
     return batch >= 1 && batch < INT32_MAX ? (uint64_t)llround(batch) : 0;
 }
 
@@ -118,7 +108,8 @@ static bool is_passing(const struct script *script, const struct script_block *b
 static bool grows(const struct estimator *estimator, const struct action *birth) {
     const struct script_block *block = &estimator->script->blocks.items[birth->block];
     if (block->flags & (SCRIPT_ROLE | SCRIPT_CAST) || block->category == CATEGORY_WORKSPACE ||
-        block->size % estimator->batch || (block->device != DEVICE_CPU && block->size <= SMALLEST_KNOWN_REQUEST))
+        block->size % estimator->batch ||
+        (device_has_caching_allocator(block->device) && block->size <= SMALLEST_KNOWN_REQUEST))
         return false;
     if (is_passing(estimator->script, block) && scratch_unfolds_one_sample(estimator->script, block, estimator->batch))
         return false;
@@ -194,14 +185,15 @@ void batch_estimate(struct batch_fit *fit, const struct script *script, uint64_t
     estimator.grows = memory_zeroed(script->blocks.count, sizeof *estimator.grows);
     estimator.embeds_positions = memory_zeroed(script->calls.count, sizeof *estimator.embeds_positions);
     estimator.cast_doubles = memory_zeroed(script->calls.count, sizeof *estimator.cast_doubles);
-    const char *shape = widest_input(script), *second = shape ? strchr(shape, ',') : NULL;
-    if (second && !strchr(second + 1, ',')) estimator.length = strtoull(second + 1, NULL, 10);
+    struct shape input = widest_input(script);
+    if (input.rank == 2) estimator.length = input.columns;
     array_each (weight, &script->weights) {
         map_put(&estimator.weight_sizes, weight->bytes, 1);
         map_put(&estimator.weight_sizes, weight->bytes / 2, 1);
     }
     array_each (action, &script->actions) {
-        if (dimensions_of(script->catalog, &action->event)) map_put(&estimator.passed_sizes, action->event.size, 1);
+        if (shape_of_input(script->catalog, &action->event).rank)
+            map_put(&estimator.passed_sizes, action->event.size, 1);
     }
     array_each (block, &script->blocks) {
         uint64_t *doubled = &estimator.cast_doubles[block->call];

@@ -2,6 +2,7 @@
 
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
+#include "formats/event/shape.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -47,7 +48,8 @@ uint64_t call_output_size(const struct script *script, uint32_t call) {
 bool scratch_of_column_sum(const struct script *script, const struct script_block *block, uint64_t batch,
                            struct column_sum *sum) {
     /* The result comes just before it, and the kernel's semaphores come and go within its life. */
-    if (block->device == DEVICE_CPU || !block->birth || block->birth == NEVER || block->death != block->birth + 3)
+    if (!device_is_accelerator(block->device) || !block->birth || block->birth == NEVER ||
+        block->death != block->birth + 3)
         return false;
     const struct action *before = &script->actions.items[block->birth - 1];
     uint64_t result = before->event.kind == EVENT_ALLOCATE ? script->blocks.items[before->block].size : 0;
@@ -66,17 +68,13 @@ bool scratch_of_column_sum(const struct script *script, const struct script_bloc
 
 bool scratch_unfolds_one_sample(const struct script *script, const struct script_block *block, uint64_t batch) {
     const struct script_call *call = &script->calls.items[block->call];
-    if (block->device == DEVICE_CPU || !call->is_leaf) return false;
+    if (!device_is_accelerator(block->device) || !call->is_leaf) return false;
     const struct weight *end, *weight = weights_of(script, call->node, &end);
     for (; weight != end; weight++) {
-        double elements = 1;
-        unsigned dimensions = 0;
-        for (const char *mark = strchr(catalog_string(script->catalog, weight->label), '['); mark;
-             mark = strchr(mark + 1, ','), dimensions++)
-            elements *= strtod(mark + 1, NULL);
+        struct shape shape = shape_parse(catalog_string(script->catalog, weight->label));
         /* Each of the output's positions has a column, as long as one filter. */
-        if (dimensions > 2 && (double)block->size * (double)(batch * weight->rows * weight->rows) ==
-                                  elements * (double)call_output_size(script, block->call))
+        if (shape.rank > 2 && (double)block->size * (double)(batch * weight->rows * weight->rows) ==
+                                  shape.elements * (double)call_output_size(script, block->call))
             return true;
     }
     return false;

@@ -32,7 +32,8 @@ static uint64_t site_of(const struct script *script, const struct script_block *
     uint64_t key = node ? text_key(script->tree->nodes.items[node].name) : 0;
     uint8_t phase = script->actions.items[block->birth].phase;
     key = map_mix(key + text_key(catalog_string(script->catalog, frame->function))) + frame->line;
-    return map_mix(key) + (phase * 2U + !!(block->flags & SCRIPT_RECOMPUTED)) * 2 + (block->device == DEVICE_CPU);
+    return map_mix(key) + (phase * 2U + !!(block->flags & SCRIPT_RECOMPUTED)) * 2 +
+           !device_is_accelerator(block->device);
 }
 
 static int by_site(const void *a, const void *b) {

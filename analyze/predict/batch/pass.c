@@ -39,7 +39,7 @@ static bool load_other(struct recorded_run *recording, struct recorded_process *
     tuning_clear(&tuning);
     if (!loaded) return false;
     if (weight_bytes(&own->script) != weight_bytes(&second->script) ||
-        (process_main_device(process) == DEVICE_CPU) != (source->device == DEVICE_CPU))
+        device_is_accelerator(process_main_device(process)) != device_is_accelerator(source->device))
         return error_set(error, "--with: %s is of another model or device; record the same job at another batch size",
                          process->path);
     /* Where the batch is not the first dimension, it is whichever one differs. */

@@ -7,7 +7,7 @@ static void move_deaths(struct rewrite *rewrite) {
     size_t later = rewrite->edit.insertions.count;
     for (uint32_t block = 1; block < rewrite->block_count; block++) {
         const struct script_block *old = &rewrite->script->blocks.items[block];
-        if (rewrite->deaths[block] != old->death && (rewrite->recompute || old->device != DEVICE_CPU))
+        if (rewrite->deaths[block] != old->death && (rewrite->recompute || device_is_accelerator(old->device)))
             edit_free(&rewrite->edit, rewrite->deaths[block], block);
     }
     edit_put_first(&rewrite->edit, later);

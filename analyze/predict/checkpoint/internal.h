@@ -42,7 +42,7 @@ static inline const struct action *first_input(const struct script *script, cons
 
 static inline bool is_offloaded(const struct rewrite *rewrite, const struct action *input) {
     return rewrite->offload && (!rewrite->recompute || !(input->event.flags & TENSOR_KEYWORD)) &&
-           block_of(rewrite, input->block).device != DEVICE_CPU;
+           device_is_accelerator(block_of(rewrite, input->block).device);
 }
 
 /* release.c: works out `deaths`. */

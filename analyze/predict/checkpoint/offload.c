@@ -14,7 +14,7 @@ uint32_t offload_copy(struct rewrite *rewrite, uint32_t before, struct script_bl
 
 static void round_trip(struct rewrite *rewrite, struct script_block block, uint32_t saved, uint32_t needed,
                        uint32_t done) {
-    if (block.device == DEVICE_CPU) return;
+    if (!device_is_accelerator(block.device)) return;
     edit_free(&rewrite->edit, done, offload_copy(rewrite, saved, block, true));
     edit_free(&rewrite->edit, done, offload_copy(rewrite, needed, block, false));
 }
@@ -68,7 +68,7 @@ static struct script_block tensor_of(const struct rewrite *rewrite, const struct
 /* A padded mask comes back without its padding, so attention's backward pass pads a copy. */
 static void pad_again(struct rewrite *rewrite, const struct save *use) {
     struct script_block copy = tensor_of(rewrite, use);
-    if (!(use->flags & SAVED_PADDED) || !use->row || copy.device == DEVICE_CPU) return;
+    if (!(use->flags & SAVED_PADDED) || !use->row || !device_is_accelerator(copy.device)) return;
     copy.size = use->bytes / use->row * ((use->row / SAVED_ALIGNMENT + 1) * (uint64_t)SAVED_ALIGNMENT);
     copy.category = CATEGORY_TEMPORARY;
     copy.flags = 0;
@@ -82,7 +82,7 @@ static void write_recorded(struct rewrite *rewrite, uint32_t index) {
     uint32_t *on_host = memory_zeroed(made.count, sizeof *on_host);
     array_each (save, &made) {
         struct script_block tensor = tensor_of(rewrite, save);
-        if (tensor.device == DEVICE_CPU) continue;
+        if (!device_is_accelerator(tensor.device)) continue;
         on_host[save - made.items] = offload_copy(rewrite, save->place, tensor, true);
         if (!(save->flags & SAVED_SCATTERED)) continue;
         /* It is packed on the device first. */

@@ -69,7 +69,7 @@ static bool has_backward(const struct script *script) {
 
 static bool prepare(struct draft *draft) {
     struct prediction *prediction = draft->prediction;
-    if (checkpoint_is_recorded(&draft->script)) {
+    if (recomputations_are_recorded(&draft->script)) {
         prediction->inferred_saves |= !checkpoint_undo(&draft->script);
         prediction->undid_checkpointing = prediction->may_need_less = true;
     }
@@ -135,7 +135,7 @@ static bool rewrite(struct draft *draft) {
 static double margin(const struct prediction *prediction, const struct recorded_process *source,
                      const struct settings *settings) {
     double share = source->fills_cache && settings_choose_layers(settings) ? 0.04 : 0;
-    if (prediction->inferred_saves && source->device != DEVICE_CPU)
+    if (prediction->inferred_saves && device_is_accelerator(source->device))
         share += settings_only_offload(settings) ? 0.12 : 0.05;
     return share;
 }

@@ -88,7 +88,7 @@ static struct rerun rerun_from(const struct script *script, uint32_t first) {
         const struct action *action = &script->actions.items[rerun.end];
         enum event_kind kind = action->event.kind;
         if (!open && !is_recomputing(script, action) &&
-            (kind == EVENT_ALLOCATE || (kind >= EVENT_CALL_ENTER && kind <= EVENT_STEP_END))) {
+            (kind == EVENT_ALLOCATE || event_is(&action->event, EVENTS_OF_PASS | EVENTS_OF_OPTIMIZER))) {
             if (kind == EVENT_BACKWARD_BEGIN) rerun.nested_end = script_backward_end(script, rerun.end);
             break;
         }
@@ -113,7 +113,7 @@ static void drop_machinery(struct undo *undo) {
             const struct script_call *call = &script->calls.items[action->call];
             action->call = call->origin ? call->origin : call->parent;
         }
-        if (kind == EVENT_ALLOCATE && script->blocks.items[action->block].device == DEVICE_CPU &&
+        if (kind == EVENT_ALLOCATE && !device_is_accelerator(script->blocks.items[action->block].device) &&
             (checkpoint_copies_generator(script, action->event.stack) ||
              script_stack_has(script, action->event.stack, GRAPH_FILE, "pack_to_cpu")) &&
             script_stack_has(script, action->event.stack, CHECKPOINT_FILE, NULL)) {

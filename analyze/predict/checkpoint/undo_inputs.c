@@ -50,7 +50,7 @@ static bool is_passed_over(const struct undo *undo, const struct script_call *la
 
 static void restore_input(struct undo *undo, const struct script_call *layer) {
     const struct script *script = undo->script;
-    uint32_t input = checkpoint_first_input(script, layer);
+    uint32_t input = call_first_input(script, layer);
     const struct script_block *block = &script->blocks.items[input];
     if (input && block->category == CATEGORY_ACTIVATION && block->consumer && block->death != NEVER &&
         undo->deaths[input] == block->death && block->death <= layer->backward_end &&
@@ -120,8 +120,8 @@ void release_recorded_inputs(struct undo *undo) {
 /* Under save_on_cpu, a checkpoint recomputes from a copy of its input. The input itself would have stayed. */
 void undo_offloaded_input(struct undo *undo, const struct script_call *call) {
     const struct script *script = undo->script;
-    uint32_t copy = checkpoint_first_input(script, call),
-             input = checkpoint_first_input(script, &script->calls.items[call->origin]);
+    uint32_t copy = call_first_input(script, call),
+             input = call_first_input(script, &script->calls.items[call->origin]);
     const struct script_block *block = &script->blocks.items[copy];
     if (!input || !copy || undo->twins[copy] || !script_stack_has(script, block->stack, GRAPH_FILE, "unpack_from_cpu"))
         return;

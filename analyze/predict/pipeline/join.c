@@ -109,7 +109,7 @@ static void copy_action(struct joiner *joiner, struct member *member, struct act
     }
     event_map_strings(event, translate_event_string, &member->names);
     event->stack = translate_stack(&member->names, event->stack);
-    event->flags &= event->kind <= EVENT_FREE ? 0 : UINT16_MAX;
+    if (event_is(event, EVENTS_OF_LIFE)) event->flags = 0;
     action.block = member->blocks[action.block];
     action.call = member->calls[action.call];
     append(joiner, action);
@@ -157,13 +157,13 @@ static void copy_passage(struct joiner *joiner, uint32_t index, uint32_t first, 
         struct action action = member->script->actions.items[place];
         const struct script_call *call = &member->script->calls.items[action.call];
         enum event_kind kind = action.event.kind;
+        unsigned of_blocks = EVENTS_EMPTY | EVENTS_OF_LIFE | EVENTS_DESCRIBING;
         bool outermost = action.call && !call->parent && call->enter == stage->call_place;
         if (kind == EVENT_CALL_INPUT && outermost && index && received < stage[-1].outputs.count)
             member->blocks[action.block] = stage[-1].outputs.items[received++];
         if ((kind == EVENT_BACKWARD_BEGIN && !depth++) || (kind == EVENT_BACKWARD_END && depth && !--depth) ||
-            (kind > EVENT_BACKWARD_MARKER && !event_is_of_saving(&action.event)) ||
-            (kind > EVENT_FREE && kind < EVENT_ROLE) ||
-            (kind <= EVENT_ROLE && block_is_state(&member->script->blocks.items[action.block])) ||
+            !event_is(&action.event, of_blocks | EVENTS_OF_PASS | EVENTS_OF_SAVING) ||
+            (event_is(&action.event, of_blocks) && block_is_state(&member->script->blocks.items[action.block])) ||
             (kind == EVENT_ROLE && !member->blocks[action.block]))
             continue;
         copy_action(joiner, member, action);

@@ -96,7 +96,7 @@ static void copy_action(struct writer *writer, struct flight *flight, struct act
     enum event_kind kind = action.event.kind;
     uint32_t block = (uint32_t)map_get(&flight->blocks, action.block);
     if (kind == EVENT_FREE) release(writer, block);
-    if (kind < EVENT_CALL_ENTER || kind > EVENT_BACKWARD_MARKER) {
+    if (!event_is(&action.event, EVENTS_OF_PASS)) {
         array_last(&writer->script->actions)->event.time += action.event.time;
         return;
     }
@@ -244,7 +244,7 @@ static void add_missing_gradients(struct writer *writer) {
         if (!weight->trained || weight->tied) continue;
         if (map_get(&writer->gradient_nodes, script_size_key(weight->node, weight->bytes)))
             count_gradient(writer, weight->node, weight->bytes, -1);
-        else if (weight->bytes > SMALLEST_KNOWN_REQUEST || weight->device == DEVICE_CPU)
+        else if (weight->bytes > SMALLEST_KNOWN_REQUEST || !device_has_caching_allocator(weight->device))
             allocate(writer, (struct script_block){weight->bytes, .node = weight->node, .device = weight->device},
                      CATEGORY_GRADIENT, &writer->gradients);
     }

@@ -62,7 +62,7 @@ uint32_t lifetime_unsaved(const struct script *script, const struct script_block
     /* A function that the module calls, as attention is, keeps nothing but the result that the next module takes. */
     uint32_t place = block->birth, function = function_of(script, block);
     bool hands_on = false;
-    for (; script->actions.items[place].event.kind <= EVENT_ROLE; place++) {
+    for (; event_is(&script->actions.items[place].event, EVENTS_EMPTY | EVENTS_OF_MEMORY); place++) {
         if (place - block->birth > MOST_FUNCTION_ACTIONS) return end;
         const struct script_block *other = &script->blocks.items[script_born_at(script, place)];
         if (other->birth == place && function_of(script, other) != function) break;
@@ -146,7 +146,7 @@ static bool is_bias_of_matrix(const struct script *script, const struct script_b
 
 /* A matrix product's bias is broadcast, so its gradient is summed after the node has returned, too. */
 static uint32_t before_bias(const struct script *script, uint32_t death) {
-    for (uint32_t place = death; script->actions.items[--place].event.kind <= EVENT_ROLE;)
+    for (uint32_t place = death; event_is(&script->actions.items[--place].event, EVENTS_EMPTY | EVENTS_OF_MEMORY);)
         if (script_born_at(script, place) &&
             is_bias_of_matrix(script, &script->blocks.items[script_born_at(script, place)]))
             death = place;

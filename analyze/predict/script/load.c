@@ -140,6 +140,7 @@ static void add_event(struct loader *loader, const struct step *step) {
     case EVENT_BACKWARD_MARKER: add(loader, event, block)->call = innermost_call(loader, event->thread); break;
     case EVENT_FREE: /* of no known block */
     case EVENT_CALL_EXIT:
+    case EVENT_ANNOTATION: /* a rewrite would make its shape false */
     case EVENT_LOST: break;
     default: add(loader, event, block);
     }
@@ -305,7 +306,7 @@ bool script_load(struct script *script, const struct process *process, const str
     if (read) {
         script_index(script);
         demote_passing_workspaces(script);
-        checkpoint_find_origins(script);
+        recomputations_find(script);
         weights_find(script);
     }
     if (read && repeats && script->last_iteration) {

@@ -52,7 +52,8 @@ static void open_device(struct player *player, unsigned device, const struct all
     struct player_device *opened = &player->devices[device];
     *opened = (struct player_device){player, .device = (uint8_t)device, .expandable = settings->expandable};
     struct allocator_observer observer = {write_segment, opened};
-    if (device != DEVICE_CPU) opened->allocator = allocator_create(settings, player->stream ? &observer : NULL);
+    if (device_has_caching_allocator(device))
+        opened->allocator = allocator_create(settings, player->stream ? &observer : NULL);
 }
 
 static void player_start(struct player *player, const struct script *script, struct trace_stream *stream) {
@@ -122,7 +123,7 @@ static struct played measure(const struct script *script, unsigned device, const
     struct played outcome = {.fits = true};
     uint64_t categories[CATEGORY_COUNT] = {0}, offloaded = 0;
     array_each (action, &script->actions) {
-        if (action->event.kind > EVENT_SEGMENT_REMOVE) continue;
+        if (!event_is(&action->event, EVENTS_EMPTY | EVENTS_OF_ALLOCATOR)) continue;
         const struct script_block *block = &script->blocks.items[action->block];
         uint64_t change = (uint64_t)apply(&player, action, &outcome.fits);
         if (block->flags & SCRIPT_OFFLOADED) offloaded += change;
@@ -146,7 +147,7 @@ static bool play_places(struct player *player, uint32_t first, uint32_t end) {
     bool fits = true;
     for (const struct action *action = player->script->actions.items + first; fits && first++ < end; action++) {
         bool is_kept = action->event.kind == EVENT_ALLOCATE && player->blocks[action->block].live;
-        if (action->event.kind <= EVENT_SEGMENT_REMOVE && !is_kept) apply(player, action, &fits);
+        if (event_is(&action->event, EVENTS_EMPTY | EVENTS_OF_ALLOCATOR) && !is_kept) apply(player, action, &fits);
     }
     return fits;
 }
@@ -174,12 +175,13 @@ static bool keeps_fitting(const struct script *script, unsigned device, const st
 }
 
 bool play_fits(const struct script *script, unsigned device, const struct allocator_settings *settings) {
-    return measure(script, device, settings).fits && (device == DEVICE_CPU || keeps_fitting(script, device, settings));
+    return measure(script, device, settings).fits &&
+           (!device_has_caching_allocator(device) || keeps_fitting(script, device, settings));
 }
 
 struct played play_measure(const struct script *script, unsigned device, const struct allocator_settings *settings) {
     struct played outcome = measure(script, device, settings);
-    if (outcome.fits || device == DEVICE_CPU) return outcome;
+    if (outcome.fits || !device_has_caching_allocator(device)) return outcome;
     struct allocator_settings unlimited = *settings;
     unlimited.capacity = UINT64_MAX;
     outcome = measure(script, device, &unlimited);
@@ -270,7 +272,7 @@ void play_write(const struct script *script, const struct allocator_settings *se
     for (unsigned device = 0; device < DEVICE_COUNT; device++) open_device(&player, device, &settings[device]);
     array_each (action, &script->actions) {
         player.time += action->event.time;
-        if (action->event.kind <= EVENT_SEGMENT_REMOVE)
+        if (event_is(&action->event, EVENTS_EMPTY | EVENTS_OF_ALLOCATOR))
             write_memory(&player, action);
         else
             write_other(&player, action);

@@ -2,7 +2,7 @@
 
 #include "formats/base/text.h"
 
-uint32_t checkpoint_first_input(const struct script *script, const struct script_call *call) {
+uint32_t call_first_input(const struct script *script, const struct script_call *call) {
     for (size_t place = call->enter + 1; place < script->actions.count; place++) {
         const struct action *action = &script->actions.items[place];
         if (action->event.kind != EVENT_ROLE) return action->event.kind == EVENT_CALL_INPUT ? action->block : 0;
@@ -14,10 +14,10 @@ uint32_t checkpoint_first_input(const struct script *script, const struct script
  * recomputation just before this one repeated, where they are of one run. */
 static uint32_t choose_origin(const struct script *script, const struct script_call *call, uint32_t latest,
                               const uint32_t *earlier, const bool *claimed, uint32_t after) {
-    uint32_t input = checkpoint_first_input(script, call), chosen = 0;
+    uint32_t input = call_first_input(script, call), chosen = 0;
     for (uint32_t other = latest; other > after; other = earlier[other]) {
         if (claimed[other]) continue;
-        if (!after && input && checkpoint_first_input(script, &script->calls.items[other]) == input) return other;
+        if (!after && input && call_first_input(script, &script->calls.items[other]) == input) return other;
         if (after || !chosen) chosen = other;
     }
     return chosen;
@@ -36,14 +36,14 @@ static bool stack_recomputes(const struct script *script, uint32_t stack) {
     return false;
 }
 
-bool checkpoint_is_recorded(const struct script *script) {
+bool recomputations_are_recorded(const struct script *script) {
     array_each (call, &script->calls) {
         if (call->recomputed && call->origin && call->enter != NEVER) return true;
     }
     return false;
 }
 
-void checkpoint_find_origins(struct script *script) {
+void recomputations_find(struct script *script) {
     struct map latest = {0};
     uint32_t *earlier = memory_zeroed(script->calls.count, sizeof *earlier), previous = 0;
     bool *claimed = memory_zeroed(script->calls.count, sizeof *claimed), any = false;

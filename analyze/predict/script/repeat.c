@@ -43,7 +43,7 @@ static void copy_action(struct repeater *repeater, struct action action) {
     }
     if (repeater->blocks[action.block])
         action.block = repeater->blocks[action.block];
-    else if (kind <= EVENT_ROLE || kind == EVENT_OPTIMIZER)
+    else if (event_is(&action.event, EVENTS_EMPTY | EVENTS_OF_MEMORY) || kind == EVENT_OPTIMIZER)
         return;
     action.call = repeater->calls[action.call];
     append(repeater, action);

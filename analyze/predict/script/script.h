@@ -157,8 +157,6 @@ void weights_find(struct script *script);
 /* Those that a call of the node uses itself, from the result up to `*end`. */
 const struct weight *weights_of(const struct script *script, uint32_t node, const struct weight **end);
 
-/* The first dimension in a role's label, or 0. */
-uint64_t weights_rows_in(const char *label);
 /* The first of those with two dimensions, or NULL. */
 const struct weight *weights_matrix(const struct script *script, uint32_t node);
 

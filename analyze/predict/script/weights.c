@@ -1,9 +1,6 @@
 #include "analyze/predict/script/script.h"
 
-uint64_t weights_rows_in(const char *label) {
-    const char *shape = strrchr(label, '[');
-    return shape ? strtoull(shape + 1, NULL, 10) : 0;
-}
+#include "formats/event/shape.h"
 
 static int by_user(const void *a, const void *b) {
     const struct weight *left = a, *right = b;
@@ -54,7 +51,7 @@ static void gather(struct script *script) {
         if (!map_get(&storages, storage)) map_put(&storages, storage, map_get(&places, key));
         script->weights.items[map_get(&places, key) - 1] =
             (struct weight){bytes,
-                            weights_rows_in(catalog_string(script->catalog, event->role.label)),
+                            shape_parse(catalog_string(script->catalog, event->role.label)).rows,
                             action->block,
                             event->module,
                             node,

@@ -47,8 +47,8 @@ struct gatherer {
 
 static uint32_t allocate(struct gatherer *gatherer, const struct unit *unit, uint64_t size, enum category category,
                          uint32_t stream) {
-    struct script_block block = {size, .stream = unit->device == DEVICE_CPU ? 0 : stream, .device = unit->device,
-                                 .category = category, .flags = SCRIPT_ROLE};
+    struct script_block block = {size, .stream = device_is_accelerator(unit->device) ? stream : 0,
+                                 .device = unit->device, .category = category, .flags = SCRIPT_ROLE};
     return edit_allocate(&gatherer->edit, gatherer->place, block, unit->module);
 }
 
@@ -59,7 +59,7 @@ static void release(struct gatherer *gatherer, uint32_t *block) {
 
 /* gloo works on a copy of the whole buffer. */
 static void communicate(struct gatherer *gatherer, const struct unit *unit, uint64_t size, enum category category) {
-    uint32_t copy = unit->device == DEVICE_CPU ? allocate(gatherer, unit, size, category, 0) : 0;
+    uint32_t copy = device_is_accelerator(unit->device) ? 0 : allocate(gatherer, unit, size, category, 0);
     release(gatherer, &copy);
     const struct script *script = gatherer->script;
     if (script->actions.items[MINIMUM(gatherer->place, script->actions.count - 1)].iteration == script->last_iteration)

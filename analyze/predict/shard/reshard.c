@@ -1,6 +1,8 @@
 /* A run that fully_shard had sharded, at another world size. */
 #include "analyze/predict/shard/shard.h"
 
+#include "formats/event/shape.h"
+
 #include <math.h>
 
 /* Each parameter's rows are padded to a multiple of the world size. */
@@ -40,7 +42,7 @@ static bool is_role(const struct action *action, enum category category) {
 static void note_whole(struct resharder *resharder, const struct action *action) {
     const struct script *script = resharder->script;
     const struct script_block *block = &script->blocks.items[action->block];
-    uint64_t rows = weights_rows_in(catalog_string(script->catalog, action->event.role.label));
+    uint64_t rows = shape_parse(catalog_string(script->catalog, action->event.role.label)).rows;
     struct padding padding = padded_rows(resharder, rows);
     /* The FSDP wrapper's parameters share one flat block, whose padding is next to nothing. */
     if (!rows || action->event.role.offset || fmod((double)block->size, padding.recorded) != 0 ||

@@ -309,6 +309,8 @@ def _name(nodes: list[Node]) -> None:
             continue
         place = _place_of(node, module)
         flags = node.flags | (_agent.MODULE_COMPILED if _is_compiled(node, module) else 0)
+        if issubclass(type(module), nn.DataParallel | nn.parallel.DistributedDataParallel):
+            flags |= _agent.MODULE_PARALLEL
         # One that has lost its parent keeps the name that it ran under.
         moved = node.place is None or (place[0] and place[:2] != node.place[:2])
         if moved:

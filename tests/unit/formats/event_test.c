@@ -42,6 +42,7 @@ static void assert_shape(const char *text, unsigned rank, uint64_t rows, uint64_
 static void a_shape_is_read_from_the_end_of_a_text(void **state) {
     (void)state;
     assert_shape("float32[4,2048]", 2, 4, 8192);
+    assert_int_equal(shape_parse("float32[4,2048,3]").columns, 2048);
     assert_shape("table[a,b] bfloat16[3]", 1, 3, 3);
     assert_shape("int64[8,?]", 2, 8, 0);
     assert_shape("float32[]", 0, 0, 0);
