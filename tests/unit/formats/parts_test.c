@@ -83,7 +83,7 @@ static void one_name_has_one_alias(void **state) {
     assert_string_equal(aliases_of(&aliases, ALIAS_CLASS, "Tower"), "Class2");
     assert_string_equal(aliases_of(&aliases, ALIAS_CLASS, "Ranker"), "Class1");
     assert_string_equal(aliases_of(&aliases, ALIAS_CLASS, "Linear"), "Linear");
-    assert_string_equal(aliases_of(&aliases, ALIAS_ATTRIBUTE, "12"), "12");
+    assert_string_equal(aliases_of(&aliases, ALIAS_ATTRIBUTE, "12"), "part1"); /* no list of the run is that long */
     aliases_clear(&aliases);
 }
 
