@@ -30,3 +30,12 @@ def test_the_saves_of_format_1_turn_the_checkpointed_run_into_the_plain_one():
     row = only(report("whatif", TRACES / "format-1-saves.zst", "--checkpoint", "none")["whatif"], device="cuda:0")
     plain = counters("format-1")
     assert (row["predicted_peak"], row["predicted_reserved"]) == (plain["peak_allocated"], plain["peak_reserved"])
+
+
+def test_format_1_keeps_held_blocks_and_wrappers():
+    trace, truth = TRACES / "format-1-held.zst", counters("format-1-held")
+    device = only(report("summary", trace)["devices"], device="cuda:0")
+    held = sum(pool["held"] for pool in report("segments", trace, "--at", "end")["pools"])
+    assert {"peak_allocated": device["peak_allocated"], "peak_reserved": device["peak_reserved"], "held": held} == truth
+    assert device["exact"]
+    assert only(report("modules", trace, "--device", "cuda:0")["modules"], module="Sequential.1")["calls"] == 3

@@ -1,4 +1,4 @@
-"""The records that analyze/stats reads. Fields that start with '@' say what a record is about."""
+"""The records that `memreport stats` reads. Fields that start with '@' say what a record is about."""
 
 from __future__ import annotations
 
