@@ -22,8 +22,7 @@ static void allocate(struct driver *driver, const struct block *block, bool adop
     struct allocator_block placed = {block->address, block->size};
     if (!block->size) return;
     if (!adopts || !allocator_adopt_block(driver->allocator, placed))
-        placed =
-            allocator_allocate(driver->allocator, block->requested ? block->requested : block->size, block->stream);
+        placed = allocator_allocate(driver->allocator, block_asked_for(block), block->stream);
     driver->driven.fits &= placed.size != 0;
     if (placed.address) map_put(&driver->addresses, block->address, placed.address);
 }

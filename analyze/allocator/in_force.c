@@ -1,6 +1,5 @@
 #include "analyze/allocator/in_force.h"
 
-#include "formats/base/text.h"
 #include "formats/event/facts.h"
 
 #include <stdio.h>
@@ -27,9 +26,8 @@ static bool read_change(const struct record *record, void *context) {
 }
 
 static uint64_t stated_limit(const struct process *process, unsigned device, double fraction) {
-    const char *text = process_device_fact(process, device, FACT_DEVICE_FRACTION_LIMIT);
-    int64_t limit;
-    if (text && text_to_integer(text, &limit) && limit > 0) return (uint64_t)limit;
+    uint64_t limit = device_figure(process->catalog, device, FACT_DEVICE_FRACTION_LIMIT);
+    if (limit) return limit;
     return fraction < 1 ? (uint64_t)(fraction * (double)process_capacity(process, device)) : 0;
 }
 

@@ -24,9 +24,9 @@ static void gather_taken(struct pieces *taken, const struct moment *moment, unsi
     moment_each_holding (holding, moment) {
         const struct block *block = &holding->block;
         if (block->device != device || !block->size) continue;
-        const struct share *share = holding_main_share(holding);
-        *array_push(taken) = (struct piece){block->address, block->size,  PIECE_USED, share->category,
-                                            block->birth,   block->stack, share->node};
+        enum category category = holding_main_share(holding)->category;
+        *array_push(taken) =
+            (struct piece){block->address, block->size, PIECE_USED, category, block->birth, block->stack};
     }
     const struct map *held = &moment->held;
     for (size_t i = 0; i < held->capacity; i++) {

@@ -12,7 +12,7 @@ struct piece {
     /* The rest describes a used piece's block. */
     enum category category;
     uint64_t birth;
-    uint32_t stack, node;
+    uint32_t stack;
 };
 
 struct segment_usage {

@@ -64,13 +64,11 @@ static void note_gradient(struct finder *finder, const struct holding *holding) 
     struct optimized *optimized = finder->optimized;
     if (block->device != finder->scope->device || share->category != CATEGORY_GRADIENT) return;
     uint64_t name = key_of(share->node, share->label), state = map_get(&finder->left_out, name);
-    map_put(state ? &optimized->unused : &optimized->used,
-            key_of(share->node, block->requested ? block->requested : block->size), 1);
+    map_put(state ? &optimized->unused : &optimized->used, key_of(share->node, block_asked_for(block)), 1);
     if (state != 1 || holding->share_count > 1) return;
     map_put(&finder->left_out, name, 2); /* each parameter counts once */
     if (!optimized->unused_count++) optimized->common_node = share->node;
-    while (!tree_contains(tree, optimized->common_node, share->node))
-        optimized->common_node = tree->nodes.items[optimized->common_node].parent;
+    optimized->common_node = tree_common(tree, optimized->common_node, share->node);
     optimized->unused_bytes += block->size;
     if (block->size > finder->largest) optimized->largest_node = share->node;
     finder->largest = MAXIMUM(finder->largest, block->size);
@@ -91,7 +89,7 @@ static void find_savers(struct finder *finder, struct replay *replay) {
         uint32_t saver = now->instant.node, owner = holding_main_share(step->holding)->node;
         bool in_vain =
             saver != owner && map_get(&finder->matrices, saver) && !map_get(&optimized->trained_nodes, saver);
-        uint64_t site = site_of(block->stack, owner, block->requested ? block->requested : block->size);
+        uint64_t site = site_of(block->stack, owner, block_asked_for(block));
         map_put(&optimized->savers, site,
                 MAXIMUM(map_get(&optimized->savers, site), in_vain ? SAVED_IN_VAIN : SAVED_FOR_USE));
     }

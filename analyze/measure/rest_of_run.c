@@ -26,8 +26,7 @@ static struct load *weigh(const struct tree *tree, const struct moment *moment, 
 }
 
 static uint64_t kind_of(const struct tree *tree, const struct load *loads, uint32_t node) {
-    const char *name = tree->nodes.items[node].class_name;
-    return map_mix(loads[node].parameters) + (name ? map_hash(name, strlen(name)) : 0);
+    return map_mix(loads[node].parameters) + tree->nodes.items[node].kind;
 }
 
 struct projection {

@@ -68,7 +68,7 @@ static void settle(struct finder *finder, uint64_t next_request) {
 static uint64_t size_before(const struct holding *holding) {
     const struct holding *before = holding->previous;
     while (before && before->block.device != holding->block.device) before = before->previous;
-    return !before ? 0 : before->block.requested ? before->block.requested : before->block.size;
+    return before ? block_asked_for(&before->block) : 0;
 }
 
 static void note_birth(struct finder *finder, const struct holding *holding, const struct moment *now) {

@@ -50,8 +50,7 @@ static struct plan plan_from(const struct prediction *prediction, const struct s
 /* A setting that this run cannot take is one that does not fit. */
 static bool fits(const struct searcher *searcher, const struct settings *settings) {
     struct prediction prediction;
-    struct error ignored;
-    bool fitted = prediction_make(&prediction, searcher->recording, settings, &ignored) && prediction.fits;
+    bool fitted = prediction_make(&prediction, searcher->recording, settings, NULL) && prediction.fits;
     prediction_clear(&prediction);
     return fitted;
 }
@@ -59,9 +58,8 @@ static bool fits(const struct searcher *searcher, const struct settings *setting
 /* Keeps it, if it fits and is not one that is there. Returns it if it fits. */
 static const struct plan *consider(const struct searcher *searcher, const struct settings *settings) {
     struct prediction prediction;
-    struct error ignored;
     struct plan plan = {0};
-    if (prediction_make(&prediction, searcher->recording, settings, &ignored) && prediction.fits)
+    if (prediction_make(&prediction, searcher->recording, settings, NULL) && prediction.fits)
         plan = plan_from(&prediction, settings);
     prediction_clear(&prediction);
     if (!plan.words) return NULL;
@@ -169,9 +167,8 @@ static bool find_floor(const struct searcher *searcher, const struct settings *g
 
 static bool can_checkpoint(const struct recorded_run *recording, struct settings settings) {
     struct prediction prediction;
-    struct error ignored;
     settings.strategy = STRATEGY_UNIFORM;
-    bool can = prediction_make(&prediction, recording, &settings, &ignored);
+    bool can = prediction_make(&prediction, recording, &settings, NULL);
     prediction_clear(&prediction);
     return can;
 }

@@ -22,8 +22,7 @@ static uint64_t key_of(const struct process *process, const struct holding *hold
 
 static void add_share(struct group *group, const struct tree *tree, const struct holding *holding,
                       const struct share *share, uint32_t frame) {
-    if (!group->holding) group->common = share->node;
-    while (!tree_contains(tree, group->common, share->node)) group->common = tree->nodes.items[group->common].parent;
+    group->common = group->holding ? tree_common(tree, group->common, share->node) : share->node;
     if (!group->holding || share->bytes > group->share.bytes) {
         group->holding = holding;
         group->share = *share;

@@ -23,6 +23,11 @@ struct holding {
     struct holding *previous, *next;
 };
 
+/* Its size without the allocator's rounding, where that is known. */
+static inline uint64_t block_asked_for(const struct block *block) {
+    return block->requested ? block->requested : block->size;
+}
+
 /* Draws the conclusions from the block's marks and roles as they stand. */
 void holding_resolve(struct holding *holding, const struct tree *tree);
 void holding_forget(struct holding *holding);

@@ -53,16 +53,24 @@ const char *process_unseen(const struct process *process) {
     return device ? device : catalog_fact(process->catalog, FACT_UNSEEN_HISTORY);
 }
 
-const char *process_device_fact(const struct process *process, unsigned device, const char *suffix) {
+static const char *device_fact(const struct catalog *catalog, unsigned device, const char *suffix) {
     char key[64];
     snprintf(key, sizeof key, "%s%s", device_name(device), suffix);
-    return catalog_fact(process->catalog, key);
+    return catalog_fact(catalog, key);
+}
+
+const char *process_device_fact(const struct process *process, unsigned device, const char *suffix) {
+    return device_fact(process->catalog, device, suffix);
+}
+
+uint64_t device_figure(const struct catalog *catalog, unsigned device, const char *suffix) {
+    const char *text = device_fact(catalog, device, suffix);
+    int64_t figure;
+    return text && text_to_integer(text, &figure) && figure > 0 ? (uint64_t)figure : 0;
 }
 
 uint64_t process_capacity(const struct process *process, unsigned device) {
-    const char *text = process_device_fact(process, device, FACT_DEVICE_CAPACITY);
-    int64_t capacity;
-    return text && text_to_integer(text, &capacity) && capacity > 0 ? (uint64_t)capacity : 0;
+    return device_figure(process->catalog, device, FACT_DEVICE_CAPACITY);
 }
 
 const char *path_base_name(const char *path) {

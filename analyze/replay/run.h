@@ -55,7 +55,8 @@ enum device_kind process_device_kind(const struct process *process, unsigned dev
 const char *process_unseen(const struct process *process);
 /* A fact such as FACT_DEVICE_CAPACITY, or NULL. */
 const char *process_device_fact(const struct process *process, unsigned device, const char *suffix);
-/* 0 if unknown. */
+/* One that is a size or a count. Both are 0 if unknown. */
+uint64_t device_figure(const struct catalog *catalog, unsigned device, const char *suffix);
 uint64_t process_capacity(const struct process *process, unsigned device);
 
 /* The last part of a path that a trace names, which may be of another system. */

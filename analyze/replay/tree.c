@@ -146,6 +146,11 @@ void tree_clear(struct tree *tree) {
     array_clear(&tree->of_module);
 }
 
+uint32_t tree_common(const struct tree *tree, uint32_t node, uint32_t other) {
+    while (!tree_contains(tree, node, other)) node = tree->nodes.items[node].parent;
+    return node;
+}
+
 uint32_t tree_ancestor(const struct tree *tree, uint32_t node, unsigned depth) {
     while (tree->nodes.items[node].depth > depth && tree->nodes.items[node].parent)
         node = tree->nodes.items[node].parent;

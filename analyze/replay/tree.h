@@ -35,6 +35,8 @@ static inline bool tree_contains(const struct tree *tree, uint32_t root, uint32_
     return root == NODE_NONE || (node >= root && node < tree->nodes.items[root].end);
 }
 
+/* The deepest node that contains both, or NODE_NONE. */
+uint32_t tree_common(const struct tree *tree, uint32_t node, uint32_t other);
 /* Its ancestor at `depth`, or itself if it is no deeper. */
 uint32_t tree_ancestor(const struct tree *tree, uint32_t node, unsigned depth);
 /* Takes a name with or without its root's class. The error says what there is. */

@@ -43,7 +43,6 @@ static struct host_sample sample_of(const struct record *record) {
         .peak_rss = figure(record, "mem_rss_peak"),
         .vms = figure(record, "mem_vms"),
         .shared = figure(record, "mem_shared"),
-        .private_bytes = figure_by_either(record, "mem_private", "mem_uss"),
         .rss_total = figure(record, "mem_rss_total"),
         .vms_total = figure(record, "mem_vms_total"),
         .pss_total = figure(record, "mem_pss_total"),

@@ -27,7 +27,6 @@ struct host_sample {
     double cpu_percent, mem_percent;
     int64_t rss, vms, shared;
     int64_t peak_rss;                        /* the highest so far, between samples too */
-    int64_t private_bytes;                   /* only in some samples */
     int64_t rss_total, vms_total, pss_total; /* with its workers; PSS is carried forward between readings */
     double child_cpu_percent, child_mem_percent;
     int64_t child_count;

@@ -28,7 +28,6 @@ struct watch {
 };
 
 static void count_victim(struct watch *watch, const struct victim *victim, uint64_t now) {
-    const struct tree *tree = &watch->scope->process->tree;
     uint64_t key = user_lines_key(&watch->user_lines, victim->stack), place = map_get(&watch->places, key);
     if (!place) {
         struct leak leak = {LEAK_GARBAGE,    key,         victim->stack,
@@ -39,7 +38,7 @@ static void count_victim(struct watch *watch, const struct victim *victim, uint6
     }
     struct tally *tally = &watch->tallies.items[place - 1];
     struct leak *leak = &tally->leak;
-    while (!tree_contains(tree, leak->node, victim->node)) leak->node = tree->nodes.items[leak->node].parent;
+    leak->node = tree_common(&watch->scope->process->tree, leak->node, victim->node);
     leak->first_iteration = MINIMUM(leak->first_iteration, victim->iteration);
     leak->last_turn = MAXIMUM(leak->last_turn, victim->turn);
     tally->first_turn = MINIMUM(tally->first_turn, victim->turn);

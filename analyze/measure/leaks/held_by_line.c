@@ -48,8 +48,7 @@ static void describe(const struct counter *counter, struct held_site *site, cons
     const struct share *share = holding_main_share(holding);
     if (site->described_old && !old) return; /* blocks come in order of birth */
     site->described_old = old;
-    if (!site->largest) site->node = share->node;
-    while (!tree_contains(tree, site->node, share->node)) site->node = tree->nodes.items[site->node].parent;
+    site->node = site->largest ? tree_common(tree, site->node, share->node) : share->node;
     if (block->size >= site->largest) site->stack = block->stack;
     site->largest = MAXIMUM(site->largest, block->size);
     if (block->marks & BLOCK_GRAD_ENABLED) site->with_graph += block->size;
@@ -94,7 +93,7 @@ static void count_blocks(struct counter *counter, const struct moment *moment, b
         bool old = block->birth < count->turn.first;
         amount->bytes += block->size;
         amount->blocks++;
-        amount->requested += block->requested ? block->requested : block->size;
+        amount->requested += block_asked_for(block);
         amount->old_bytes += old ? block->size : 0;
         amount->old_blocks += old;
         amount->young_bytes += !index || block->birth > count[-1].turn.last ? block->size : 0;
@@ -136,7 +135,7 @@ static void walk_turn(struct counter *counter, struct replay *replay, struct hel
             MAXIMUM(counter->by_line->last_peak, now->devices[counter->scope->device].allocated);
         if (block->module && block->phase == PHASE_FORWARD) {
             note_birth(counter, &latest, block);
-            count->work += block->requested ? block->requested : block->size;
+            count->work += block_asked_for(block);
         }
         if (holding_main_share(step->holding)->category == CATEGORY_INPUT ||
             (counter->loop->kind == LOOP_REQUEST && block->birth == count->turn.last))

@@ -3,7 +3,7 @@
 
 #include "analyze/replay/scope.h"
 
-enum leak_cause { LEAK_GRAPH, LEAK_TENSOR, LEAK_GROWING_BUFFER, LEAK_GARBAGE, LEAK_CAUSE_COUNT };
+enum leak_cause { LEAK_GRAPH, LEAK_TENSOR, LEAK_GROWING_BUFFER, LEAK_GARBAGE };
 
 struct leak {
     enum leak_cause cause;

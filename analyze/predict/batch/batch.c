@@ -142,7 +142,7 @@ static const struct action *first_save(const struct script *script, const struct
 static bool looks_up(const struct script *script, uint32_t call, uint64_t rows) {
     const struct weight *table = weights_matrix(script, script->calls.items[call].node);
     if (!table || !script->calls.items[call].is_leaf) return false;
-    uint64_t elements = rows * strtoull(strchr(catalog_string(script->catalog, table->label), ',') + 1, NULL, 10);
+    uint64_t elements = rows * table->shape.columns;
     return call_output_size(script, call) == elements * 4 || call_output_size(script, call) == elements * 2;
 }
 

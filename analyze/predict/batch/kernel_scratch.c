@@ -1,11 +1,8 @@
 #include "analyze/predict/batch/kernel_scratch.h"
 
-#include "formats/base/text.h"
 #include "formats/event/facts.h"
-#include "formats/event/shape.h"
 
 #include <math.h>
-#include <stdio.h>
 
 /* As ATen/native/cuda/Reduce.cuh has them. */
 enum { MOST_THREADS = 512, WARP = 32, LEAST_PER_THREAD = 16, MOST_PER_THREAD = 256, PARTIAL_SUM_BYTES = 4 };
@@ -29,12 +26,9 @@ uint64_t scratch_size(const struct column_sum *sum, double batch) {
     return shares > 1 ? PARTIAL_SUM_BYTES * sum->columns * shares * width * vector : 0;
 }
 
-static uint32_t device_figure(const struct script *script, unsigned device, const char *ending) {
-    char key[48];
-    snprintf(key, sizeof key, "%s%s", device_name(device), ending);
-    const char *text = catalog_fact(script->catalog, key);
-    int64_t figure;
-    return text && text_to_integer(text, &figure) && figure > 0 && figure <= UINT16_MAX ? (uint32_t)figure : 0;
+static uint32_t processor_figure(const struct script *script, unsigned device, const char *ending) {
+    uint64_t figure = device_figure(script->catalog, device, ending);
+    return figure <= UINT16_MAX ? (uint32_t)figure : 0;
 }
 
 uint64_t call_output_size(const struct script *script, uint32_t call) {
@@ -55,8 +49,8 @@ bool scratch_of_column_sum(const struct script *script, const struct script_bloc
     uint64_t result = before->event.kind == EVENT_ALLOCATE ? script->blocks.items[before->block].size : 0;
     if (result < PARTIAL_SUM_BYTES || result > UINT32_MAX) return false;
     struct column_sum guess = {0, (double)call_output_size(script, block->call) / (double)result / (double)batch,
-                               device_figure(script, block->device, FACT_DEVICE_PROCESSORS),
-                               device_figure(script, block->device, FACT_DEVICE_PROCESSOR_THREADS)};
+                               processor_figure(script, block->device, FACT_DEVICE_PROCESSORS),
+                               processor_figure(script, block->device, FACT_DEVICE_PROCESSOR_THREADS)};
     for (uint64_t element = 4; element >= 2; element /= 2) {
         guess.columns = result / element;
         if (!block->size || scratch_size(&guess, (double)batch) != block->size) continue;
@@ -71,9 +65,9 @@ bool scratch_unfolds_one_sample(const struct script *script, const struct script
     if (!device_is_accelerator(block->device) || !call->is_leaf) return false;
     const struct weight *end, *weight = weights_of(script, call->node, &end);
     for (; weight != end; weight++) {
-        struct shape shape = shape_parse(catalog_string(script->catalog, weight->label));
+        struct shape shape = weight->shape;
         /* Each of the output's positions has a column, as long as one filter. */
-        if (shape.rank > 2 && (double)block->size * (double)(batch * weight->rows * weight->rows) ==
+        if (shape.rank > 2 && (double)block->size * (double)(batch * shape.rows * shape.rows) ==
                                   shape.elements * (double)call_output_size(script, block->call))
             return true;
     }

@@ -22,8 +22,6 @@ struct joiner {
     struct script *script;
     struct recorded_stage *stages;
     ARRAY(uint32_t) owners; /* each block's module, until there is a tree */
-    ARRAY(bool) freed;
-    uint32_t iteration;
 };
 
 static bool read_shape(const struct record *record, void *context) {
@@ -70,13 +68,8 @@ static bool find_passes(struct joiner *joiner, struct member *member, struct err
 }
 
 static void append(struct joiner *joiner, struct action action) {
-    action.iteration = joiner->iteration;
     action.event.thread = 0;
-    if (action.event.kind == EVENT_FREE) {
-        if (!action.block || joiner->freed.items[action.block]) return;
-        joiner->freed.items[action.block] = true;
-    }
-    *array_push(&joiner->script->actions) = action;
+    script_append(joiner->script, action);
 }
 
 static uint32_t copy_block(struct joiner *joiner, struct member *member, uint32_t index) {
@@ -86,7 +79,6 @@ static uint32_t copy_block(struct joiner *joiner, struct member *member, uint32_
     block.stack = translate_stack(&member->names, block.stack);
     member->blocks[index] = script_add_block(joiner->script, block);
     array_resize(&joiner->owners, joiner->script->blocks.count);
-    array_resize(&joiner->freed, joiner->script->blocks.count);
     *array_last(&joiner->owners) = translate_module(&member->names, script_module_of(member->script, block.node));
     return member->blocks[index];
 }
@@ -195,7 +187,7 @@ static void copy_backward(struct joiner *joiner, uint32_t index) {
 static void copy_step(struct joiner *joiner) {
     uint32_t count = joiner->joined->shape.stages;
     struct recorded_stage *last = &joiner->stages[count - 1];
-    joiner->script->last_iteration = joiner->iteration = 1;
+    joiner->script->last_iteration = 1;
     copy_batch(joiner, &joiner->stages[0], SCRIPT_ON_FIRST);
     copy_batch(joiner, last, SCRIPT_ON_LAST);
     if (count > 2) copy_batch(joiner, &joiner->stages[1], SCRIPT_ON_MIDDLE);
@@ -286,7 +278,6 @@ bool pipeline_join(struct joined *joined, struct pipeline_shape shape, const str
         array_clear(&joiner.stages[i].outputs), array_clear(&joiner.stages[i].born);
     map_clear(&merger.modules);
     array_clear(&joiner.owners);
-    array_clear(&joiner.freed);
     free(joiner.stages);
     free(members);
     return sound;

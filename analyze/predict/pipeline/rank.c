@@ -18,11 +18,10 @@ struct writer {
     struct script *script;
     const struct pipeline_plan *plan;
     const struct script *whole;
-    uint32_t rank, iteration;
+    uint32_t rank;
     enum phase phase;
     uint32_t *residents;
     struct script_blocks optimizer_state;
-    ARRAY(bool) freed;
     struct flight *flights;
     struct block_list gradients, kept, batch;
     struct block_list added;       /* gradients that go once they are added to those that are there */
@@ -32,10 +31,9 @@ struct writer {
 };
 
 static void append(struct writer *writer, struct action action) {
-    action.iteration = writer->iteration;
     action.phase = writer->phase;
     action.event.thread = 0;
-    *array_push(&writer->script->actions) = action;
+    script_append(writer->script, action);
 }
 
 static uint32_t allocate(struct writer *writer, struct script_block block, enum category category,
@@ -54,14 +52,8 @@ static uint32_t allocate(struct writer *writer, struct script_block block, enum 
     return added;
 }
 
-static void release(struct writer *writer, uint32_t block) {
-    if (block >= writer->freed.count) array_resize(&writer->freed, writer->script->blocks.count);
-    if (block && !writer->freed.items[block]) append(writer, (struct action){{EVENT_FREE}, block});
-    writer->freed.items[block] = true;
-}
-
 static void release_all(struct writer *writer, struct block_list *list) {
-    array_each (block, list) release(writer, *block);
+    array_each (block, list) append(writer, (struct action){{EVENT_FREE}, *block});
     array_clear(list);
 }
 
@@ -95,7 +87,7 @@ static void enter_callers(struct writer *writer, struct flight *flight, uint32_t
 static void copy_action(struct writer *writer, struct flight *flight, struct action action) {
     enum event_kind kind = action.event.kind;
     uint32_t block = (uint32_t)map_get(&flight->blocks, action.block);
-    if (kind == EVENT_FREE) release(writer, block);
+    if (kind == EVENT_FREE) append(writer, (struct action){{EVENT_FREE}, block});
     if (!event_is(&action.event, EVENTS_OF_PASS)) {
         array_last(&writer->script->actions)->event.time += action.event.time;
         return;
@@ -327,18 +319,15 @@ static void add_batch(struct writer *writer) {
     }
 }
 
-/* An optimizer makes its state in its first step, among whatever the passes have left in the allocator's cache. */
-static void add_optimizer_state(struct writer *writer) {
-    array_each (block, &writer->optimizer_state) allocate(writer, *block, CATEGORY_OPTIMIZER, NULL);
-}
-
 static void step_optimizer(struct writer *writer) {
     struct step_scratch scratch = writer->plan->behaviour.scratch;
     struct block_list blocks = {0};
     struct script_block largest = {0};
     writer->phase = PHASE_OPTIMIZER;
     append(writer, (struct action){{EVENT_STEP_BEGIN, .optimizer = 1}});
-    if (writer->iteration == 1) add_optimizer_state(writer);
+    /* An optimizer makes its state in its first step, among whatever the passes have left in the allocator's cache. */
+    if (writer->script->last_iteration == 1)
+        array_each (block, &writer->optimizer_state) allocate(writer, *block, CATEGORY_OPTIMIZER, NULL);
     array_each (weight, &writer->script->weights) {
         struct script_block block = {(uint64_t)((double)weight->bytes * scratch.ratio + 0.5), .device = weight->device};
         if (!weight->trained || weight->tied) continue;
@@ -352,6 +341,7 @@ static void step_optimizer(struct writer *writer) {
 }
 
 static void run_step(struct writer *writer, const struct schedule_steps *steps, size_t flight_count) {
+    writer->script->last_iteration++;
     writer->phase = PHASE_OTHER;
     add_batch(writer);
     release_all(writer, &writer->kept);
@@ -386,12 +376,10 @@ void pipeline_write_rank(struct script *script, const struct pipeline_plan *plan
         receive(&writer, span, span->sent, NULL);
         receive(&writer, next, next ? next->sent : 0, NULL);
     }
-    for (writer.iteration = 1; writer.iteration <= STEPS; writer.iteration++) run_step(&writer, steps, flight_count);
-    script->last_iteration = STEPS;
+    while (script->last_iteration < STEPS) run_step(&writer, steps, flight_count);
     script_index(script);
     array_clear(&writer.optimizer_state);
     array_clear(&writer.kept);
-    array_clear(&writer.freed);
     free(writer.residents);
     free(writer.flights);
 }

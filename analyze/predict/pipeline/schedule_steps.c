@@ -57,14 +57,13 @@ static void interleave(struct schedule_steps *steps_by_rank, const struct pipeli
             moved = true;
             uint32_t stage = pass->stage;
             counts[stage * 2 + (pass->kind == SCHEDULE_STEP_FORWARD)]++;
+            *array_push(&steps_by_rank[rank]) = *pass;
             if (pass->kind == SCHEDULE_STEP_FORWARD) {
-                *array_push(&steps_by_rank[rank]) = *pass;
                 if (stage + 1 < shape->stages)
                     add(&steps_by_rank[(stage + 1) % shape->ranks], SCHEDULE_STEP_RECEIVE_INPUT, stage + 1,
                         pass->microbatch);
                 continue;
             }
-            *array_push(&steps_by_rank[rank]) = *pass;
             add(&steps_by_rank[rank], SCHEDULE_STEP_FREE_OUTPUT, stage, pass->microbatch);
             if (stage)
                 add(&steps_by_rank[(stage - 1) % shape->ranks], SCHEDULE_STEP_RECEIVE_GRADIENT, stage - 1,

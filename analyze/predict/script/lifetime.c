@@ -15,7 +15,7 @@ bool lifetime_is_cached_key(const struct script *script, const struct script_blo
 
 bool checkpoint_meets_cache(const struct script *script) {
     array_each (block, &script->blocks) {
-        if (block->call && script_stack_has(script, block->stack, CACHE_FILE, NULL)) return true;
+        if (block->call && lifetime_is_cached_key(script, block)) return true;
     }
     return false;
 }
@@ -139,8 +139,7 @@ static bool is_bias_of_matrix(const struct script *script, const struct script_b
     const struct weight *end, *weight = weights_of(script, call->node, &end);
     bool is_bias = false;
     for (; weight != end; weight++)
-        is_bias |= (weight->bytes == block->size || weight->bytes == block->size * 2) &&
-                   !strchr(catalog_string(script->catalog, weight->label), ',');
+        is_bias |= (weight->bytes == block->size || weight->bytes == block->size * 2) && weight->shape.rank < 2;
     return is_bias && call->is_leaf && weights_matrix(script, call->node);
 }
 

@@ -3,8 +3,6 @@
 #include "analyze/predict/script/recomputations.h"
 #include "analyze/replay/ending.h"
 #include "analyze/replay/scope.h"
-#include "formats/base/text.h"
-#include "formats/event/facts.h"
 
 enum {
     FIRST_ITERATIONS = 3,  /* always kept: the allocator has mostly settled by then */
@@ -47,7 +45,7 @@ static uint32_t add_birth(struct loader *loader, const struct event *event, cons
     const struct block *born = &holding->block;
     const struct share *share = holding_main_share(holding);
     struct script_block block = {
-        .size = born->requested ? born->requested : born->size,
+        .size = block_asked_for(born),
         .address = event->flags & MEMORY_PREEXISTING ? born->address : 0,
         .stream = born->stream,
         .stack = event->stack,

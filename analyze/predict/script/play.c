@@ -131,7 +131,6 @@ static struct played measure(const struct script *script, unsigned device, const
         if (block->device == device) categories[block->category] += change;
         if (measured->allocated > outcome.peak_allocated) {
             outcome.peak_allocated = measured->allocated;
-            outcome.peak_iteration = action->iteration;
             outcome.peak_phase = action->phase;
             memcpy(outcome.categories, categories, sizeof categories);
         }

@@ -9,7 +9,6 @@ struct played {
     uint64_t peak_allocated, peak_reserved;
     uint64_t categories[CATEGORY_COUNT]; /* at the peak */
     uint64_t offloaded;                  /* the most bytes of activations on the host at once */
-    uint32_t peak_iteration;
     uint8_t peak_phase;
     bool fits; /* in the settings' capacity; if not, the figures are those on a device of no limit */
 };

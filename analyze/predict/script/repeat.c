@@ -6,13 +6,7 @@ struct repeater {
     uint32_t first, end; /* the iteration that is copied */
     size_t block_count;
     uint32_t *blocks, *calls; /* each one's copy */
-    bool *freed;
 };
-
-static void append(struct repeater *repeater, struct action action) {
-    action.iteration = repeater->script->last_iteration + 1;
-    *array_push(&repeater->script->actions) = action;
-}
 
 static bool is_left_over(const struct repeater *repeater, const struct script_block *block) {
     return block->birth >= repeater->first && block->birth < repeater->end && block->death == NEVER &&
@@ -21,13 +15,9 @@ static bool is_left_over(const struct repeater *repeater, const struct script_bl
 
 /* `only` is NULL for all. */
 static void free_left_over(struct repeater *repeater, const struct map *only, enum phase phase) {
-    for (uint32_t block = 1; block < repeater->block_count; block++) {
-        if (repeater->freed[block] || !is_left_over(repeater, &repeater->script->blocks.items[block]) ||
-            (only && !map_get(only, block)))
-            continue;
-        repeater->freed[block] = true;
-        append(repeater, (struct action){{EVENT_FREE}, block, .phase = phase});
-    }
+    for (uint32_t block = 1; block < repeater->block_count; block++)
+        if (is_left_over(repeater, &repeater->script->blocks.items[block]) && (!only || map_get(only, block)))
+            script_append(repeater->script, (struct action){{EVENT_FREE}, block, .phase = phase});
 }
 
 static void copy_action(struct repeater *repeater, struct action action) {
@@ -46,7 +36,7 @@ static void copy_action(struct repeater *repeater, struct action action) {
     else if (event_is(&action.event, EVENTS_EMPTY | EVENTS_OF_MEMORY) || kind == EVENT_OPTIMIZER)
         return;
     action.call = repeater->calls[action.call];
-    append(repeater, action);
+    script_append(script, action);
 }
 
 void repeat_iteration(struct script *script, const struct map *freed_early) {
@@ -54,7 +44,7 @@ void repeat_iteration(struct script *script, const struct map *freed_early) {
     script_iteration(script, script->last_iteration, &repeater.first, &repeater.end);
     repeater.blocks = memory_zeroed(script->blocks.count, sizeof *repeater.blocks);
     repeater.calls = memory_zeroed(script->calls.count, sizeof *repeater.calls);
-    repeater.freed = memory_zeroed(script->blocks.count, sizeof *repeater.freed);
+    script->last_iteration++;
     free_left_over(&repeater, freed_early, PHASE_OTHER);
     for (uint32_t place = repeater.first; place < repeater.end; place++) {
         struct action action = script->actions.items[place];
@@ -64,8 +54,6 @@ void repeat_iteration(struct script *script, const struct map *freed_early) {
     }
     free(repeater.blocks);
     free(repeater.calls);
-    free(repeater.freed);
-    script->last_iteration++;
     script->repeated = true;
     script_index(script);
 }

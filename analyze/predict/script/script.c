@@ -55,6 +55,16 @@ uint32_t script_add_call(struct script *script, struct script_call call) {
     return (uint32_t)script->calls.count - 1;
 }
 
+void script_append(struct script *script, struct action action) {
+    if (action.event.kind == EVENT_FREE) {
+        struct script_block *block = &script->blocks.items[action.block];
+        if (!action.block || block->death != NEVER) return;
+        block->death = (uint32_t)script->actions.count;
+    }
+    action.iteration = script->last_iteration;
+    *array_push(&script->actions) = action;
+}
+
 uint32_t script_module_of(const struct script *script, uint32_t node) {
     return node < script->modules.count ? script->modules.items[node] : 0;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analyze/measure/tuning.h"
+#include "formats/event/shape.h"
 
 /* An action's index is its "place". Blocks and calls count from 1, and 0 is none. */
 #define NEVER UINT32_MAX
@@ -77,7 +78,7 @@ struct script_call {
 /* A parameter, as one module holds it. */
 struct weight {
     uint64_t bytes;
-    uint64_t rows;  /* its first dimension, or 0 if unknown */
+    struct shape shape;
     uint32_t block; /* 0 where its storage bypasses the allocator */
     uint32_t module, node;
     uint32_t user; /* the nearest node, from its own up, that is called */
@@ -124,6 +125,9 @@ void script_move(struct script *script, unsigned device);
 void script_index(struct script *script);
 uint32_t script_add_block(struct script *script, struct script_block block);
 uint32_t script_add_call(struct script *script, struct script_call call);
+/* For writing a script from start to end: the action joins `last_iteration`. A block that is dead, or 0, is not freed.
+ */
+void script_append(struct script *script, struct action action);
 
 /* One of the catalog's modules that the node stands for, or 0. */
 uint32_t script_module_of(const struct script *script, uint32_t node);

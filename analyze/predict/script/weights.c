@@ -1,7 +1,5 @@
 #include "analyze/predict/script/script.h"
 
-#include "formats/event/shape.h"
-
 static int by_user(const void *a, const void *b) {
     const struct weight *left = a, *right = b;
     if (left->user != right->user) return COMPARE(left->user, right->user);
@@ -24,11 +22,8 @@ const struct weight *weights_of(const struct script *script, uint32_t node, cons
 
 const struct weight *weights_matrix(const struct script *script, uint32_t node) {
     const struct weight *end, *weight = weights_of(script, node, &end);
-    for (; weight != end; weight++) {
-        const char *comma = strchr(catalog_string(script->catalog, weight->label), ',');
-        if (comma && !strchr(comma + 1, ',')) return weight;
-    }
-    return NULL;
+    while (weight != end && weight->shape.rank != 2) weight++;
+    return weight != end ? weight : NULL;
 }
 
 /* A parameter that moved, as to another device, is stated again; its latest place counts. */
@@ -51,7 +46,7 @@ static void gather(struct script *script) {
         if (!map_get(&storages, storage)) map_put(&storages, storage, map_get(&places, key));
         script->weights.items[map_get(&places, key) - 1] =
             (struct weight){bytes,
-                            shape_parse(catalog_string(script->catalog, event->role.label)).rows,
+                            shape_parse(catalog_string(script->catalog, event->role.label)),
                             action->block,
                             event->module,
                             node,

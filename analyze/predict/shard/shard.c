@@ -5,8 +5,9 @@
 enum { SMALLEST_SHARDED = 16 }; /* below this it is a scalar, such as Adam's count of steps */
 
 uint64_t shard_bytes(const struct weight *weight, uint32_t shards) {
-    if (!weight->rows || weight->bytes % weight->rows) return DIVIDE_UP(weight->bytes, shards);
-    return weight->bytes / weight->rows * DIVIDE_UP(weight->rows, shards);
+    uint64_t rows = weight->shape.rows;
+    if (!rows || weight->bytes % rows) return DIVIDE_UP(weight->bytes, shards);
+    return weight->bytes / rows * DIVIDE_UP(rows, shards);
 }
 
 static uint32_t *find_units(const struct script *script, const struct layers *layers) {
