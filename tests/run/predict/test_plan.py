@@ -1,14 +1,11 @@
 """Plans, applied and run on the stand-in with the capacity that they were made for."""
 
-import sys
-
-import pytest
-
-from support import MIB, SCRIPTS, only, report, run
-
-sys.path.insert(0, str(SCRIPTS / "whatif"))
 import cases
+import pytest
 from cases import ran_out
+from reruns import folder_with, trace
+
+from support import MIB, only, report, run
 
 ROOMY = {"model": "plain", "device": "cuda", "staged": True}
 LEAN = {**ROOMY, "batch": 1, "steps": 3}
@@ -20,14 +17,9 @@ ASKED = [(ROOMY, 950), (ROOMY, 640), (ROOMY, 400), (DIED_SECOND, 1050)]
 
 @pytest.fixture(scope="module")
 def folder(record):
-    folder = record.folder_for("whatif/runs.py")
-    cases.record(folder, [ROOMY, LEAN, DIED_FIRST, DIED_SECOND, COMPILED])
+    folder = folder_with(record, [ROOMY, LEAN, DIED_FIRST, DIED_SECOND, COMPILED])
     cases.record(folder, [one for asked in ASKED for one in cases.promises(folder, *asked)])
     return folder
-
-
-def trace(folder, recorded):
-    return cases.files(folder, recorded, "zst")[0]
 
 
 @pytest.mark.parametrize(("recorded", "budget"), ASKED)

@@ -1,14 +1,11 @@
 """Predictions against real reruns. `./dev accuracy` does the same for more architectures."""
 
-import sys
-
+import cases
 import pytest
+from cases import Case, batch, checkpointing, pipeline, shape, sharded_pipeline, sharding, together, undoing, unseen
+from reruns import folder_with, trace
 
 from support import MIB, SCRIPTS, TRACES, only, report, run
-
-sys.path.insert(0, str(SCRIPTS / "whatif"))
-import cases
-from cases import Case, batch, checkpointing, pipeline, shape, sharded_pipeline, sharding, together, undoing, unseen
 
 CPU = {"model": "plain"}
 CUDA = {"model": "plain", "device": "cuda"}
@@ -71,14 +68,8 @@ GLOO = sharding(CPU, 2)
 
 @pytest.fixture(scope="module")
 def folder(record):
-    folder = record.folder_for("whatif/runs.py")
     every = [case for case, _ in [*ON_CPU.values(), *ON_STAND_IN.values()]] + [GLOO]
-    cases.record(folder, [one for case in every for one in case.runs])
-    return folder
-
-
-def trace(folder, recorded):
-    return cases.files(folder, recorded, "zst")[0]
+    return folder_with(record, [one for case in every for one in case.runs])
 
 
 @pytest.mark.parametrize("name", ON_CPU)

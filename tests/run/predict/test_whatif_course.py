@@ -1,15 +1,12 @@
 """Each special case of a prediction, against a rerun. A peak hides most errors, so these compare a whole step."""
 
-import sys
-
+import cases
 import pytest
+from cases import Case, batch, checkpointing, pipeline, sharded_pipeline, sharding, together, undoing, unseen
+from reruns import folder_with
 
 import trace_reader
-from support import MIB, SCRIPTS
-
-sys.path.insert(0, str(SCRIPTS / "whatif"))
-import cases
-from cases import Case, batch, checkpointing, pipeline, sharded_pipeline, sharding, together, undoing, unseen
+from support import MIB
 
 STEP_END = 17
 SMALLEST = {"cpu": 16 << 10, "cuda": 128 << 10}  # below these, scalars and kernels' scratch come in any order
@@ -110,10 +107,8 @@ GLOO = sharding(cpu(), 2)
 
 @pytest.fixture(scope="module")
 def folder(record):
-    folder = record.folder_for("whatif/runs.py")
     every = [case for case, *_ in [*COURSES.values(), *PEAKS.values()]] + [*SQUEEZED.values(), GLOO]
-    cases.record(folder, [run for case in every for run in case.runs])
-    return folder
+    return folder_with(record, [run for case in every for run in case.runs])
 
 
 def last_step(trace, process, device):

@@ -1,3 +1,3 @@
-foreach name : ['cluster', 'pipeline', 'workers']
+foreach name : ['cluster', 'host_growth', 'pipeline', 'workers']
   unit_tests += [[name, []]]
 endforeach
