@@ -12,7 +12,7 @@ enum { STATUS_DONE = 0, STATUS_CHECK_FAILED = 1, STATUS_BAD_INPUT = 2 };
 static char *describe(const struct report *report) {
     struct buffer text = {0};
     if (report->description) buffer_print(&text, "%s\n\n", report->description);
-    for (size_t t = 0; t < report->table_count; t++) {
+    for (size_t t = 0; t < REPORT_MOST_TABLES && report->tables[t]; t++) {
         const struct table_spec *table = report->tables[t];
         int width = 0;
         for (size_t i = 0; i < table->column_count; i++) width = MAXIMUM(width, (int)strlen(table->columns[i].name));

@@ -62,10 +62,6 @@ int main(int count, char **words) {
     bool done = arguments_parse(&program, count, words, &arguments, &app.failure) &&
                 (arguments_answer(&program, &arguments, stdout) || (prepare(&app, &arguments) && app_run(&app)));
     int status = done ? STATUS_DONE : program_fail(&app.failure), ending = screen_ending();
-    /* Only a prediction is waited for, since it has a scratch file to remove. */
-    signal(SIGINT, SIG_DFL);
-    app.opening_task.progress.cancelled = true;
-    task_clear(&app.prediction_task);
     if (ending) {
         signal(ending, SIG_DFL);
         raise(ending);

@@ -6,7 +6,6 @@ tui_sources = files(
   'app/loading.c',
   'app/opening.c',
   'keys/keys.c',
-  'model/answer.c',
   'model/lanes.c',
   'model/prediction.c',
   'model/probe.c',

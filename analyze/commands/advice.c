@@ -13,8 +13,7 @@ static bool is_rewritable(const struct process *process) {
 
 /* With little waste to remove, what is left is to trade time or devices for memory. */
 static void say_what_is_left(const struct request *request, const struct scope *scope, struct document *document) {
-    struct replay *replay = replay_open_after(scope->process, scope->levels->peak.position);
-    const uint64_t *categories = replay_moment(replay)->devices[scope->device].categories;
+    const uint64_t *categories = scope->levels->peak_categories;
     uint64_t peak = scope->levels->peak_allocated;
     uint64_t model = categories[CATEGORY_PARAMETER] + categories[CATEGORY_GRADIENT] + categories[CATEGORY_OPTIMIZER];
     bool can_predict = is_rewritable(scope->process);
@@ -30,7 +29,6 @@ static void say_what_is_left(const struct request *request, const struct scope *
             "Parameters, gradients and optimizer state are %s of the peak, which no change of the batch lowers.%s",
             phrase_percent(model, peak).text,
             can_predict && trains ? " `memreport whatif --shard N` predicts what sharding them would save." : "");
-    replay_close(replay);
 }
 
 static void say_what_was_examined(const struct request *request, const struct scope *scope, struct document *document) {
@@ -98,14 +96,11 @@ static bool build_scope(const struct request *request, const struct scope *scope
     return true;
 }
 
-static const struct table_spec *const tables[] = {&advice_table};
-
 const struct report advice_report = {
     .name = "advice",
     .about = "What to change, ranked by how far each would lower the peak",
     .description = "Each change is tried on the recorded events, so a saving counts only what is live at the peak, "
                    "and stops where another moment would become the peak.",
-    .tables = tables,
-    .table_count = COUNT_OF(tables),
+    .tables = {&advice_table},
     .build_scope = build_scope,
 };

@@ -20,7 +20,7 @@ static bool build(const struct request *request, struct document *document, stru
     }
     struct request own = *request;
     if (!arguments_value(request->arguments, "units")) own.render.unit = UNIT_AUTO;
-    unsigned device = request->device == ANY ? process_main_device(worst) : (unsigned)request->device;
+    unsigned device = request_device(request, worst);
     if (process_uses(worst, device)) {
         struct replay *replay = timeline_open_at_peak(worst, device);
         say_peak(&own, worst, device, replay_moment(replay), worst->trace->devices[device]->peak_reserved, document);

@@ -159,16 +159,15 @@ static const char *module_doubt(const struct process *process, uint32_t node) {
     return NULL;
 }
 
-static void check_totals(struct checker *checker, const struct scope *scope, const struct moment *peak) {
+static void check_totals(struct checker *checker, const struct scope *scope) {
     const struct budget *budget = &checker->budget;
     const struct device_survey *levels = scope->levels;
-    const uint64_t *categories = peak->devices[scope->device].categories;
     if (budget->peak != BUDGET_UNSET &&
         judge_size(checker, scope, (struct comparand){"max_peak", NULL, levels->peak_allocated, budget->peak}))
         say(checker, scope, "the peak is %s (%s). It holds %s.",
             over(checker, levels->peak_allocated, budget->peak).text,
             phrase_instant(scope->process, &levels->peak).text,
-            phrase_categories(categories, checker->request->render.unit).text);
+            phrase_categories(levels->peak_categories, checker->request->render.unit).text);
     uint64_t reserved = levels->has_reserved ? levels->peak_reserved : BUDGET_UNSET;
     const char *doubt = levels->has_reserved ? NULL : "The input has no reserved figure for this device.";
     if (budget->reserved != BUDGET_UNSET &&
@@ -182,8 +181,10 @@ static void check_totals(struct checker *checker, const struct scope *scope, con
     }
 }
 
-static void check_modules(struct checker *checker, const struct scope *scope, const struct moment *peak) {
-    struct ownership *owned = ownership_gather(scope->process, peak, scope->device);
+static void check_modules(struct checker *checker, const struct scope *scope) {
+    struct replay *replay = replay_open_after(scope->process, scope->levels->peak.position);
+    struct ownership *owned = ownership_gather(scope->process, replay_moment(replay), scope->device);
+    replay_close(replay);
     array_each (budget, &checker->budget.modules) {
         for (uint32_t node = 1; node < scope->process->tree.nodes.count; node++) {
             const char *name = node_name(scope->process, node), *measure = measure_name(budget->measure);
@@ -191,7 +192,7 @@ static void check_modules(struct checker *checker, const struct scope *scope, co
                                   scope->levels->nodes[node].during};
             uint64_t actual = figures[budget->measure];
             const char *doubt = module_doubt(scope->process, node);
-            if (budget_matches(budget, name) &&
+            if (budget_matches(budget, &scope->process->tree, node) &&
                 judge_size(checker, scope, (struct comparand){measure, name, actual, budget->bytes, doubt}))
                 say(checker, scope, "%s of %s is %s.", measure, name, over(checker, actual, budget->bytes).text);
         }
@@ -298,17 +299,15 @@ static void check_scope(struct checker *checker, const struct scope *scope) {
         checker->doubt = gap_words(gap);
         note_gap(checker, &scope->origin, gap);
     }
-    struct replay *replay = replay_open_after(scope->process, scope->levels->peak.position);
-    check_totals(checker, scope, replay_moment(replay));
-    check_modules(checker, scope, replay_moment(replay));
-    replay_close(replay);
+    check_totals(checker, scope);
+    check_modules(checker, scope);
     if (checker->budget.baseline) check_baseline(checker, scope);
 }
 
 static bool module_exists(const struct module_budget *module, const struct scopes *scopes) {
     array_each (scope, scopes) {
         for (uint32_t node = 1; node < scope->process->tree.nodes.count; node++)
-            if (budget_matches(module, node_name(scope->process, node))) return true;
+            if (budget_matches(module, &scope->process->tree, node)) return true;
     }
     return false;
 }
@@ -408,8 +407,6 @@ static const struct option_spec options[] = {
     {"budget", 'c', "FILE", "Take these, and budgets by module and category, from a YAML file"},
 };
 
-static const struct table_spec *const tables[] = {&checks_table};
-
 const struct report check_report = {
     .name = "check",
     .about = "Hold a run to a budget, and exit with status 1 unless it is proved to keep it",
@@ -420,7 +417,6 @@ const struct report check_report = {
         "    lm_head: 4GiB\n    model.layers.*: {at_peak: 1GiB, peak_during: 38GiB}",
     .options = options,
     .option_count = COUNT_OF(options),
-    .tables = tables,
-    .table_count = COUNT_OF(tables),
+    .tables = {&checks_table},
     .build = build,
 };

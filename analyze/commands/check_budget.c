@@ -1,6 +1,5 @@
 #include "analyze/commands/check_budget.h"
 
-#include "analyze/replay/tree.h"
 #include "formats/base/text.h"
 #include "formats/base/units.h"
 #include "formats/config/key_table.h"
@@ -120,11 +119,10 @@ void budget_clear(struct budget *budget) {
 }
 
 /* A module's figures include its children's, so below a match nothing more is checked. */
-bool budget_matches(const struct module_budget *budget, const char *module) {
-    char *name = memory_string(module);
-    bool matches = tree_matches(name, NULL, budget->pattern);
-    for (char *dot; matches && (dot = strrchr(name, '.')); matches = !tree_matches(name, NULL, budget->pattern))
-        *dot = 0;
-    free(name);
+bool budget_matches(const struct module_budget *budget, const struct tree *tree, uint32_t node) {
+    const struct node *nodes = tree->nodes.items;
+    bool matches = tree_matches(nodes[node].name, nodes[node].class_name, budget->pattern);
+    while (matches && (node = nodes[node].parent))
+        matches = !tree_matches(nodes[node].name, nodes[node].class_name, budget->pattern);
     return matches;
 }

@@ -1,6 +1,7 @@
 /* What `check` holds a run to: from a YAML file, and from options, which override it. */
 #pragma once
 
+#include "analyze/replay/tree.h"
 #include "formats/cli/arguments.h"
 #include "formats/event/event.h"
 
@@ -29,4 +30,4 @@ void budget_clear(struct budget *budget);
 
 /* As the `modules` report's column. */
 const char *measure_name(enum measure measure);
-bool budget_matches(const struct module_budget *budget, const char *module);
+bool budget_matches(const struct module_budget *budget, const struct tree *tree, uint32_t node);

@@ -48,10 +48,8 @@ static void add_changes(const struct request *request, const struct scope *scope
         const struct change *change = &changes->items[i];
         struct row *row = table_add_row(document_table(document, &aspect_tables[aspect]), &scope->origin);
         row->data_only = tells_nothing;
-        if (aspect == ASPECT_LINE)
-            row_named_line(row, change->process, change->frame, change->preexisting ? BEFORE_RECORDING : change->name);
-        else
-            row_text(row, change->name);
+        row_text(row, aspect == ASPECT_LINE && change->preexisting ? BEFORE_RECORDING : change->name);
+        if (aspect == ASPECT_LINE) row_frame(row, change->process, change->frame);
         put_amounts(row, change);
     }
     if (shown < changes->count)
@@ -112,9 +110,7 @@ static bool compare_sides(const struct side *sides, struct document *document, s
             break;
         }
         first = after->process;
-        struct scope named = *after;
-        named.origin.host = NULL; /* the two may differ, and the document outlives both runs */
-        compare(sides, before, &named, document);
+        compare(sides, before, after, document);
     }
     return first || error_set(error, "the two have no rank and device in common; choose one with --rank and --device");
 }
@@ -165,6 +161,7 @@ static bool build(const struct request *request, struct document *document, stru
     bool built = choose_iterations(sides, request, error) && open_side(&sides[0], request->paths, NULL, error) &&
                  open_side(&sides[1], request->paths + !alone, alone ? sides[0].request.run : NULL, error) &&
                  compare_sides(sides, document, error);
+    document_set_host(document, NULL); /* the two may differ, and the document outlives both runs */
     for (int side = 0; side < 2; side++) {
         scopes_clear(&sides[side].scopes);
         free(sides[side].name);
@@ -174,16 +171,13 @@ static bool build(const struct request *request, struct document *document, stru
     return built;
 }
 
-static const struct table_spec *const tables[] = {&peaks_table, &aspect_tables[ASPECT_CATEGORY],
-                                                  &aspect_tables[ASPECT_MODULE], &aspect_tables[ASPECT_LINE]};
-
 const struct report diff_report = {
     .name = "diff",
     .about = "What changed at the peak, between two traces or two iterations",
     .usage = "BEFORE AFTER [OPTION...]",
     .description = "To compare two iterations of one trace:\n\n  memreport diff TRACE --iteration 2 --iteration 5",
-    .tables = tables,
-    .table_count = COUNT_OF(tables),
+    .tables = {&peaks_table, &aspect_tables[ASPECT_CATEGORY], &aspect_tables[ASPECT_MODULE],
+               &aspect_tables[ASPECT_LINE]},
     .build = build,
     .opens_traces = true,
 };

@@ -6,14 +6,12 @@
 #include "analyze/export/snapshot.h"
 #include "formats/base/text.h"
 
-#include <unistd.h>
-
 #define KINDS "snapshot|perfetto|trace|html|svg"
 
 struct export {
     struct request request; /* for people, whatever format the words about it take */
     struct destination destination;
-    struct document *document;
+    struct document notes; /* they follow the lead */
     struct error *error;
 };
 
@@ -23,11 +21,11 @@ static bool write_snapshot(struct export *export) {
     const struct scope *scope = scopes.items;
     export_snapshot(scope->process, export->request.device, scope->range, export->destination.stream);
     if (array_last(&scopes)->process != scope->process)
-        document_say(export->document, NULL, SENTENCE_NOTE,
+        document_say(&export->notes, NULL, SENTENCE_NOTE,
                      "A snapshot holds one process, so this is rank %d; choose another with --rank.",
                      scope->process->rank);
     if (!device_has_caching_allocator(scope->device))
-        document_say(export->document, NULL, SENTENCE_NOTE,
+        document_say(&export->notes, NULL, SENTENCE_NOTE,
                      "A snapshot knows no CPU, so its memory appears as device 0.");
     scopes_clear(&scopes);
     return true;
@@ -48,7 +46,7 @@ static bool write_picture(struct export *export, bool is_page) {
     struct scopes scopes;
     struct document notes = {0};
     bool done = request_scopes(&export->request, &notes, &scopes, export->error);
-    array_each (item, &notes.items) document_say(export->document, NULL, item->kind, "%s", item->text);
+    array_each (item, &notes.items) document_say(&export->notes, NULL, item->kind, "%s", item->text);
     array_each (scope, &scopes) report_warn(scope->process, true, &notes);
     if (done && is_page) export_html(&export->request, &scopes, &notes, export->destination.stream);
     if (done && !is_page) export_svg(&export->request, &scopes, export->destination.stream);
@@ -68,9 +66,7 @@ static bool copy_processes(struct export *export, const struct process_list *lis
                         .progress = request->progress};
     bool done = true, copied = false;
     for (size_t i = 0; done && i < list->count; i++) {
-        if (copy.ranges && !survey_iteration_range(list->items[i], (uint32_t)request->first_iteration,
-                                                   (uint32_t)request->last_iteration, &range, export->error))
-            continue;
+        if (!request_range(request, list->items[i], &range, export->error)) continue;
         progress_expect(request->progress, list->items[i]->trace->event_count);
         copied = done = copy_process(&copy, list->items[i], writer, export->error);
     }
@@ -86,12 +82,9 @@ static bool write_trace(struct export *export) {
         array_each (helper, &request->run->helpers) *array_push(&list) = *helper;
     uint64_t events = 0;
     array_each (process, &list) events += (*process)->trace->event_count;
-    int scratch;
-    struct trace_writer *writer = copy_writer_create(events, &scratch, export->error);
+    struct trace_writer *writer = destination_writer(&export->destination, events, export->error);
     bool done = writer && copy_processes(export, &list, writer);
     if (writer) done = trace_writer_close(writer, done ? export->error : NULL) && done;
-    done = done && destination_copy(&export->destination, scratch, export->error);
-    if (writer) close(scratch);
     array_clear(&list);
     return done;
 }
@@ -119,18 +112,15 @@ static const struct kind *kind_of(const struct request *request) {
 
 static bool build(const struct request *request, struct document *document, struct error *error) {
     struct export export = {*request, .error = error};
-    struct document notes = {0};
     const struct kind *kind = kind_of(request);
     export.request.render.format = FORMAT_TABLE;
-    export.document = &notes;
     if (!kind) return error_set(error, "say what to write, with --to " KINDS);
     if (!destination_open(&export.destination, request, error)) return false;
     bool done = destination_close(&export.destination, kind->write(&export), error);
     if (done)
         document_say(document, NULL, SENTENCE_LEAD, "Wrote %s (%s), which opens in %s.", export.destination.name,
                      size_text(export.destination.size, UNIT_AUTO).text, kind->viewer);
-    array_each (item, &notes.items) document_say(document, NULL, item->kind, "%s", item->text);
-    document_clear(&notes);
+    document_take(document, &export.notes);
     return done;
 }
 

@@ -136,9 +136,8 @@ static void show(const struct request *request, const struct measuring *measurin
     findings_clear(&found);
     for (size_t i = 0; i < count; i++)
         if (shardings[i].units.count) add_rank(&scopes[i], &shardings[i], document);
-    bool all = request->render.unfold || !format_is_for_people(request->render.format);
     for (size_t i = 0; i < count; i++)
-        if (all || i == worst) add_units(&scopes[i], &shardings[i], document);
+        if (request_shows_all(request) || i == worst) add_units(&scopes[i], &shardings[i], document);
 }
 
 static bool build(const struct request *request, struct document *document, struct error *error) {
@@ -151,22 +150,18 @@ static bool build(const struct request *request, struct document *document, stru
         measuring.shardings = memory_zeroed(measuring.scopes.count, sizeof *measuring.shardings);
         parallel_for(measuring.scopes.count, measure, &measuring);
         show(request, &measuring, document);
-        array_each (item, &folded.items) document_say(document, NULL, item->kind, "%s", item->text);
         for (size_t i = 0; i < measuring.scopes.count; i++) sharding_clear(&measuring.shardings[i]);
         free(measuring.shardings);
         scopes_clear(&measuring.scopes);
     }
-    document_clear(&folded);
+    document_take(document, &folded);
     return built;
 }
-
-static const struct table_spec *const tables[] = {&rank_table, &unit_table, &findings_table};
 
 const struct report fsdp_report = {
     .name = "fsdp",
     .about = "What FSDP saves, gathers and scatters, by rank and by unit",
     .description = "Collectives are counted over the run, or over the iterations that --iteration names.",
-    .tables = tables,
-    .table_count = COUNT_OF(tables),
+    .tables = {&rank_table, &unit_table, &findings_table},
     .build = build,
 };

@@ -97,11 +97,8 @@ static bool digest_sample(const struct host_sample *sample, void *context) {
 
 static bool digest_make(struct digest *digest, const struct request *request, const struct process *process,
                         struct error *error) {
-    *digest = (struct digest){request, process, process_origin(process, ANY), request->range};
-    if (request->first_iteration != ANY &&
-        !survey_iteration_range(process, (uint32_t)request->first_iteration, (uint32_t)request->last_iteration,
-                                &digest->range, error))
-        return false;
+    *digest = (struct digest){request, process, process_origin(process, ANY)};
+    if (!request_range(request, process, &digest->range, error)) return false;
     host_samples_each(process, digest_sample, digest);
     digest->workers = workers_of(process);
     array_each (life, &digest->workers) digest->growing += worker_grows(life);
@@ -271,13 +268,10 @@ static bool build(const struct request *request, struct document *document, stru
     return done;
 }
 
-static const struct table_spec *const tables[] = {&host_table, &worker_table};
-
 const struct report host_report = {
     .name = "host",
     .about = "Host memory and CPU over time, and workers that keep growing",
-    .tables = tables,
-    .table_count = COUNT_OF(tables),
+    .tables = {&host_table, &worker_table},
     .build = build,
     .quick = true,
 };

@@ -87,12 +87,9 @@ static bool build(const struct request *request, const struct scope *scope, stru
     return true;
 }
 
-static const struct table_spec *const tables[] = {&table};
-
 const struct report iterations_report = {
     .name = "iterations",
     .about = "Memory and time for each iteration",
-    .tables = tables,
-    .table_count = COUNT_OF(tables),
+    .tables = {&table},
     .build_scope = build,
 };

@@ -49,8 +49,7 @@ static void add_rows(const struct request *request, const struct scope *scope, c
         row_maybe(row, left >= 0 && !leak->released, left);
         row_text(row, phrase_turn(scope->process, leak->loop).key);
     }
-    if (growth->leaks.count > ROWS_FOR_PEOPLE && !request->render.unfold &&
-        format_is_for_people(request->render.format))
+    if (growth->leaks.count > ROWS_FOR_PEOPLE && !request_shows_all(request))
         document_say(document, &scope->origin, SENTENCE_NOTE, "--unfold lists all %zu lines.", growth->leaks.count);
 }
 
@@ -58,15 +57,14 @@ static void say_rate(const struct request *request, const struct scope *scope, c
                      const struct loop *loop, struct document *document) {
     struct turn_names turn = phrase_turn(scope->process, loop);
     int64_t left = growth_turns_left(growth, scope, loop);
-    struct buffer outlook = {0};
+    struct phrase outlook = {""};
     const char *what = scope->device == DEVICE_CPU ? "host" : "device";
     if (left > 0)
-        buffer_print(&outlook, " The %s will be full within %" PRId64 " more %s.", what, left,
-                     left == 1 ? turn.one : turn.many);
-    if (!left) buffer_print(&outlook, " The %s has no room for another.", what);
+        phrase_add(&outlook, " The %s will be full within %" PRId64 " more %s.", what, left,
+                   left == 1 ? turn.one : turn.many);
+    if (!left) phrase_add(&outlook, " The %s has no room for another.", what);
     document_say(document, &scope->origin, SENTENCE_LEAD, "%s leaks %s %s.%s", device_name(scope->device),
-                 request_size(request, growth_rate(growth, loop)).text, turn.each, buffer_text(&outlook));
-    buffer_clear(&outlook);
+                 request_size(request, growth_rate(growth, loop)).text, turn.each, outlook.text);
 }
 
 static void say_leaks(const struct request *request, const struct scope *scope, const struct growth *growth,
@@ -92,15 +90,14 @@ static void say_no_leak(const struct request *request, const struct scope *scope
     }
     const struct loop *loop = growth->examined.items[0];
     const struct loop_turn *first = &loop->turns.items[growth_first_turn(loop)], *last = array_last(&loop->turns);
-    struct buffer levels = {0};
+    struct phrase levels = {""};
     size_t side = scope->device != DEVICE_CPU;
     if (loop->kind == LOOP_ITERATION)
-        buffer_print(&levels, ": %s was live after iteration %u, and %s after iteration %u",
-                     request_size(request, first->levels[side]).text, first->iteration,
-                     request_size(request, last->levels[side]).text, last->iteration);
+        phrase_add(&levels, ": %s was live after iteration %u, and %s after iteration %u",
+                   request_size(request, first->levels[side]).text, first->iteration,
+                   request_size(request, last->levels[side]).text, last->iteration);
     document_say(document, &scope->origin, SENTENCE_LEAD, "No leak of tensors on %s in %s%s.",
-                 device_name(scope->device), leak_examined(growth, scope).text, buffer_text(&levels));
-    buffer_clear(&levels);
+                 device_name(scope->device), leak_examined(growth, scope).text, levels.text);
 }
 
 static void say_optimizer_state(const struct request *request, const struct scope *scope, struct document *document) {
@@ -181,15 +178,12 @@ static bool build_scope(const struct request *request, const struct scope *scope
     return true;
 }
 
-static const struct table_spec *const tables[] = {&leaks_table, &host_table};
-
 const struct report leaks_report = {
     .name = "leaks",
     .about = "Memory that grows with each iteration, pass, request or trial, and why",
     .description =
         "Compares what each line of your code holds at the ends of whatever repeats. Warm-up, optimizer state, "
         "gradient accumulation and varying sequence lengths are not leaks.",
-    .tables = tables,
-    .table_count = COUNT_OF(tables),
+    .tables = {&leaks_table, &host_table},
     .build_scope = build_scope,
 };

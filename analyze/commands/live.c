@@ -79,10 +79,7 @@ void live_put_origin(struct row *row, const struct process *process, const struc
     const struct block *block = &group->holding->block;
     if (grouping == GROUP_BY_MODULE) row_text(row, process->tree.nodes.items[group->key].name);
     if (grouping <= GROUP_BY_CODE || grouping == GROUP_BY_BLOCK) {
-        struct source_line line = stack_frame_line(process, group->frame);
-        row_text(row, line.file);
-        row_maybe(row, line.file, line.line);
-        row_text(row, line.function);
+        row_frame(row, process, group->frame);
         row_text(row, phrase_group_line(process, group).text);
     }
     row_text(row, category_name(group_main_category(group)));
@@ -95,7 +92,7 @@ void live_put_origin(struct row *row, const struct process *process, const struc
 
 static bool read_top(const struct request *request, size_t *top, struct error *error) {
     const char *text = arguments_value(request->arguments, "top");
-    int64_t number = format_is_for_people(request->render.format) && !request->render.unfold ? DEFAULT_ROWS : INT64_MAX;
+    int64_t number = request_shows_all(request) ? INT64_MAX : DEFAULT_ROWS;
     if (text && (!text_to_integer(text, &number) || number < 1))
         return error_set(error, "--top takes a whole number from 1, not '%s'", text);
     *top = (size_t)number;

@@ -71,7 +71,6 @@ static bool build(const struct request *request, const struct scope *scope, stru
 }
 
 static const struct option_spec options[] = {AT_OPTION};
-static const struct table_spec *const tables[] = {&table};
 
 const struct report modules_report = {
     .name = "modules",
@@ -81,7 +80,6 @@ const struct report modules_report = {
         "its at_peak. With --at, those columns are of that moment instead.",
     .options = options,
     .option_count = COUNT_OF(options),
-    .tables = tables,
-    .table_count = COUNT_OF(tables),
+    .tables = {&table},
     .build_scope = build,
 };

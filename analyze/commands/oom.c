@@ -10,7 +10,7 @@
 
 #include <inttypes.h>
 
-enum { HOLDERS_SHOWN = 5, FAILURES_SHOWN = 10, PROCESSES_EXPLAINED = 2, FINDINGS_SHOWN = 3 };
+enum { HOLDERS_SHOWN = 5, FAILURES_SHOWN = 10, PROCESSES_EXPLAINED = 2 };
 
 static const struct column failure_columns[] = {
     {"iteration", COLUMN_INTEGER, "In which it failed"},
@@ -141,18 +141,6 @@ static void say_request(const struct scope *scope, const struct diagnosis *diagn
                  knows_when ? phrase_instant(scope->process, instant).text : "", outcomes[diagnosis->outcome]);
 }
 
-/* Returns whether there was any. */
-static bool add_waste(const struct request *request, const struct scope *scope, struct document *document) {
-    struct findings findings = {0};
-    findings_gather(&findings, scope, request->render.unit, false);
-    size_t count = MINIMUM(findings.count, FINDINGS_SHOWN);
-    if (count && format_is_for_people(request->render.format))
-        document_say(document, &scope->origin, SENTENCE_LEAD, "What to change:");
-    for (size_t i = 0; i < count; i++) finding_add(request, scope, &findings.items[i], i + 1, document);
-    findings_clear(&findings);
-    return count;
-}
-
 static void explain(const struct request *request, const struct scope *scope, const struct diagnosis *diagnosis,
                     struct document *document) {
     const struct moment *moment = diagnosis->moment;
@@ -169,7 +157,7 @@ static void explain(const struct request *request, const struct scope *scope, co
     bool is_full = diagnosis->capacity > 0 && diagnosis->allocated > (uint64_t)diagnosis->capacity / 4 * 3;
     bool is_one_tensor = diagnosis->capacity > 0 && diagnosis->requested > (uint64_t)diagnosis->capacity;
     if (!blames_tensors || is_one_tensor) document_say(document, &scope->origin, SENTENCE_TEXT, "%s", change);
-    if ((blames_tensors || is_full) && !is_one_tensor && !add_waste(request, scope, document))
+    if ((blames_tensors || is_full) && !is_one_tensor && !findings_add_top(request, scope, false, document))
         document_say(document, &scope->origin, SENTENCE_TEXT, "%s", change);
     if (diagnosis->verdict == VERDICT_FRAGMENTATION) add_pins(scope, diagnosis->map, document);
     add_holders(scope, moment, document);
@@ -322,16 +310,16 @@ static bool build(const struct request *request, struct document *document, stru
     struct process_list list;
     if (!request_processes(request, &list, error)) return false;
     size_t explained = 0;
-    bool sound = true, has_cause = false; /* a failure that was caught does not say why the run ended */
+    bool sound = true, was_killed = false;
+    bool has_cause = false; /* a failure that was caught does not say why the run ended */
     const struct process *fullest = list.items[0];
     ending_prepare(list.items, list.count);
     array_each (process, &list) {
         sound = sound && add_process(request, *process, &explained, document, error);
         has_cause |= ending_ran_out(ending_of(*process));
+        was_killed |= ending_of(*process)->killed;
         if (speaks_before(*process, fullest)) fullest = *process;
     }
-    bool was_killed = false;
-    array_each (process, &list) was_killed |= ending_of(*process)->killed;
     array_each (process, &list) {
         if (was_killed ? !ending_of(*process)->killed : has_cause || !kill_took_worker(*process)) continue;
         kill_explain(request, *process, document);
@@ -348,9 +336,6 @@ static bool build(const struct request *request, struct document *document, stru
     return sound;
 }
 
-static const struct table_spec *const tables[] = {&failures_table, &holders_table, &pins_table, &kills_table,
-                                                  &advice_table};
-
 const struct report oom_report = {
     .name = "oom",
     .about = "Why it ran out of memory, or was killed",
@@ -358,7 +343,6 @@ const struct report oom_report = {
         "Each failed allocation gets a verdict. live: the tensors did not fit. fragmentation: enough was "
         "cached, but in no one piece. outside: another process or library held the memory. limit: a cap "
         "on the process stopped it. pool: a private pool held the room. A SIGKILL is explained from the host samples.",
-    .tables = tables,
-    .table_count = COUNT_OF(tables),
+    .tables = {&failures_table, &holders_table, &pins_table, &kills_table, &advice_table},
     .build = build,
 };

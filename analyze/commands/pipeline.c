@@ -70,13 +70,10 @@ static struct row *add_row(const struct stage *stage, const struct scope *scope,
 }
 
 static bool read_count(const struct request *request, const char *name, uint32_t *count, struct error *error) {
-    const char *text = arguments_value(request->arguments, name);
-    int64_t number = *count;
-    if (!text && !number) return error_set(error, "pipeline needs a trace, or else --stages N and --microbatches N");
-    if (text && (!text_to_integer(text, &number) || number < 1 || number > INT32_MAX))
-        return error_set(error, "--%s takes a whole number from 1, not '%s'", name, text);
+    int number = (int)*count;
+    if (!request_number(request, name, 1, &number, error)) return false;
     *count = (uint32_t)number;
-    return true;
+    return number || error_set(error, "pipeline needs a trace, or else --stages N and --microbatches N");
 }
 
 static void add_theory(const struct request *request, const struct pipeline_shape *shapes, int kinds,
@@ -240,8 +237,6 @@ static bool build(const struct request *request, struct document *document, stru
     return true;
 }
 
-static const struct table_spec *const tables[] = {&table, &findings_table};
-
 const struct report pipeline_report = {
     .name = "pipeline",
     .about = "Microbatches that each pipeline stage holds, measured and in theory",
@@ -250,8 +245,7 @@ const struct report pipeline_report = {
                    "stage s. Interleaved 1F1B holds what PyTorch's order of passes comes to.",
     .options = options,
     .option_count = COUNT_OF(options),
-    .tables = tables,
-    .table_count = COUNT_OF(tables),
+    .tables = {&table, &findings_table},
     .build = build,
     .trace_optional = true,
 };

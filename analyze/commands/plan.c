@@ -112,17 +112,15 @@ static const char *remedy_for(const struct played *outcome) {
 
 static void say_floor(const struct planner *planner) {
     const struct plan *floor = &planner->search.floor;
-    struct buffer parts = {0};
-    buffer_print(&parts, "%s", phrase_categories(floor->outcome.categories, planner->request->render.unit).text);
+    struct phrase parts = phrase_categories(floor->outcome.categories, planner->request->render.unit);
     if (floor->outcome.peak_reserved && !floor->source->pooled)
-        buffer_print(&parts, "; the allocator needs %s for that",
-                     request_size(planner->request, floor->outcome.peak_reserved).text);
+        phrase_add(&parts, "; the allocator needs %s for that",
+                   request_size(planner->request, floor->outcome.peak_reserved).text);
     document_say(planner->document, &planner->origin, SENTENCE_TEXT,
                  "With no more devices the floor is %s (%s), in the %s phase: %s. %s",
                  request_size(planner->request, floor->outcome.peak_allocated).text, floor->words,
-                 phase_name(floor->outcome.peak_phase), buffer_text(&parts),
+                 phase_name(floor->outcome.peak_phase), parts.text,
                  floor->outcome.fits ? "That is too near the budget to promise." : remedy_for(&floor->outcome));
-    buffer_clear(&parts);
 }
 
 static void add_floor(const struct planner *planner) {
@@ -167,23 +165,19 @@ static void say_crowding(const struct planner *planner, const struct recorded_ru
     alone.budget = planner->budget;
     bool fits = prediction_make(&crowded, recording, settings, &ignored) && crowded.fits;
     bool fits_alone = prediction_make(&whole, recording, &alone, &ignored) && whole.fits;
-    char *crowding = prediction_crowding(planner->request, planner->source);
     if (!fits)
         document_say(planner->document, &planner->origin, SENTENCE_LEAD, "The device has %s, but %s.%s",
-                     request_size(planner->request, planner->budget).text, crowding,
+                     request_size(planner->request, planner->budget).text,
+                     prediction_crowding(planner->request, planner->source).text,
                      fits_alone ? " With the whole of it, the run would fit as it is." : "");
-    free(crowding);
     prediction_clear(&crowded);
     prediction_clear(&whole);
 }
 
 static bool covers_death(const struct planner *planner, const struct recorded_run *recording, struct error *error) {
     array_each (source, &recording->sources) {
-        if (!source->died_needing) continue;
-        char *death = prediction_death(planner->request, source);
-        error_set(error, "no plan can be promised: %s", death);
-        free(death);
-        return false;
+        if (source->died_needing)
+            return error_set(error, "no plan can be promised: %s", prediction_death(planner->request, source).text);
     }
     return true;
 }
@@ -224,10 +218,7 @@ static bool choose_processes(const struct request *request, struct process_list 
     if (!whatif_input_processes(request, false, list, error)) return false;
     if (pipeline_recorded_shape(list->items[0]).stages) return true;
     array_each (process, list) {
-        const struct process *worst = list->items[0];
-        if (process_stated_peak(*process, process_main_device(*process)) >
-            process_stated_peak(worst, process_main_device(worst)))
-            list->items[0] = *process;
+        if (process_main_peak(*process) > process_main_peak(list->items[0])) list->items[0] = *process;
     }
     list->count = 1;
     return true;
@@ -247,13 +238,12 @@ static bool build(const struct request *request, struct document *document, stru
     search_clear(&planner.search);
     recorded_run_clear(&recording);
     array_clear(&list);
-    if (other) run_close(other);
+    run_close(other);
     yaml_tree_clear(&file);
     return made;
 }
 
 static const struct option_spec options[] = {COMMON_KEYS(KEY_OPTION) BATCH_KEYS(KEY_OPTION)};
-static const struct table_spec *const tables[] = {&plan_table, &batch_table, &floor_table};
 
 const struct report plan_report = {
     .name = "plan",
@@ -264,7 +254,6 @@ const struct report plan_report = {
                    "    memreport plan small.zst --batch 32",
     .options = options,
     .option_count = COUNT_OF(options),
-    .tables = tables,
-    .table_count = COUNT_OF(tables),
+    .tables = {&plan_table, &batch_table, &floor_table},
     .build = build,
 };

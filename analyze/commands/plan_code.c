@@ -7,9 +7,7 @@
 
 static char *finish(struct buffer *buffer) {
     if (buffer->size && isspace(buffer->bytes[buffer->size - 1])) buffer->size--;
-    char *text = memory_string(buffer_text(buffer));
-    buffer_clear(buffer);
-    return text;
+    return buffer_text(buffer);
 }
 
 char *plan_flags(const struct plan *plan) {

@@ -109,21 +109,6 @@ static void judge(struct ranks *ranks) {
     map_clear(&judged);
 }
 
-/* Those but the model itself that `test` accepts. Release them with array_clear(). */
-static struct numbers pick_ranks(const struct ranks *ranks,
-                                 bool (*test)(struct entry *entry, const struct entry *model),
-                                 const struct entry *model) {
-    struct numbers numbers = {0};
-    array_each (entry, &ranks->worst_first) {
-        if (*entry != model && test(*entry, model)) *array_push(&numbers) = (*entry)->process->rank;
-    }
-    return numbers;
-}
-
-static bool is_other_outlier(struct entry *entry, const struct entry *model) {
-    return entry->outlier && entry->process->attempt == model->process->attempt;
-}
-
 static void say_answer(const struct ranks *ranks, struct document *document) {
     const struct request *request = ranks->request;
     const struct entry *worst = ranks->worst, *typical = ranks->typical;
@@ -156,7 +141,11 @@ static void say_answer(const struct ranks *ranks, struct document *document) {
         document_say(document, NULL, SENTENCE_LEAD,
                      "No rank of %zu stands out. The highest is rank %d, which peaked at %s in %s.", ranks->peers, rank,
                      peak.text, when.text);
-    struct numbers others = pick_ranks(ranks, is_other_outlier, worst);
+    struct numbers others = {0};
+    array_each (entry, &ranks->entries) {
+        if (entry != worst && entry->outlier && entry->process->attempt == worst->process->attempt)
+            *array_push(&others) = entry->process->rank;
+    }
     if (others.count)
         document_say(document, NULL, SENTENCE_TEXT, "Also over %d%% above the median: %s.", OUTLIER_PERCENT,
                      phrase_numbers("rank", others.items, others.count).text);
@@ -183,12 +172,9 @@ static void add_row(const struct entry *entry, const char *alike, struct documen
     row_maybe(row, scope, scope && scope_is_exact(scope));
 }
 
-static bool fold_if_alike(struct entry *entry, const struct entry *model) {
-    if (entry->folded || entry->died_first || model->died_first || entry->outlier != model->outlier ||
-        !ranks_are_alike(model->process, model->peak, entry->process, entry->peak))
-        return false;
-    entry->folded = true;
-    return true;
+static bool is_alike(const struct entry *entry, const struct entry *model) {
+    return !entry->died_first && !model->died_first && entry->outlier == model->outlier &&
+           ranks_are_alike(model->process, model->peak, entry->process, entry->peak);
 }
 
 static void add_folded_rows(struct ranks *ranks, struct document *document) {
@@ -202,7 +188,12 @@ static void add_folded_rows(struct ranks *ranks, struct document *document) {
             hidden++;
             continue;
         }
-        struct numbers alike = folds ? pick_ranks(ranks, fold_if_alike, entry) : (struct numbers){0};
+        struct numbers alike = {0};
+        array_each (other, &ranks->worst_first) {
+            if (!folds || (*other)->folded || !is_alike(*other, entry)) continue;
+            (*other)->folded = true;
+            *array_push(&alike) = (*other)->process->rank;
+        }
         add_row(entry, phrase_numbers(NULL, alike.items, alike.count).text, document);
         array_clear(&alike);
     }
@@ -305,13 +296,10 @@ static bool build(const struct request *request, struct document *document, stru
     return built;
 }
 
-static const struct table_spec *const tables[] = {&table, &outlier_table, &foreign_table, &findings_table};
-
 const struct report ranks_report = {
     .name = "ranks",
     .about = "Every rank's peak, the outlier and why, and which rank died first",
     .description = "The categories are those at each rank's own peak.",
-    .tables = tables,
-    .table_count = COUNT_OF(tables),
+    .tables = {&table, &outlier_table, &foreign_table, &findings_table},
     .build = build,
 };

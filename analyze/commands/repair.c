@@ -4,7 +4,6 @@
 #include "formats/event/facts.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
 static const struct column loss_columns[] = {
     {"lost_events", COLUMN_INTEGER, "Events that were damaged, or that depended on damaged ones"},
@@ -87,25 +86,20 @@ static bool build(const struct request *request, struct document *document, stru
     if (!destination_open(&destination, request, error)) return false;
     struct run *run = run_open(request->paths, request->path_count, request->progress, error);
     struct tally tally = {0};
-    int scratch = -1;
-    struct trace_writer *writer = run ? copy_writer_create(UINT64_MAX, &scratch, error) : NULL;
+    struct trace_writer *writer = run ? destination_writer(&destination, UINT64_MAX, error) : NULL;
     bool done = writer && copy_all(request, run, writer, &tally, document, error);
     if (writer) done = trace_writer_close(writer, done ? error : NULL) && done;
-    done = destination_close(&destination, done && destination_copy(&destination, scratch, error), error);
+    done = destination_close(&destination, done, error);
     if (done) say_result(run, &destination, &tally, document);
-    if (scratch >= 0) close(scratch);
     run_close(run);
     return done;
 }
-
-static const struct table_spec *const tables[] = {&losses};
 
 const struct report repair_report = {
     .name = "repair",
     .about = "Rewrite a damaged trace as a clean one, and say what was lost",
     .usage = "TRACE -o FILE",
-    .tables = tables,
-    .table_count = COUNT_OF(tables),
+    .tables = {&losses},
     .build = build,
     .opens_traces = true,
     .writes_output = true,

@@ -4,6 +4,8 @@
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 
+#include <inttypes.h>
+
 enum { MOMENTS_FOR_PEOPLE = 8, MOMENTS_FOR_DATA = 64, SEGMENTS_SHOWN = 12, MAP_WIDTH = 40, STATED_GAP = 1 << 12 };
 
 #define POOL_COLUMNS                                                                                                   \
@@ -76,12 +78,9 @@ static struct pools pools_of(const struct segment_map *map) {
 }
 
 static void put_pool(struct row *row, const struct mapped_segment *mapped) {
-    struct buffer name = {0};
-    if (mapped->segment.pool) buffer_print(&name, "private %llu ", (unsigned long long)mapped->segment.pool);
-    buffer_print(&name, mapped->small ? "small" : "large");
-    row_text(row, buffer_text(&name));
+    const char *size = mapped->small ? "small" : "large";
+    row_text(row, mapped->segment.pool ? phrase_make("private %" PRIu64 " %s", mapped->segment.pool, size).text : size);
     row_integer(row, mapped->segment.stream);
-    buffer_clear(&name);
 }
 
 static void put_usage(struct row *row, const struct segment_usage *usage) {
@@ -123,7 +122,7 @@ static int most_free_first(const void *first, const void *second) {
 
 static void add_map(const struct request *request, const struct scope *scope, struct segment_map *map,
                     struct document *document) {
-    bool folds = format_is_for_people(request->render.format) && !request->render.unfold;
+    bool folds = !request_shows_all(request);
     if (folds) array_sort(&map->segments, most_free_first);
     size_t shown = folds ? MINIMUM(map->segments.count, SEGMENTS_SHOWN) : map->segments.count;
     for (size_t i = 0; i < shown; i++) {
@@ -177,8 +176,7 @@ static uint64_t first_real_position(struct replay *replay, const struct scope *s
 }
 
 static void add_history(const struct request *request, const struct scope *scope, struct document *document) {
-    size_t most =
-        format_is_for_people(request->render.format) && !request->render.unfold ? MOMENTS_FOR_PEOPLE : MOMENTS_FOR_DATA;
+    size_t most = request_shows_all(request) ? MOMENTS_FOR_DATA : MOMENTS_FOR_PEOPLE;
     size_t rows = scope->survey->iterations.count, count = rows > 2 ? MINIMUM(rows, most) : MOMENTS_FOR_PEOPLE;
     struct replay *replay = replay_create(scope->process);
     struct segment_map map = {0};
@@ -265,9 +263,9 @@ static bool build_scope(const struct request *request, const struct scope *scope
         say_no_segments(request, scope, document);
         return true;
     }
-    struct replay *replay = replay_create(scope->process);
+    struct replay *replay = replay_open_after(scope->process, position);
     struct segment_map map = {0};
-    const struct moment *moment = replay_seek_after(replay, position);
+    const struct moment *moment = replay_moment(replay);
     segment_map_build(&map, scope->process, moment, scope->device);
     say_usage(request, scope, moment, &map, document);
     replay_close(replay);
@@ -280,14 +278,12 @@ static bool build_scope(const struct request *request, const struct scope *scope
 }
 
 static const struct option_spec options[] = {AT_OPTION};
-static const struct table_spec *const tables[] = {&pools_table, &segments_table, &history_table};
 
 const struct report segments_report = {
     .name = "segments",
     .about = "Reserved against allocated memory, and the map of the allocator's segments",
     .options = options,
     .option_count = COUNT_OF(options),
-    .tables = tables,
-    .table_count = COUNT_OF(tables),
+    .tables = {&pools_table, &segments_table, &history_table},
     .build_scope = build_scope,
 };

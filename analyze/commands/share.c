@@ -5,7 +5,6 @@
 #include "formats/base/text.h"
 
 #include <sys/stat.h>
-#include <unistd.h>
 
 enum { DEFAULT_MOST_BYTES = 25 * 1000 * 1000, SHRINK_PERCENT = 70 };
 
@@ -13,9 +12,8 @@ struct sharing {
     const struct request *request;
     struct process_list everyone;
     struct scrub scrub;
-    uint64_t most_bytes, events, longest, stored_bytes;
-    struct share_result result;
-    int scratch;
+    uint64_t most_bytes, events, kept_events, longest, stored_bytes;
+    struct destination destination;
 };
 
 /* How much of the run one try keeps. */
@@ -25,27 +23,26 @@ struct extent {
 };
 
 static bool write_try(struct sharing *sharing, struct extent extent, uint64_t *size, struct error *error) {
-    if (sharing->scratch >= 0) close(sharing->scratch);
     uint64_t expected = extent.is_whole ? sharing->events : MINIMUM(sharing->events, sharing->most_bytes);
-    struct trace_writer *writer = copy_writer_create(expected, &sharing->scratch, error);
+    struct trace_writer *writer = destination_writer(&sharing->destination, expected, error);
     if (!writer) return false;
     struct copy_editor editor = scrub_editor(&sharing->scrub);
     struct ranges ranges = {0};
     struct copy copy = {extent.is_whole ? NULL : &ranges, &editor, 2 * sharing->most_bytes, sharing->request->progress};
     progress_expect(copy.progress, expected);
     bool done = true;
-    sharing->result.kept_events = 0;
+    sharing->kept_events = 0;
     for (size_t i = 0; done && i < sharing->everyone.count; i++) {
         if (!extent.is_whole)
             excerpt_choose(sharing->everyone.items[i], extent.reach, extent.whole_iterations, &ranges);
         done = copy_process(&copy, sharing->everyone.items[i], writer, error);
-        sharing->result.kept_events += copy.kept_events;
+        sharing->kept_events += copy.kept_events;
     }
     array_clear(&ranges);
     array_clear(&copy.losses);
     done = trace_writer_close(writer, done ? error : NULL) && done;
     struct stat status;
-    *size = fstat(sharing->scratch, &status) ? UINT64_MAX : (uint64_t)status.st_size;
+    *size = fstat(sharing->destination.scratch, &status) ? UINT64_MAX : (uint64_t)status.st_size;
     return done;
 }
 
@@ -79,7 +76,7 @@ static bool write_within_limit(struct sharing *sharing, struct error *error) {
                      sharing->everyone.count > 1 ? ", or share one --rank" : "");
 }
 
-static bool read_options(struct sharing *sharing, bool is_gzipped, struct error *error) {
+static bool read_options(struct sharing *sharing, struct error *error) {
     const struct request *request = sharing->request;
     const char *limit = arguments_value(request->arguments, "max-size");
     uint64_t most = DEFAULT_MOST_BYTES;
@@ -87,9 +84,8 @@ static bool read_options(struct sharing *sharing, bool is_gzipped, struct error 
     if (request->first_iteration != ANY)
         return error_set(error,
                          "share chooses its own iterations; to choose them, first use `export --to trace --iteration`");
-    sharing->result.most_bytes = most;
     most = MINIMUM(most, UINT64_MAX / 4);
-    uint64_t gzip_overhead = is_gzipped ? most / 1000 + 64 : 0;
+    uint64_t gzip_overhead = sharing->destination.is_gzipped ? most / 1000 + 64 : 0;
     sharing->most_bytes = most > gzip_overhead ? most - gzip_overhead : 1;
     return true;
 }
@@ -109,25 +105,23 @@ static bool gather(struct sharing *sharing, struct run *run, struct error *error
         sharing->longest = MAXIMUM(sharing->longest, trace->event_count);
         array_each (chunk, &trace->events) sharing->stored_bytes += chunk->chunk.stored_size;
     }
-    sharing->result.events = sharing->events;
     return done;
 }
 
 static bool build(const struct request *request, struct document *document, struct error *error) {
-    struct sharing sharing = {.request = request, .scratch = -1};
-    struct destination destination;
+    struct sharing sharing = {.request = request};
+    struct destination *destination = &sharing.destination;
     if (!request->output)
         return error_set(error, "name the file to write, as in `memreport share trace.zst -o bug.zst.gz`");
-    if (!destination_open(&destination, request, error)) return false;
+    if (!destination_open(destination, request, error)) return false;
     struct run *run = NULL;
-    bool done = read_options(&sharing, destination.is_gzipped, error) &&
+    bool done = read_options(&sharing, error) &&
                 (run = run_open(request->paths, request->path_count, request->progress, error)) &&
                 gather(&sharing, run, error) && write_within_limit(&sharing, error) &&
-                share_say_summary(request, sharing.scratch, document, error) &&
-                destination_copy(&destination, sharing.scratch, error);
-    if ((done = destination_close(&destination, done, error)))
-        share_say_result(&sharing.result, &sharing.scrub, &destination, document);
-    if (sharing.scratch >= 0) close(sharing.scratch);
+                share_say_summary(request, destination->scratch, document, error);
+    if ((done = destination_close(destination, done, error)))
+        share_say_result(sharing.events - MINIMUM(sharing.kept_events, sharing.events), &sharing.scrub, destination,
+                         document);
     scrub_clear(&sharing.scrub);
     array_clear(&sharing.everyone);
     run_close(run);
@@ -139,8 +133,6 @@ static const struct option_spec options[] = {
     {"max-size", 0, "SIZE", "Keep the file under this size; the default is 25MB"},
 };
 
-static const struct table_spec *const tables[] = {&share_versions_table, &share_removed_table};
-
 const struct report share_report = {
     .name = "share",
     .about = "Make a trace safe and small enough to attach to a bug report",
@@ -151,8 +143,7 @@ const struct report share_report = {
         ".zst.gz. What is printed is Markdown, to paste into the report.",
     .options = options,
     .option_count = COUNT_OF(options),
-    .tables = tables,
-    .table_count = COUNT_OF(tables),
+    .tables = {&share_versions_table, &share_removed_table},
     .build = build,
     .opens_traces = true,
     .writes_output = true,

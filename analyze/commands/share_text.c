@@ -20,8 +20,6 @@ static const struct column removed_columns[] = {
 const struct table_spec share_versions_table = {"versions", NULL, COLUMNS(version_columns), TABLE_NO_SCOPE},
                         share_removed_table = {"removed", NULL, COLUMNS(removed_columns), TABLE_NO_SCOPE};
 
-static const char *file_name(const char *path) { return strrchr(path, '/') ? strrchr(path, '/') + 1 : path; }
-
 static void add_setting(struct document *document, const char *name, const char *value) {
     if (!value) return;
     struct row *row = table_add_row(document_table(document, &share_versions_table), NULL);
@@ -50,18 +48,9 @@ static void add_versions(const struct run *run, struct document *document) {
     buffer_clear(&text);
 }
 
-/* An origin borrows its host's name from the run, which is about to close. */
-static void forget_hosts(struct document *document) {
-    array_each (item, &document->items) {
-        item->origin.host = NULL;
-        if (item->table)
-            array_each (row, &item->table->rows) (*row)->origin.host = NULL;
-    }
-}
-
 bool share_say_summary(const struct request *request, int descriptor, struct document *document, struct error *error) {
     char *path = text_format("/proc/self/fd/%d", descriptor);
-    const char *shown = file_name(request->output);
+    const char *shown = basename(request->output);
     struct request own = *request;
     own.run = run_open((const char *const *)&path, 1, NULL, error);
     own.paths = &shown;
@@ -73,7 +62,7 @@ bool share_say_summary(const struct request *request, int descriptor, struct doc
     if (done && !report_run(report_find("summary"), &own, document, error))
         document_say(document, NULL, SENTENCE_LEAD, "No memory was recorded on the chosen devices.");
     if (done) add_versions(own.run, document);
-    forget_hosts(document);
+    document_set_host(document, NULL);
     run_close(own.run);
     free(path);
     return done;
@@ -86,14 +75,13 @@ static void add_removed(struct document *document, const char *what, uint64_t co
     row_integer(row, (int64_t)count);
 }
 
-void share_say_result(const struct share_result *result, const struct scrub *scrub,
-                      const struct destination *destination, struct document *document) {
+void share_say_result(uint64_t cut_events, const struct scrub *scrub, const struct destination *destination,
+                      struct document *document) {
     const struct map *given = scrub->aliases.given;
-    bool is_cut = result->kept_events < result->events;
     document_say(document, NULL, SENTENCE_TEXT,
                  "The attachment is %s (%s), which memreport and memview open. It holds %s.",
-                 file_name(destination->name), size_text(destination->size, UNIT_AUTO).text,
-                 is_cut ? "the part of the run around its peak, its failures and its end" : "the whole run");
+                 basename(destination->name), size_text(destination->size, UNIT_AUTO).text,
+                 cut_events ? "the part of the run around its peak, its failures and its end" : "the whole run");
     size_t settings = 0;
     array_each (fact, &scrub->paths.facts) settings += !word_is_among(fact->key, " user command ");
     add_removed(document, "user names", scrub->secrets.counts[SECRET_USER]);
@@ -106,7 +94,7 @@ void share_say_result(const struct share_result *result, const struct scrub *scr
     add_removed(document, "names of your functions and spans", given[ALIAS_FUNCTION].count + given[ALIAS_SPAN].count);
     add_removed(document, "names of your modules, tensors and classes",
                 given[ALIAS_CLASS].count + given[ALIAS_ATTRIBUTE].count);
-    add_removed(document, "events", result->events - MINIMUM(result->kept_events, result->events));
+    add_removed(document, "events", cut_events);
     if (!scrub->anonymizes)
         document_say(document, NULL, SENTENCE_NOTE,
                      "The names of files, functions and modules remain; `--anonymize` renames them.");

@@ -211,13 +211,10 @@ static bool build(const struct request *request, const struct scope *scope, stru
     return true;
 }
 
-static const struct table_spec *const tables[] = {&table};
-
 const struct report states_report = {
     .name = "states",
     .about = "The device before, at the peak of and after each module's passes",
     .description = "It covers the iteration that holds the peak, unless --iteration names others.",
-    .tables = tables,
-    .table_count = COUNT_OF(tables),
+    .tables = {&table},
     .build_scope = build,
 };

@@ -219,8 +219,6 @@ static bool build(const struct request *request, struct document *document, stru
     return done;
 }
 
-static const struct table_spec *const tables[] = {&calls_table, &attributes_table, &files_table};
-
 const struct report stats_report = {
     .name = "stats",
     .about = "The profiled functions' statistics, and the files that the configuration asks for",
@@ -229,8 +227,7 @@ const struct report stats_report = {
                    "No file is replaced: where another has the name, the new one gets a number.",
     .options = options,
     .option_count = COUNT_OF(options),
-    .tables = tables,
-    .table_count = COUNT_OF(tables),
+    .tables = {&calls_table, &attributes_table, &files_table},
     .build = build,
     .quick = true,
 };

@@ -124,7 +124,7 @@ void attributes_add(const struct request *request, const struct profile *profile
     struct gatherer gatherer = {profile};
     if (request->root && *request->root && !tree_find(tree, request->root, &gatherer.root, NULL)) return;
     gatherer.deepest = tree->nodes.items[gatherer.root].depth + request->depth - 1;
-    if (format_is_for_people(request->render.format) && !request->render.unfold) {
+    if (!request_shows_all(request)) {
         gatherer.shown = memory_zeroed(profile->functions.count, sizeof *gatherer.shown);
         array_each (call, &profile->calls) {
             if (call_ended(call)) gatherer.shown[call->function] = call;

@@ -8,7 +8,7 @@
 #include "formats/event/facts.h"
 
 /* People get few rows, so that the whole answer fits one screen. */
-enum { CATEGORIES_SHOWN = 4, OWNERS_SHOWN = 3, LINES_SHOWN = 3, FINDINGS_SHOWN = 3, ROWS_IN_DATA = 10 };
+enum { CATEGORIES_SHOWN = 4, OWNERS_SHOWN = 3, LINES_SHOWN = 3, ROWS_IN_DATA = 10 };
 
 static const struct column device_columns[] = {
     {"peak_allocated", COLUMN_BYTES, "The highest allocated total: on CUDA, torch.cuda.max_memory_allocated()"},
@@ -181,14 +181,11 @@ static void add_lines(const struct scope *scope, const struct moment *moment, st
     groups_gather(&groups, scope->process, moment, scope->device, scope->root, GROUP_BY_LINE);
     for (size_t i = 0; i < MINIMUM(groups.count, ROWS_IN_DATA); i++) {
         const struct group *group = &groups.items[i];
-        struct source_line line = stack_frame_line(scope->process, group->frame);
         struct row *row = table_add_row(document_table(document, &top_lines), &scope->origin);
         row->key = group->holding->block.stack;
         if (i < LINES_SHOWN)
             add_holder(scope, "line", i, phrase_group_line(scope->process, group).text, group->bytes, document);
-        row_text(row, line.file);
-        row_maybe(row, line.file, line.line);
-        row_text(row, line.function);
+        row_frame(row, scope->process, group->frame);
         put_amount(row, scope, group->bytes);
         row_text(row, category_name(group_main_category(group)));
     }
@@ -244,7 +241,7 @@ static bool build_scope(const struct request *request, const struct scope *scope
     add_lines(scope, moment, document);
     free(owned);
     replay_close(replay);
-    findings_add_top(request, scope, FINDINGS_SHOWN, document);
+    findings_add_top(request, scope, request->render.format == FORMAT_TABLE, document);
     return true;
 }
 
@@ -274,14 +271,10 @@ static bool build(const struct request *request, struct document *document, stru
     return true;
 }
 
-static const struct table_spec *const tables[] = {&devices,     &categories, &processes,
-                                                  &top_modules, &top_lines,  &advice_table};
-
 const struct report summary_report = {
     .name = "summary",
     .about = "How much, when, and held by what; the default report",
-    .tables = tables,
-    .table_count = COUNT_OF(tables),
+    .tables = {&devices, &categories, &processes, &top_modules, &top_lines, &advice_table},
     .build_scope = build_scope,
     .build = build,
 };

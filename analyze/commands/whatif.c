@@ -1,3 +1,5 @@
+#include "analyze/commands/whatif.h"
+
 #include "analyze/commands/whatif_input.h"
 #include "analyze/commands/whatif_text.h"
 #include "analyze/predict/pipeline/pipeline.h"
@@ -28,7 +30,7 @@ struct answer {
     struct document *document;
     struct run *other;
     struct trace_writer *writer; /* or NULL */
-    struct document rest;        /* what follows the lead: the table and the notes */
+    struct document rest;        /* the notes, which come last */
 
     /* Of the rank that needs the most. */
     struct played worst;
@@ -36,11 +38,11 @@ struct answer {
     uint64_t recorded, budget;
     char *words;
     size_t ranks;
-    uint64_t room;    /* what the budget leaves to the allocator */
-    char *obstacle;   /* what alone keeps it from fitting; or NULL */
-    char *doubt;      /* why the trace cannot tell whether it fits; or NULL */
-    bool fails;       /* on some rank, beyond doubt */
-    bool fails_again; /* the model fits where the recorded run did not */
+    uint64_t room;          /* what the budget leaves to the allocator */
+    struct phrase obstacle; /* what alone keeps it from fitting; or empty */
+    struct phrase doubt;    /* why the trace cannot tell whether it fits; or empty */
+    bool fails;             /* on some rank, beyond doubt */
+    bool fails_again;       /* the model fits where the recorded run did not */
     bool safe, inferred_saves, left_out_tuning;
 };
 
@@ -84,33 +86,34 @@ static bool fits_in(const struct answer *answer, const struct forecast *forecast
     return measure(answer, forecast, forecast->source->device, capacity).fits;
 }
 
-/* The caller frees it. NULL if the outcome stands. */
-static char *find_doubt(const struct answer *answer, const struct forecast *forecast, const struct played *outcome) {
+/* Empty if the outcome stands. */
+static struct phrase find_doubt(const struct answer *answer, const struct forecast *forecast,
+                                const struct played *outcome) {
     const struct recorded_process *source = forecast->source;
     uint64_t room = forecast->allocator.capacity;
     if (!outcome->fits)
         return source->pooled && room && fits_in(answer, forecast, room + source->pooled)
-                   ? memory_string("that turns on the private pools")
-                   : NULL;
+                   ? phrase_make("that turns on the private pools")
+                   : (struct phrase){""};
     if (source->died_needing) return prediction_death(answer->request, source);
     const struct survey *survey = survey_of(source->process);
     uint64_t state = survey->devices[source->device]->category_peaks[CATEGORY_OPTIMIZER];
     bool lacks_second = survey->completed_iterations == 1 && !forecast->script.repeated && !answer->settings->shards &&
                         !settings_pipeline(answer->settings);
     if (lacks_second && state && !fits_in(answer, forecast, room - MINIMUM(room, state)))
-        return memory_string("the first step does, but the second starts with the optimizer's state in place. Record "
-                             "two steps, or ask `memreport plan`");
-    return NULL;
+        return phrase_make("the first step does, but the second starts with the optimizer's state in place. Record "
+                           "two steps, or ask `memreport plan`");
+    return (struct phrase){""};
 }
 
-/* The caller frees it. NULL if it would not fit on the whole device either. */
-static char *find_obstacle(const struct answer *answer, const struct forecast *forecast) {
+/* Empty if it would not fit on the whole device either. */
+static struct phrase find_obstacle(const struct answer *answer, const struct forecast *forecast) {
     const struct recorded_process *source = forecast->source;
     struct settings alone = *answer->settings;
     alone.budget = source_budget(source, &alone);
     if (!source_is_crowded(source, answer->settings) || source->died_needing ||
         !fits_in(answer, forecast, source_allocator(source, &alone).capacity))
-        return NULL;
+        return (struct phrase){""};
     return prediction_crowding(answer->request, source);
 }
 
@@ -123,7 +126,7 @@ static void add_row(struct answer *answer, const struct prediction *prediction, 
     uint64_t budget = device == source->device ? source_budget(source, settings) : 0;
     bool fails_again = budget && outcome->fits && !settings_rewrite(settings) &&
                        source_fails_in(source, settings, forecast->allocator.capacity);
-    char *doubt = budget && !fails_again ? find_doubt(answer, forecast, outcome) : NULL;
+    struct phrase doubt = budget && !fails_again ? find_doubt(answer, forecast, outcome) : (struct phrase){""};
     answer->fails_again |= fails_again;
     struct row *row = table_add_row(document_table(answer->document, &table), &origin);
     row_maybe(row, !forecast->is_new, (int64_t)recorded_peak(source->process, device));
@@ -133,18 +136,15 @@ static void add_row(struct answer *answer, const struct prediction *prediction, 
     row_number(row, prediction->extra_time);
     row_maybe(row, settings->offload, (int64_t)outcome->offloaded);
     row_maybe(row, budget, (int64_t)budget);
-    row_maybe(row, budget && !doubt, outcome->fits && !fails_again);
+    row_maybe(row, budget && !*doubt.text, outcome->fits && !fails_again);
     row_text(row, phase_name(outcome->peak_phase));
     row_layers(row, prediction);
     row_integer(row, source_is_estimated(source, settings));
     row->data_only =
         !device_is_accelerator(device) && device_is_accelerator(source->device) && answer->request->device == ANY;
 
-    answer->fails |= budget && !doubt && !outcome->fits;
-    if (answer->doubt)
-        free(doubt);
-    else
-        answer->doubt = doubt;
+    answer->fails |= budget && !*doubt.text && !outcome->fits;
+    if (!*answer->doubt.text) answer->doubt = doubt;
 
     if (answer->request->device == ANY && device != source->device) return;
     answer->safe &= prediction->fits;
@@ -160,8 +160,7 @@ static void add_row(struct answer *answer, const struct prediction *prediction, 
     answer->origin = origin;
     answer->budget = budget;
     answer->room = forecast->allocator.capacity;
-    free(answer->obstacle);
-    answer->obstacle = budget && !outcome->fits ? find_obstacle(answer, forecast) : NULL;
+    answer->obstacle = budget && !outcome->fits ? find_obstacle(answer, forecast) : (struct phrase){""};
     free(answer->words);
     answer->words = prediction_words(prediction, settings);
 }
@@ -259,12 +258,12 @@ static void say_lead(const struct answer *answer, struct document *document) {
     if (answer->fails_again && !answer->fails)
         buffer_print(&text, ", up to where it ran out of memory. It does not fit in %s: `memreport oom` says why",
                      request_size(request, answer->budget).text);
-    else if (answer->doubt && !answer->fails)
+    else if (*answer->doubt.text && !answer->fails)
         buffer_print(&text, ". The trace cannot tell whether the run fits in %s: %s",
-                     request_size(request, answer->budget).text, answer->doubt);
-    else if (answer->obstacle)
+                     request_size(request, answer->budget).text, answer->doubt.text);
+    else if (*answer->obstacle.text)
         buffer_print(&text, ". That does not fit in the device's %s, only because %s",
-                     request_size(request, answer->budget).text, answer->obstacle);
+                     request_size(request, answer->budget).text, answer->obstacle.text);
     else if (answer->budget)
         buffer_print(&text, ". That %s %s%s%s", worst->fits ? "fits in" : "does not fit in",
                      answer->settings->budget ? "" : "the device's ", request_size(request, answer->budget).text,
@@ -277,7 +276,7 @@ static void say_more(const struct answer *answer, struct document *document) {
     const struct settings *settings = answer->settings;
     if (answer->fails) {
         struct size_text room = request_size(answer->request, answer->room);
-        if (answer->worst.peak_allocated <= answer->room && !answer->obstacle)
+        if (answer->worst.peak_allocated <= answer->room && !*answer->obstacle.text)
             document_say(document, NULL, SENTENCE_TEXT,
                          "The tensors alone would fit, but not with the gaps that the allocator leaves.");
         else if (answer->room < answer->budget)
@@ -302,15 +301,17 @@ static void say_more(const struct answer *answer, struct document *document) {
                          : ": times recorded on CUDA are those of launching kernels");
 }
 
-static bool predict_to_output(struct answer *answer, struct error *error) {
-    const struct request *request = answer->request;
-    if (!request->output) return predict_all(answer, error);
-    struct output output;
-    if (!output_open(&output, request->output, error)) return false;
-    answer->writer = trace_writer_create(fileno(output.stream), NULL);
+static bool predict_to_file(struct answer *answer, int descriptor, struct error *error) {
+    answer->writer = trace_writer_create(descriptor, NULL);
     bool made = predict_all(answer, error);
-    made = trace_writer_close(answer->writer, made ? error : NULL) && made;
-    if (made) return output_commit(&output, error);
+    return trace_writer_close(answer->writer, made ? error : NULL) && made;
+}
+
+static bool predict_to_output(struct answer *answer, struct error *error) {
+    if (!answer->request->output) return predict_all(answer, error);
+    struct output output;
+    if (!output_open(&output, answer->request->output, error)) return false;
+    if (predict_to_file(answer, fileno(output.stream), error)) return output_commit(&output, error);
     output_discard(&output);
     return false;
 }
@@ -325,31 +326,31 @@ static bool check_request(const struct request *request, const struct settings *
     return true;
 }
 
-static bool build(const struct request *request, struct document *document, struct error *error) {
+bool whatif_build(const struct request *request, int descriptor, struct document *document, struct error *error) {
     struct settings settings;
     struct yaml_tree file = {0};
     struct answer answer = {request, &settings, document, .safe = true};
     bool made = settings_read(&settings, &file, request->arguments, error) &&
                 check_request(request, &settings, error) && whatif_input_open_other(&answer.other, request, error) &&
-                predict_to_output(&answer, error);
+                (descriptor < 0 ? predict_to_output(&answer, error) : predict_to_file(&answer, descriptor, error));
     if (made) {
         say_lead(&answer, document);
         struct document_item lead = document->items.items[--document->items.count];
         *array_insert(&document->items, 0) = lead;
         say_more(&answer, document);
-        array_each (item, &answer.rest.items) document_say(document, NULL, item->kind, "%s", item->text);
     }
-    document_clear(&answer.rest);
-    if (answer.other) run_close(answer.other);
+    document_take(document, &answer.rest);
+    run_close(answer.other);
     yaml_tree_clear(&file);
     free(answer.words);
-    free(answer.obstacle);
-    free(answer.doubt);
     return made;
 }
 
+static bool build(const struct request *request, struct document *document, struct error *error) {
+    return whatif_build(request, -1, document, error);
+}
+
 static const struct option_spec options[] = {ALL_KEYS(KEY_OPTION)};
-static const struct table_spec *const tables[] = {&table};
 
 const struct report whatif_report = {
     .name = "whatif",
@@ -360,10 +361,8 @@ const struct report whatif_report = {
                    "    memreport whatif trace.zst --checkpoint uniform --batch 32 --budget 40GiB",
     .options = options,
     .option_count = COUNT_OF(options),
-    .tables = tables,
-    .table_count = COUNT_OF(tables),
+    .tables = {&table},
     .build = build,
-    .every_rank = true,
     .writes_output = true,
     .output_optional = true,
 };

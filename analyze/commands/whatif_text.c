@@ -3,18 +3,18 @@
 #include "formats/base/text.h"
 #include "formats/event/facts.h"
 
-char *prediction_crowding(const struct request *request, const struct recorded_process *source) {
-    struct buffer text = {0};
+struct phrase prediction_crowding(const struct request *request, const struct recorded_process *source) {
+    struct phrase phrase = {""};
     if (source->taken.by_others)
-        buffer_print(&text, "other processes hold %s of it", request_size(request, source->taken.by_others).text);
+        phrase_add(&phrase, "other processes hold %s of it", request_size(request, source->taken.by_others).text);
     if (source->in_force.limit)
-        buffer_print(&text, "%sa memory fraction caps the process at %s", text.size ? ", and " : "",
-                     request_size(request, source->in_force.limit).text);
-    return buffer_text(&text);
+        phrase_add(&phrase, "%sa memory fraction caps the process at %s", *phrase.text ? ", and " : "",
+                   request_size(request, source->in_force.limit).text);
+    return phrase;
 }
 
-char *prediction_death(const struct request *request, const struct recorded_process *source) {
-    return text_format("iteration %u needed at least %s when the run died, which is more than the complete ones that a "
+struct phrase prediction_death(const struct request *request, const struct recorded_process *source) {
+    return phrase_make("iteration %u needed at least %s when the run died, which is more than the complete ones that a "
                        "prediction is made from. `memreport oom` says why; if its inputs were larger, record two steps "
                        "with such inputs at a smaller batch size",
                        survey_of(source->process)->end.context.iteration,
@@ -52,8 +52,7 @@ static void note_device(const struct request *request, const struct recorded_pro
                      "The run used allocator settings that are not modelled, so reserved memory is a rough figure.");
     const struct survey *survey = survey_of(source->process);
     struct range steps;
-    struct error ignored;
-    if (survey_iteration_range(source->process, 2, survey->completed_iterations, &steps, &ignored) &&
+    if (survey_iteration_range(source->process, 2, survey->completed_iterations, &steps, NULL) &&
         in_force_changes(source->process, steps))
         document_say(document, NULL, SENTENCE_WARNING,
                      "The allocator's settings changed during the run. Those at its peak are used throughout, so "

@@ -24,7 +24,8 @@ void document_clear(struct document *document) {
         free(item->text);
     }
     array_clear(&document->items);
-    document->failed = false;
+    free(document->host);
+    *document = (struct document){0};
 }
 
 struct table *document_table(struct document *document, const struct table_spec *spec) {
@@ -85,6 +86,21 @@ void document_say(struct document *document, const struct origin *origin, enum s
     }
     size_t place = place_for(document, origin);
     *array_insert(&document->items, place) = said;
+}
+
+void document_take(struct document *document, struct document *notes) {
+    array_each (item, &notes->items) document_say(document, NULL, item->kind, "%s", item->text);
+    document_clear(notes);
+}
+
+void document_set_host(struct document *document, const char *host) {
+    free(document->host);
+    document->host = host ? memory_string(host) : NULL;
+    array_each (item, &document->items) {
+        item->origin.host = document->host;
+        if (item->table)
+            array_each (row, &item->table->rows) (*row)->origin.host = document->host;
+    }
 }
 
 struct row *table_add_row(struct table *table, const struct origin *origin) {

@@ -99,6 +99,7 @@ struct document_item {
 struct document {
     ARRAY(struct document_item) items;
     bool failed; /* `check` found something */
+    char *host;  /* see document_set_host() */
 };
 
 void document_clear(struct document *document);
@@ -109,6 +110,10 @@ struct table *document_find(const struct document *document, const char *name);
 /* `origin` may be NULL, for the run as a whole. The same sentence about the same origin is only kept once. */
 void document_say(struct document *document, const struct origin *origin, enum sentence_kind kind, const char *format,
                   ...) __attribute__((format(printf, 4, 5)));
+/* Says the sentences of `notes`, of the run as a whole, and clears it. */
+void document_take(struct document *document, struct document *notes);
+/* Gives every origin a copy of `host`, which may be NULL, so that the document can outlive its run. */
+void document_set_host(struct document *document, const char *host);
 
 /* The cells start as null. `origin` may be NULL under TABLE_NO_SCOPE. */
 struct row *table_add_row(struct table *table, const struct origin *origin);

@@ -40,12 +40,6 @@ static uint64_t origin_key(const struct origin *origin, int device) {
     return map_hash(parts, sizeof parts);
 }
 
-static void note_device(struct outline *outline, const struct origin *origin) {
-    if (origin->device < 0) return;
-    uint64_t key = origin_key(origin, -1), seen = map_get(&outline->devices, key), own = (uint64_t)origin->device + 1;
-    map_put(&outline->devices, key, !seen || seen == own ? own : SEVERAL_DEVICES);
-}
-
 /* What is said of a process with one device goes with that device. `origin` may be NULL. */
 static struct section *section_for(struct outline *outline, const struct origin *origin) {
     if (outline->in_order || !origin) return outline->sections.count ? &outline->closing : &outline->opening;
@@ -69,10 +63,12 @@ static void place(struct outline *outline, const struct document_item *item, str
     *array_push(&rows->rows) = row;
 }
 
-static void survey(struct outline *outline, const struct document_item *item, struct row *row,
-                   const struct origin *origin) {
+static void note_device(struct outline *outline, const struct document_item *item, struct row *row,
+                        const struct origin *origin) {
     (void)item, (void)row;
-    if (origin) note_device(outline, origin);
+    if (!origin || origin->device < 0) return;
+    uint64_t key = origin_key(origin, -1), seen = map_get(&outline->devices, key), own = (uint64_t)origin->device + 1;
+    map_put(&outline->devices, key, !seen || seen == own ? own : SEVERAL_DEVICES);
 }
 
 /* Visits each sentence and row that people see, with its origin if it goes in a section. */
@@ -187,7 +183,7 @@ static void print_outline(struct printer *printer, const struct outline *outline
 void render_for_people(const struct document *document, const struct table *only, const struct render_options *options,
                        FILE *stream) {
     struct outline outline = {only};
-    walk(&outline, document, survey);
+    walk(&outline, document, note_device);
     walk(&outline, document, place);
     if (outline.sections.count == 1) {
         clear_outline(&outline);

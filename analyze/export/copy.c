@@ -6,7 +6,7 @@
 #include "formats/state/keyframe.h"
 #include "formats/trace/cursor.h"
 
-enum { FEW_EVENTS = 1 << 20, THOROUGH_LEVEL = 15, BRISK_LEVEL = 7, FEWEST_SAMPLES = 64 };
+enum { FEWEST_SAMPLES = 64 };
 
 struct copier {
     struct copy *copy;
@@ -16,11 +16,6 @@ struct copier {
     struct tracker *skipped; /* follows the events that lead up to a part; NULL once the stream has caught up */
     struct error *error;
 };
-
-struct trace_writer *copy_writer_create(uint64_t events, int *descriptor, struct error *error) {
-    struct trace_writer_options options = {.level = events < FEW_EVENTS ? THOROUGH_LEVEL : BRISK_LEVEL};
-    return (*descriptor = file_scratch(error)) < 0 ? NULL : trace_writer_create(*descriptor, &options);
-}
 
 struct process_list copy_everyone(const struct run *run) {
     struct process_list list = {0};

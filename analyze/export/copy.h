@@ -32,7 +32,5 @@ struct copy {
 
 bool copy_process(struct copy *copy, const struct process *process, struct trace_writer *writer, struct error *error);
 
-/* A writer into a new scratch file, at a level of compression that suits the number of events; or NULL. */
-struct trace_writer *copy_writer_create(uint64_t events, int *descriptor, struct error *error);
 /* The run's processes and helpers. Release with array_clear(). */
 struct process_list copy_everyone(const struct run *run);

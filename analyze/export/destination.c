@@ -7,6 +7,7 @@
 #include <zlib.h>
 
 enum { PIECE_BYTES = 64 << 10, GZIP_WINDOW = 16 + MAX_WBITS, GZIP_LEVEL = 4, GZIP_MEMORY = 8 };
+enum { FEW_EVENTS = 1 << 20, THOROUGH_LEVEL = 15, BRISK_LEVEL = 7 };
 
 static bool put(struct destination *destination, const void *bytes, size_t size) {
     destination->size += size;
@@ -36,8 +37,8 @@ static ssize_t take(void *cookie, const char *bytes, size_t size) {
 
 bool destination_open(struct destination *destination, const struct request *request, struct error *error) {
     const char *path = request->output && strcmp(request->output, "-") != 0 ? request->output : NULL;
-    *destination = (struct destination){.name = path ? path : "standard output",
-                                        .is_gzipped = path && text_ends_with(path, ".gz")};
+    *destination = (struct destination){
+        .name = path ? path : "standard output", .is_gzipped = path && text_ends_with(path, ".gz"), .scratch = -1};
     if (!path && isatty(STDOUT_FILENO)) return error_set(error, "name the file to write, with -o FILE");
     if (path && text_ends_with(path, ".zip"))
         return error_set(error, "%s: zip is not written; end the name in .gz", path);
@@ -54,10 +55,17 @@ bool destination_open(struct destination *destination, const struct request *req
     return destination_close(destination, false, error);
 }
 
-bool destination_copy(struct destination *destination, int descriptor, struct error *error) {
+struct trace_writer *destination_writer(struct destination *destination, uint64_t events, struct error *error) {
+    struct trace_writer_options options = {.level = events < FEW_EVENTS ? THOROUGH_LEVEL : BRISK_LEVEL};
+    if (destination->scratch >= 0) close(destination->scratch);
+    destination->scratch = file_scratch(error);
+    return destination->scratch < 0 ? NULL : trace_writer_create(destination->scratch, &options);
+}
+
+static bool put_scratch(struct destination *destination, struct error *error) {
     char piece[PIECE_BYTES];
     for (off_t offset = 0;;) {
-        ssize_t got = pread(descriptor, piece, sizeof piece, offset);
+        ssize_t got = pread(destination->scratch, piece, sizeof piece, offset);
         if (got < 0 && errno == EINTR) continue;
         if (got < 0) return error_set(error, "cannot read a scratch file: %s", strerror(errno));
         if (!got || fwrite(piece, 1, (size_t)got, destination->stream) != (size_t)got) return true; /* closing tells */
@@ -66,6 +74,10 @@ bool destination_copy(struct destination *destination, int descriptor, struct er
 }
 
 bool destination_close(struct destination *destination, bool done, struct error *error) {
+    if (destination->scratch >= 0) {
+        done = done && put_scratch(destination, error);
+        close(destination->scratch);
+    }
     if (destination->stream) fclose(destination->stream);
     if (destination->deflater) {
         if (done) put_deflated(destination, NULL, 0, Z_FINISH);

@@ -3,6 +3,7 @@
 
 #include "analyze/report/report.h"
 #include "formats/base/file.h"
+#include "formats/trace/writer.h"
 
 struct destination {
     FILE *stream;
@@ -11,11 +12,13 @@ struct destination {
     uint64_t size;    /* bytes written; final once it is committed */
     bool is_gzipped;
     void *deflater;
+    int scratch; /* holds what the latest writer wrote; or -1 */
 };
 
 /* The request's -o, or else standard output unless that is a terminal. It must not move while it is open. */
 bool destination_open(struct destination *destination, const struct request *request, struct error *error);
-/* Appends the whole of a file that can seek. */
-bool destination_copy(struct destination *destination, int descriptor, struct error *error);
+/* A writer of the trace that it is to hold, in place of any earlier one, at a level of compression that suits the
+ * number of events; or NULL. Close the writer first. */
+struct trace_writer *destination_writer(struct destination *destination, uint64_t events, struct error *error);
 /* Commits it if `done`, and else discards it. Returns whether it was committed. */
 bool destination_close(struct destination *destination, bool done, struct error *error);

@@ -20,7 +20,6 @@ enum {
     MOST_LISTED = 128,
     LINES_SHOWN = 12,
     FRAMES_SHOWN = 12,
-    FINDINGS_SHOWN = 3,
 };
 
 static const char head[] =
@@ -90,8 +89,8 @@ static void put_findings(struct buffer *page, const struct request *request, con
             buffer_print(page, " <small>%s %s%s</small>", finding->estimated ? "saves about" : "saves",
                          request_size(request, finding->saving).text,
                          finding->of_reserved ? " of reserved memory" : "");
-        if (finding->evidence) put_prose(page, "<p>", finding->evidence, "</p>");
-        if (finding->change) put_prose(page, "<p>", finding->change, "</p>\n");
+        put_prose(page, "<p>", finding->evidence, "</p>");
+        put_prose(page, "<p>", finding->change, "</p>\n");
     }
     if (findings.count) buffer_print(page, "</ol>\n");
     findings_clear(&findings);
@@ -197,7 +196,7 @@ static void put_others(struct buffer *page, const struct request *request, const
 }
 
 static void put_heading(struct buffer *page, const struct request *request, const struct scope *scope) {
-    const char *path = strrchr(request->paths[0], '/'), *name = path ? path + 1 : request->paths[0];
+    const char *name = basename(request->paths[0]);
     const char *device = process_device_fact(scope->process, scope->device, FACT_DEVICE_NAME);
     const char *torch = catalog_fact(scope->process->catalog, FACT_TORCH_VERSION);
     put(page, "<title>Memory of ", name, LONGEST_NAME, "</title>\n<style>");

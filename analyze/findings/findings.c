@@ -28,23 +28,20 @@ static const struct column columns[] = {
 const struct table_spec advice_table = {"advice", NULL, COLUMNS(columns), TABLE_OF_DEVICES | TABLE_DATA_ONLY};
 
 struct phrase blind_spot_words(const struct scope *scope, enum blind_spot spot) {
-    struct phrase phrase = {""};
-    const char *origin = catalog_fact(scope->process->catalog, FACT_ORIGIN);
     /* The warning that every report carries says how to record what a dump lacks. */
-    if (spot == BLIND_UNSEEN)
-        snprintf(phrase.text, sizeof phrase.text, "This dump does not record the device's allocations.");
+    if (spot == BLIND_UNSEEN) return phrase_make("This dump does not record the device's allocations.");
     if (spot == BLIND_LOST_EVENTS)
-        snprintf(phrase.text, sizeof phrase.text,
-                 "Events are missing from this trace, and the fault could be among them: record the run again.");
-    if (spot == BLIND_OLDER_PEAK)
-        snprintf(phrase.text, sizeof phrase.text,
-                 "%.16s of the peak was allocated before the recording began, so nothing shows what it is. %s",
-                 phrase_percent(blind_bytes_at_peak(scope), scope->levels->peak_allocated).text,
-                 origin && !strcmp(origin, "snapshot")
-                     ? "Start recording before the model is built, with a `max_entries` that holds the whole run, or "
-                       "run it under memcap."
-                     : "Record from the start, with `memcap -- python ...`.");
-    return phrase;
+        return phrase_make(
+            "Events are missing from this trace, and the fault could be among them: record the run again.");
+    if (spot != BLIND_OLDER_PEAK) return (struct phrase){""};
+    const char *origin = catalog_fact(scope->process->catalog, FACT_ORIGIN);
+    return phrase_make(
+        "%s of the peak was allocated before the recording began, so nothing shows what it is. %s",
+        phrase_percent(blind_bytes_at_peak(scope), scope->levels->peak_allocated).text,
+        origin && !strcmp(origin, "snapshot")
+            ? "Start recording before the model is built, with a `max_entries` that holds the whole run, or "
+              "run it under memcap."
+            : "Record from the start, with `memcap -- python ...`.");
 }
 
 static int best_first(const void *first, const void *second) {
@@ -139,12 +136,10 @@ static void add_briefly(const struct request *request, const struct scope *scope
     buffer_clear(&text);
 }
 
-size_t findings_add_top(const struct request *request, const struct scope *scope, size_t most,
-                        struct document *document) {
+bool findings_add_top(const struct request *request, const struct scope *scope, bool brief, struct document *document) {
     struct findings findings = {0};
     findings_gather(&findings, scope, request->render.unit, false);
-    size_t count = MINIMUM(most, findings.count);
-    bool brief = request->render.format == FORMAT_TABLE;
+    size_t count = MINIMUM(findings.count, FINDINGS_SHOWN);
     if (count && format_is_for_people(request->render.format))
         document_say(document, &scope->origin, SENTENCE_LEAD,
                      "What to change%s:", brief ? " (`memreport advice` says why and how)" : "");

@@ -7,6 +7,8 @@
 
 #define FINDING_FAILURE "out_of_memory"
 
+enum { FINDINGS_SHOWN = 3 };
+
 struct finding {
     const char *kind; /* FINDING_FAILURE, "no_backward" and so on */
     uint64_t saving;  /* how far the change would lower the peak; 0 for a failure, and for a leak that is still small */
@@ -40,10 +42,9 @@ struct phrase blind_spot_words(const struct scope *scope, enum blind_spot spot);
 
 /* A report that calls findings_add_top() lists this among its tables. A row's key is its finding's position. */
 extern const struct table_spec advice_table;
-/* Adds the best `most` as sentences for people, and as rows of `advice` for data formats. A terminal gets about two
- * lines of each. Adds nothing if there are none. Returns how many it added. */
-size_t findings_add_top(const struct request *request, const struct scope *scope, size_t most,
-                        struct document *document);
+/* Adds the best FINDINGS_SHOWN as sentences for people, of about two lines each if `brief`, and as rows of `advice`.
+ * Returns whether there were any. */
+bool findings_add_top(const struct request *request, const struct scope *scope, bool brief, struct document *document);
 /* One finding in full, which people see as item `number` of a list. */
 void finding_add(const struct request *request, const struct scope *scope, const struct finding *finding, size_t number,
                  struct document *document);

@@ -94,13 +94,6 @@ void leak_findings(struct findings *findings, const struct growth *growth, const
     }
 }
 
-static struct phrase phrase_of(struct buffer *text) {
-    struct phrase phrase;
-    snprintf(phrase.text, sizeof phrase.text, "%s", buffer_text(text));
-    buffer_clear(text);
-    return phrase;
-}
-
 struct phrase leak_examined(const struct growth *growth, const struct scope *scope) {
     ARRAY(struct {
         const char *many;
@@ -118,33 +111,33 @@ struct phrase leak_examined(const struct growth *growth, const struct scope *sco
                                    : before                   ? MINIMUM(before, (*loop)->count)
                                                               : (*loop)->count;
     }
-    struct buffer text = {0};
+    struct phrase text = {""};
     for (size_t i = 0; i < kinds.count; i++)
-        buffer_print(&text, "%s%" PRIu64 " %s",
-                     !i                    ? ""
-                     : i + 1 < kinds.count ? ", "
-                                           : " and ",
-                     kinds.items[i].count, kinds.items[i].many);
+        phrase_add(&text, "%s%" PRIu64 " %s",
+                   !i                    ? ""
+                   : i + 1 < kinds.count ? ", "
+                                         : " and ",
+                   kinds.items[i].count, kinds.items[i].many);
     array_clear(&kinds);
-    return phrase_of(&text);
+    return text;
 }
 
 struct phrase leak_doubt(const struct growth *growth, const struct scope *scope) {
     if (growth->blind_spot) return blind_spot_words(scope, growth->blind_spot);
-    struct buffer text = {0};
+    struct phrase text = {""};
     uint32_t iterations = growth->iterations;
     if (iterations || growth->examined.count)
-        buffer_print(&text, "Telling a leak takes %d complete iterations, and this has %u: record a longer run.",
-                     LOOP_FEWEST_TURNS, iterations);
+        phrase_add(&text, "Telling a leak takes %d complete iterations, and this has %u: record a longer run.",
+                   LOOP_FEWEST_TURNS, iterations);
     else
-        buffer_print(&text,
-                     "Telling a leak takes %d complete iterations, passes or requests, and fewer can be seen here. %s",
-                     LOOP_FEWEST_TURNS,
-                     catalog_fact(scope->process->catalog, FACT_ORIGIN)
-                         ? "Record a longer run, or record it with memcap."
-                         : "Record a longer run, and call memcap.step() in a loop that has no optimizer or model.");
-    if (growth->examined.count) buffer_print(&text, " Its %s show no leak.", leak_examined(growth, scope).text);
-    return phrase_of(&text);
+        phrase_add(&text,
+                   "Telling a leak takes %d complete iterations, passes or requests, and fewer can be seen here. %s",
+                   LOOP_FEWEST_TURNS,
+                   catalog_fact(scope->process->catalog, FACT_ORIGIN)
+                       ? "Record a longer run, or record it with memcap."
+                       : "Record a longer run, and call memcap.step() in a loop that has no optimizer or model.");
+    if (growth->examined.count) phrase_add(&text, " Its %s show no leak.", leak_examined(growth, scope).text);
+    return text;
 }
 
 /* Once mended, a kept block goes with its turn, and a buffer stays at one turn's worth. */

@@ -5,8 +5,8 @@
 #include "analyze/measure/tuning.h"
 #include "analyze/report/report.h"
 
-/* Nothing, unless such a block makes the peak. Returns whether it spoke. */
-bool tuning_say(const struct request *request, const struct process *process, unsigned device,
+/* Nothing, unless such a block makes the peak. */
+void tuning_say(const struct request *request, const struct process *process, unsigned device,
                 const struct tuning *tuning, struct document *document);
 /* Nothing, unless they differ much. */
 void steady_peaks_say(const struct request *request, const struct process *process, unsigned device,

@@ -189,14 +189,14 @@ void row_categories(struct row *row, const uint64_t *categories) {
         row_integer(row, (int64_t)categories[category]);
 }
 
-void row_named_line(struct row *row, const struct process *process, uint32_t frame, const char *name) {
+void row_frame(struct row *row, const struct process *process, uint32_t frame) {
     struct source_line line = stack_frame_line(process, frame);
-    row_text(row, name);
     row_text(row, line.file);
     row_maybe(row, line.file, line.line);
     row_text(row, line.function);
 }
 
 void row_source_line(struct row *row, const struct process *process, uint32_t frame) {
-    row_named_line(row, process, frame, phrase_frame(process, frame).text);
+    row_text(row, phrase_frame(process, frame).text);
+    row_frame(row, process, frame);
 }

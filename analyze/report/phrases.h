@@ -71,8 +71,8 @@ bool category_applies(const struct process *process, enum category category);
 void row_categories(struct row *row, const uint64_t *categories);
 /* Fills the cells of SOURCE_COLUMNS. */
 void row_source_line(struct row *row, const struct process *process, uint32_t frame);
-/* The same, where people are to see `name`. */
-void row_named_line(struct row *row, const struct process *process, uint32_t frame, const char *name);
+/* Only its last three: file, line and function. */
+void row_frame(struct row *row, const struct process *process, uint32_t frame);
 
 /* People see one column, and data formats three. */
 #define SOURCE_COLUMNS                                                                                                 \

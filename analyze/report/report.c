@@ -4,11 +4,10 @@ static bool build_scopes(const struct report *report, const struct request *requ
                          struct error *error) {
     struct scopes scopes;
     struct document folded = {0}; /* its sentences belong after the answer */
-    bool built = request_scopes(request, report->every_rank ? NULL : &folded, &scopes, error);
+    bool built = request_scopes(request, &folded, &scopes, error);
     for (size_t i = 0; built && i < scopes.count; i++)
         built = report->build_scope(request, &scopes.items[i], document, error);
-    array_each (item, &folded.items) document_say(document, NULL, item->kind, "%s", item->text);
-    document_clear(&folded);
+    document_take(document, &folded);
     scopes_clear(&scopes);
     return built;
 }
@@ -25,7 +24,8 @@ static void add_warnings(const struct report *report, const struct request *requ
 bool report_run(const struct report *report, const struct request *request, struct document *document,
                 struct error *error) {
     /* Data formats keep the report's own order of tables, whichever was filled first. */
-    for (size_t i = 0; i < report->table_count && !format_is_for_people(request->render.format); i++)
+    for (size_t i = 0; i < REPORT_MOST_TABLES && report->tables[i] && !format_is_for_people(request->render.format);
+         i++)
         document_table(document, report->tables[i]);
     if (report->build_scope && request->run && !build_scopes(report, request, document, error)) return false;
     if (report->build && !report->build(request, document, error)) return false;

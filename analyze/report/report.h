@@ -5,7 +5,7 @@
 #include "analyze/replay/scope.h"
 #include "formats/cli/arguments.h"
 
-enum { DEPTH_ALL = 1 << 20, RANKS_ALIKE_PERCENT = 2 };
+enum { DEPTH_ALL = 1 << 20, RANKS_ALIKE_PERCENT = 2, REPORT_MOST_TABLES = 8 };
 
 struct request {
     struct run *run; /* NULL where no trace was given, or the report opens its own */
@@ -29,15 +29,13 @@ struct report {
     const char *description; /* more help, or NULL; the columns' own is added to it */
     const struct option_spec *options;
     size_t option_count;
-    const struct table_spec *const *tables; /* all that it can fill; data formats give them even when empty */
-    size_t table_count;
+    const struct table_spec *tables[REPORT_MOST_TABLES]; /* all that it can fill; data formats give even empty ones */
 
     /* One or both. `build_scope` runs for each scope first, and `build` once after. */
     bool (*build_scope)(const struct request *request, const struct scope *scope, struct document *document,
                         struct error *error);
     bool (*build)(const struct request *request, struct document *document, struct error *error);
 
-    bool every_rank;       /* people see all ranks, even those that are alike */
     bool trace_optional;   /* it may be asked with no trace */
     bool opens_traces;     /* it opens `paths` itself, as separate runs */
     bool writes_output;    /* -o names the file that it makes; with none, the document goes to standard error */
@@ -59,6 +57,11 @@ extern const size_t request_filter_count, request_option_count;
 bool request_read(struct request *request, const struct arguments *arguments, struct error *error);
 /* The one that it names, or else the process's main one. */
 unsigned request_device(const struct request *request, const struct process *process);
+/* The events of its iterations, or else its range. */
+bool request_range(const struct request *request, const struct process *process, struct range *range,
+                   struct error *error);
+/* Leaves `number` as it is where the option was not given. */
+bool request_number(const struct request *request, const char *option, int least, int *number, struct error *error);
 /* Whether nothing is to be folded or left out: under --unfold, and in data formats. */
 bool request_shows_all(const struct request *request);
 /* In the request's unit, for a sentence. */

@@ -39,6 +39,13 @@ unsigned request_device(const struct request *request, const struct process *pro
     return request->device == ANY ? process_main_device(process) : (unsigned)request->device;
 }
 
+bool request_range(const struct request *request, const struct process *process, struct range *range,
+                   struct error *error) {
+    *range = request->range;
+    return request->first_iteration == ANY || survey_iteration_range(process, (uint32_t)request->first_iteration,
+                                                                     (uint32_t)request->last_iteration, range, error);
+}
+
 bool request_shows_all(const struct request *request) {
     return request->render.unfold || !format_is_for_people(request->render.format);
 }
@@ -54,12 +61,12 @@ static const char *setting(const struct request *request, const char *option, co
     return catalog_fact(request->run->processes.items[0]->catalog, fact);
 }
 
-static bool read_number(const struct request *request, const char *option, int *number, struct error *error) {
+bool request_number(const struct request *request, const char *option, int least, int *number, struct error *error) {
     const char *text = arguments_value(request->arguments, option);
     int64_t value;
     if (!text) return true;
-    if (!text_to_integer(text, &value) || value < 0 || value > INT32_MAX)
-        return error_set(error, "--%s takes a whole number from 0, not '%s'", option, text);
+    if (!text_to_integer(text, &value) || value < least || value > INT32_MAX)
+        return error_set(error, "--%s takes a whole number from %d, not '%s'", option, least, text);
     *number = (int)value;
     return true;
 }
@@ -109,6 +116,6 @@ bool request_read(struct request *request, const struct arguments *arguments, st
     if (device_text) request->device = (int)device;
     return (!unit || unit_parse(unit, &request->render.unit, error)) &&
            (!format || format_parse(format, &request->render.format, error)) && read_depth(request, error) &&
-           read_number(request, "rank", &request->rank, error) &&
-           read_number(request, "attempt", &request->attempt, error) && read_iterations(request, error);
+           request_number(request, "rank", 0, &request->rank, error) &&
+           request_number(request, "attempt", 0, &request->attempt, error) && read_iterations(request, error);
 }

@@ -50,14 +50,11 @@ bool request_processes(const struct request *request, struct process_list *list,
 
 bool scope_make(const struct request *request, const struct process *process, unsigned device, struct scope *scope,
                 struct error *error) {
-    *scope = (struct scope){process, device, process_origin(process, (int)device), .range = request->range};
+    *scope = (struct scope){process, device, process_origin(process, (int)device)};
     if (!process_uses(process, device))
         return error_set(error, "rank %d never used %s", process->rank, device_name(device));
     if (request->root && *request->root && !tree_find(&process->tree, request->root, &scope->root, error)) return false;
-    if (request->first_iteration != ANY &&
-        !survey_iteration_range(process, (uint32_t)request->first_iteration, (uint32_t)request->last_iteration,
-                                &scope->range, error))
-        return false;
+    if (!request_range(request, process, &scope->range, error)) return false;
     if (scope->range.first || scope->range.last != POSITION_END)
         scope->own_survey = survey_create(process, scope->range);
     scope->survey = scope->own_survey ? scope->own_survey : survey_of(process);
@@ -101,11 +98,10 @@ static void fold_into(const struct process *model, struct process_list *list, si
     list->count = kept;
     if (!ranks.count) return;
     struct phrase which = phrase_numbers("rank", ranks.items, ranks.count);
-    char attempt[32] = "";
-    if (model && run_was_restarted(model->run)) snprintf(attempt, sizeof attempt, " in attempt %d", model->attempt);
     if (model)
         document_say(document, NULL, SENTENCE_NOTE,
-                     "Like rank %d%s, with a peak within %d%%: %s. Show one with --rank.", model->rank, attempt,
+                     "Like rank %d%s, with a peak within %d%%: %s. Show one with --rank.", model->rank,
+                     run_was_restarted(model->run) ? phrase_make(" in attempt %d", model->attempt).text : "",
                      RANKS_ALIKE_PERCENT, which.text);
     else
         document_say(document, NULL, SENTENCE_NOTE, "Left out, with lower peaks: %s. `memreport ranks` compares all.",

@@ -26,12 +26,12 @@ bool app_has_tab(const struct app *app, size_t view) {
 }
 
 struct pane *app_pane(struct app *app) {
-    const struct view *owner = app_view(app)->shares_pane_of ? app_view(app)->shares_pane_of : app_view(app);
+    const struct view *owner = view_owner(app_view(app));
     struct pane *pane = app->panes;
     while (app_views[pane - app->panes] != owner) pane++;
     if (!pane->state) pane->state = memory_zeroed(1, owner->state_size + 1);
     pane->width = canvas_size().width;
-    app_view(app)->update(&app->scene, pane);
+    owner->update(&app->scene, pane);
     return pane;
 }
 

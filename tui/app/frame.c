@@ -9,7 +9,7 @@ enum { LEAST_WIDTH = 24, LEAST_HEIGHT = 6, PROGRESS_WIDTH = 10, ROOM_FOR_ALL = 1
 static void draw_name(const struct app *app, struct pen *pen) {
     const struct subject *subject = &app->scene.subject;
     const struct process *process = subject->process;
-    const char *slash = strrchr(process->path, '/'), *name = slash ? slash + 1 : process->path;
+    const char *name = basename(process->path);
     const char *device = process_device_fact(process, subject->device, FACT_DEVICE_NAME);
     bool wide = pen_room(pen) >= ROOM_FOR_ALL;
     pen_text(pen, STYLE_PLAIN, " ");
@@ -181,7 +181,7 @@ static void draw_run(struct app *app, struct area area) {
     draw_tag(app, &tabs, &headline);
     struct area footer = area_take_bottom(&area, 1);
     draw_warning(app, &area);
-    app_view(app)->draw(&app->scene, pane, area);
+    app_view(app)->draw ? app_view(app)->draw(&app->scene, pane, area) : pager_draw(&pane->pager, area);
     draw_footer(app, footer);
 }
 

@@ -103,7 +103,7 @@ static void act_on_program(struct app *app, enum key_action action, int press) {
 }
 
 static bool act_on_view(struct app *app, enum key_action action) {
-    const struct view *view = app_view(app);
+    const struct view *view = view_owner(app_view(app));
     bool moves = action >= ACTION_LEFT && action <= ACTION_BASELINE;
     /* Making the table again for each of a run of cursor keys would cost a seek apiece. */
     if ((moves && view != &host_view) || (action == ACTION_BACK && app->trail_length)) return false;

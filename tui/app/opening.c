@@ -17,7 +17,7 @@ static void choose(struct opening *opening, struct request request) {
     request.run = opening->run;
     if (!request_processes(&request, &list, &opening->error)) return;
     array_each (process, &list) {
-        unsigned device = request.device == ANY ? process_main_device(*process) : (unsigned)request.device;
+        unsigned device = request_device(&request, *process);
         if (!process_uses(*process, device) || (opening->process && !is_worse(*process, device, opening))) continue;
         opening->process = *process;
         opening->device = device;

@@ -37,9 +37,8 @@ static void study(struct predicted_curve *prediction, const struct run *run, con
         return;
     }
     const struct device_survey *levels = survey_of(process)->devices[device];
-    struct replay *replay = replay_open_after(process, levels->peak.position);
-    prediction->at_peak = replay_moment(replay)->devices[device];
-    replay_close(replay);
+    memcpy(prediction->peak_categories, levels->peak_categories, sizeof levels->peak_categories);
+    prediction->peak_allocated = levels->peak_allocated;
     prediction->peak_reserved = levels->has_reserved ? levels->peak_reserved : 0;
     prediction->predicted = catalog_fact(process->catalog, FACT_PREDICTED);
     report_warn(process, true, &prediction->notes);

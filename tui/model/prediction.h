@@ -8,8 +8,7 @@ struct predicted_curve {
     struct curve *curve; /* in the recorded run's positions and times; NULL where `error` says why */
     struct error error;
     bool predicted; /* and not a second recording */
-    struct levels at_peak;
-    uint64_t peak_reserved;
+    uint64_t peak_allocated, peak_reserved, peak_categories[CATEGORY_COUNT];
     struct document notes; /* sentences: what was changed, and what casts doubt */
 };
 

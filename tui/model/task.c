@@ -1,10 +1,18 @@
 #include "tui/model/task.h"
 
+#include "analyze/commands/commands.h"
 #include "tui/terminal/screen.h"
 
 #include <signal.h>
 
 static atomic_int running;
+
+void order_report(const struct order *order, const char *report, struct document *document) {
+    struct error error;
+    if (!report_run(report_find(report), &order->request, document, &error))
+        document_say(document, NULL, SENTENCE_TEXT, "%s", error.message);
+    document_set_host(document, order->process->host);
+}
 
 static void *work(void *argument) {
     struct task *task = argument;

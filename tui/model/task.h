@@ -1,4 +1,4 @@
-/* Work that is too long for a key press, done on a thread of its own. Only the main thread calls these. */
+/* Work that is too long for a key press, done on a thread of its own. Only the main thread handles tasks. */
 #pragma once
 
 #include "analyze/report/report.h"
@@ -15,6 +15,9 @@ struct order {
     uint64_t time;
     char text[ORDER_TEXT_BYTES];
 };
+
+/* Runs one of memreport's reports on it. The document points into no run, and for one that failed it says why. */
+void order_report(const struct order *order, const char *report, struct document *document);
 
 struct task_kind {
     void *(*make)(const struct order *order); /* never NULL */

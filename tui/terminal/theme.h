@@ -12,7 +12,6 @@ enum colour {
     COLOUR_ALARM,
     COLOUR_INK,      /* text on top of another colour */
     COLOUR_CATEGORY, /* add an enum category */
-    COLOUR_COUNT = COLOUR_CATEGORY + CATEGORY_COUNT
 };
 
 struct style {

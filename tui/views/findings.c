@@ -76,8 +76,8 @@ static void describe(const struct scene *scene, struct pane *pane, const struct 
     pager_empty(pager);
     pager_paragraph(pager, strcmp(finding->kind, FINDING_FAILURE) ? STYLE_BOLD : STYLE_ALARM, pane->width,
                     finding->title);
-    if (finding->evidence) pager_paragraph(pager, STYLE_PLAIN, pane->width, finding->evidence);
-    if (finding->change) pager_paragraph(pager, (struct style){COLOUR_ACCENT}, pane->width, finding->change);
+    pager_paragraph(pager, STYLE_PLAIN, pane->width, finding->evidence);
+    pager_paragraph(pager, (struct style){COLOUR_ACCENT}, pane->width, finding->change);
     char saving[128];
     snprintf(saving, sizeof saving, "That lowers the %s peak by %s%s.", finding->of_reserved ? "reserved" : "allocated",
              finding->estimated ? "an estimated " : "", request_size(&scene->request, finding->saving).text);

@@ -37,15 +37,9 @@ static void update(struct scene *scene, struct pane *pane) {
         add_line(&pane->pager, terms[i].section, terms[i].term, terms[i].about);
 }
 
-static void draw(struct scene *scene, struct pane *pane, struct area area) {
-    (void)scene;
-    pager_draw(&pane->pager, area);
-}
-
 const struct view help_view = {
     .name = "Help",
     .hints = {ACTION_UP, ACTION_SEARCH},
     .is_page = true,
     .update = update,
-    .draw = draw,
 };

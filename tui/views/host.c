@@ -2,7 +2,6 @@
 #include "tui/views/view.h"
 
 #include "analyze/measure/host/samples.h"
-#include "tui/model/answer.h"
 
 #include <math.h>
 
@@ -16,7 +15,7 @@ struct point {
 };
 
 struct history {
-    struct answer answer;
+    struct document answer;
     ARRAY(struct point) points;
     size_t seen, stride;
     struct point highest;
@@ -65,13 +64,13 @@ static void *make(const struct order *order) {
     struct history *history = memory_zeroed(1, sizeof *history);
     history->stride = 1;
     host_samples_each(order->process, note_sample, history);
-    answer_fill(&history->answer, "host", order);
+    order_report(order, "host", &history->answer);
     return history;
 }
 
 static void destroy(void *result) {
     struct history *history = result;
-    answer_clear(&history->answer);
+    document_clear(&history->answer);
     array_clear(&history->points);
     free(history);
 }
@@ -81,7 +80,7 @@ static const struct task_kind kind = {make, destroy};
 static void update(struct scene *scene, struct pane *pane) {
     const struct history *history = pane_await(pane, scene, &kind, false);
     if (pane_renew(pane, scene, HOLDS_TEXT, pane->task.results) && history)
-        pager_document(&pane->pager, &history->answer.document, pane->width, scene->request.render.unit);
+        pager_document(&pane->pager, &history->answer, pane->width, scene->request.render.unit);
 }
 
 /* The last one at or before that time, or else the first. */
@@ -248,11 +247,11 @@ static bool click(struct scene *scene, struct pane *pane, struct input input) {
 
 static void write_csv(const struct scene *scene, FILE *stream) {
     struct order order = subject_order(&scene->subject, &scene->request);
-    struct answer answer = {0};
+    struct document answer = {0};
     order.request.render.format = FORMAT_CSV;
-    answer_fill(&answer, "host", &order);
-    render_document(&answer.document, &order.request.render, stream, NULL);
-    answer_clear(&answer);
+    order_report(&order, "host", &answer);
+    render_document(&answer, &order.request.render, stream, NULL);
+    document_clear(&answer);
 }
 
 const struct view host_view = {

@@ -1,22 +1,20 @@
 /* The report `iterations`, with the cursor's iteration selected. */
 #include "tui/views/view.h"
 
-#include "tui/model/answer.h"
-
 struct state {
     uint64_t cursor; /* that the selection was last made for */
 };
 
 static void *make(const struct order *order) {
-    struct answer *answer = memory_zeroed(1, sizeof *answer);
+    struct document *answer = memory_zeroed(1, sizeof *answer);
     struct order unfolded = *order;
     unfolded.request.render.unfold = true;
-    answer_fill(answer, "iterations", &unfolded);
+    order_report(&unfolded, "iterations", answer);
     return answer;
 }
 
 static void destroy(void *answer) {
-    answer_clear(answer);
+    document_clear(answer);
     free(answer);
 }
 
@@ -31,12 +29,11 @@ static void select_at_cursor(const struct subject *subject, struct sheet *sheet)
 
 static void update(struct scene *scene, struct pane *pane) {
     struct state *state = pane->state;
-    const struct answer *answer = pane_await(pane, scene, &kind, true);
+    const struct document *answer = pane_await(pane, scene, &kind, true);
     if (pane_renew(pane, scene, 0, pane->task.results) && answer) {
         pane->sheet.bar_name = "peak_allocated";
-        sheet_show(&pane->sheet, document_find(&answer->document, "iterations"));
-        if (!pane->sheet.table)
-            pager_document(&pane->pager, &answer->document, pane->width, scene->request.render.unit);
+        sheet_show(&pane->sheet, document_find(answer, "iterations"));
+        if (!pane->sheet.table) pager_document(&pane->pager, answer, pane->width, scene->request.render.unit);
     }
     if (!answer || (state->cursor == scene->subject.cursor && pane->sheet.has_selection)) return;
     state->cursor = scene->subject.cursor;

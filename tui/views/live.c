@@ -14,7 +14,7 @@ struct state {
     struct focus focus;
     bool marked;
     struct groups now, before;
-    uint64_t bytes, blocks;
+    uint64_t bytes;
     /* The columns depend on the grouping and the mark. */
     struct column columns[SHEET_MOST_COLUMNS];
     struct table_spec spec;
@@ -44,8 +44,7 @@ static void put_frames(struct row *row, const struct process *process, uint32_t 
     uint32_t frame = stack_code_frame(process, stack);
     for (unsigned shown = 0; frame && shown < FRAMES_SHOWN; shown++) {
         struct source_line line = stack_frame_line(process, frame);
-        const char *slash = strrchr(line.file, '/');
-        buffer_print(&text, "%s%s:%u", shown ? " < " : "", slash ? slash + 1 : line.file, line.line);
+        buffer_print(&text, "%s%s:%u", shown ? " < " : "", path_base_name(line.file), line.line);
         frame = stack_code_caller(process, frame);
     }
     row_text(row, stack ? buffer_text(&text) : "(no stack)");

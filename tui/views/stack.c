@@ -88,11 +88,6 @@ static void update(struct scene *scene, struct pane *pane) {
     add_frames(pane, process, block->stack, "The whole stack, innermost first", FILE_NATIVE, FILE_USER);
 }
 
-static void draw(struct scene *scene, struct pane *pane, struct area area) {
-    (void)scene;
-    pager_draw(&pane->pager, area);
-}
-
 static bool act(struct scene *scene, struct pane *pane, enum key_action action) {
     (void)pane;
     if (action != ACTION_OPEN) return false;
@@ -107,6 +102,5 @@ const struct view stack_view = {
     .hints = {ACTION_UP, ACTION_SEARCH},
     .is_page = true,
     .update = update,
-    .draw = draw,
     .act = act,
 };

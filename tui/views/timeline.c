@@ -5,12 +5,6 @@
 
 enum { LEAST_CHART = 5, LEAST_TABLE = 6 };
 
-static void update(struct scene *scene, struct pane *pane) { modules_view.update(scene, pane); }
-
-static bool act(struct scene *scene, struct pane *pane, enum key_action action) {
-    return modules_view.act(scene, pane, action);
-}
-
 static void draw_event(struct scene *scene, struct pen pen) {
     struct subject *subject = &scene->subject;
     const struct probe *cursor = subject_cursor(subject);
@@ -35,7 +29,5 @@ const struct view timeline_view = {
     .hints = {ACTION_LEFT, ACTION_ZOOM_IN, ACTION_PEAK, ACTION_OPEN, ACTION_MARK, ACTION_NEXT_ITERATION, ACTION_WHAT_IF,
               ACTION_NEXT_EVENT, ACTION_AXIS},
     .shares_pane_of = &modules_view,
-    .update = update,
     .draw = draw,
-    .act = act,
 };

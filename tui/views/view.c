@@ -49,7 +49,7 @@ struct origin scene_origin(const struct scene *scene) {
     return process_origin(scene->subject.process, (int)scene->subject.device);
 }
 
-struct chart scene_chart(struct scene *scene) {
+static struct chart scene_chart(struct scene *scene) {
     return (struct chart){&scene->subject, scene->request.render.unit, scene->from_lowest,
                           .prediction = scene->prediction, .lanes = scene->lanes};
 }

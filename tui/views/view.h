@@ -58,11 +58,11 @@ struct pane {
 
 struct view {
     const char *name;
-    enum key_action hints[10]; /* for the footer, the most useful first */
-    const struct view *shares_pane_of;
-    bool is_page; /* it has no tab, and is made afresh each time that it is opened */
+    enum key_action hints[10];         /* for the footer, the most useful first */
+    const struct view *shares_pane_of; /* whose `update` and `act` then serve this one too */
+    bool is_page;                      /* it has no tab, and is made afresh each time that it is opened */
     size_t state_size;
-    /* Only `update` and `draw` are needed. */
+    /* Only `update` is needed. With no `draw`, the pager fills the area. */
     bool (*has_tab)(const struct scene *scene);
     /* Brings the pane up to date. It runs before every key and frame, so it is quick when nothing has changed. */
     void (*update)(struct scene *scene, struct pane *pane);
@@ -73,6 +73,10 @@ struct view {
     void (*write_csv)(const struct scene *scene, FILE *stream); /* for a view whose table is not its sheet */
     void (*clear)(struct pane *pane);
 };
+
+static inline const struct view *view_owner(const struct view *view) {
+    return view->shares_pane_of ? view->shares_pane_of : view;
+}
 
 extern const struct view timeline_view, modules_view, live_view, segments_view, iterations_view, host_view,
     findings_view, what_if_view, ranks_view, stack_view, help_view;
@@ -86,7 +90,6 @@ void *pane_await(struct pane *pane, struct scene *scene, const struct task_kind 
 
 void scene_say(struct scene *scene, const char *format, ...) __attribute__((format(printf, 2, 3)));
 struct origin scene_origin(const struct scene *scene);
-struct chart scene_chart(struct scene *scene);
 /* The phrase for an instant, without the root's name if `width` calls for that. The module's name starts at
  * `*module`. The caller frees it. */
 char *scene_instant(const struct scene *scene, const struct instant *instant, int width, size_t *module);

@@ -57,16 +57,13 @@ static void update(struct scene *scene, struct pane *pane) {
     }
     const struct device_survey *levels = subject->survey->devices[subject->device];
     struct table *table = document_table(&pane->document, prediction->predicted ? &predicted_table : &compared_table);
-    add_row(table, scene, "allocated", levels->peak_allocated, prediction->at_peak.allocated);
+    add_row(table, scene, "allocated", levels->peak_allocated, prediction->peak_allocated);
     if (levels->has_reserved && prediction->peak_reserved)
         add_row(table, scene, "reserved", levels->peak_reserved, prediction->peak_reserved);
     for (enum category category = 0; category < CATEGORY_COUNT; category++) {
-        uint64_t recorded = 0;
-        for (size_t node = 0; node < subject->process->tree.nodes.count; node++)
-            if (subject->process->tree.nodes.items[node].depth == 1)
-                recorded += subject->at_peak[node].categories[category];
-        if (recorded || prediction->at_peak.categories[category])
-            add_row(table, scene, category_name(category), recorded, prediction->at_peak.categories[category]);
+        uint64_t recorded = levels->peak_categories[category];
+        if (recorded || prediction->peak_categories[category])
+            add_row(table, scene, category_name(category), recorded, prediction->peak_categories[category]);
     }
     sheet_show(&pane->sheet, table);
     array_each (item, &prediction->notes.items) {

@@ -58,8 +58,9 @@ int plot_row(const struct plot *plot, double bytes) {
     return (int)fmax(-1, fmin(ceil((bytes - plot->floor) / row_bytes(plot) - 1e-6) - 1, plot->area.height));
 }
 
-void plot_over(const struct plot *plot, int column, int row, const struct pile *pile, struct style style,
-               const char *glyph, bool shy) {
+/* Draws over a column, on the colour of whatever part of `pile` is there. `shy` leaves a filled cell as it is. */
+static void plot_over(const struct plot *plot, int column, int row, const struct pile *pile, struct style style,
+                      const char *glyph, bool shy) {
     struct patch patch = row >= 0 ? pile_patch(pile, row, true) : (struct patch){0};
     if (patch.glyph && shy) return;
     if (patch.glyph && category_is_solid(patch.main) && pile->ends[CATEGORY_COUNT - 1] - row > 0.5)

@@ -18,10 +18,7 @@ struct pile plot_pile(const struct plot *plot, const double *categories);
 void plot_column(const struct plot *plot, int column, const struct pile *pile);
 /* The row, from 0 at the bottom, that a level lies in. It may be outside the plot. */
 int plot_row(const struct plot *plot, double bytes);
-/* Draws over a column, on the colour of whatever part of `pile` is there. `shy` leaves a filled cell as it is. */
-void plot_over(const struct plot *plot, int column, int row, const struct pile *pile, struct style style,
-               const char *glyph, bool shy);
-/* One column of a line that comes in at row `from` and goes on at row `to`. */
+/* One column of a line that comes in at row `from` and goes on at row `to`. `shy` leaves filled cells. */
 void plot_line(const struct plot *plot, int column, int from, int to, const struct pile *pile, struct style style,
                bool shy);
 /* A rule from top to bottom, which leaves the pile's upper edge as it is. */

@@ -22,7 +22,6 @@ struct sheet {
     const char *sort_name; /* a column's; NULL for the table's own order */
     bool ascending;
     const char *bar_name; /* the column that bars show, in colours where the table has a column for each category */
-    uint64_t bar_whole;   /* what a full bar stands for; 0 for the column's highest */
     /* Draws a picture in place of each bar, as wide as there is room for. */
     void (*paint)(struct pen *pen, int width, const struct row *row, const void *context);
     const void *context;

@@ -172,8 +172,7 @@ static void draw_bar(const struct layout *layout, struct pen *pen, const struct 
     double categories[CATEGORY_COUNT] = {[CATEGORY_OTHER] = (double)row->cells[layout->bar].integer};
     for (int i = 0; layout->first_category >= 0 && i < CATEGORY_COUNT; i++)
         categories[i] = (double)row->cells[layout->first_category + i].integer;
-    bar_draw(pen, layout->bar_width, categories,
-             sheet->bar_whole ? (double)sheet->bar_whole : (double)sheet->bar_highest);
+    bar_draw(pen, layout->bar_width, categories, (double)sheet->bar_highest);
 }
 
 static void draw_text(struct pen *pen, struct style style, enum column_type type, const char *text, int width) {

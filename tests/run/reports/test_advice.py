@@ -155,6 +155,8 @@ def test_a_budget_file_holds_each_module_that_a_pattern_names(scenes, tmp_path):
     assert "Net.layers.7.up" in done.stdout
     budget.write_text(f"modules:\n  layers.*.up: {4 * weights}\n")
     assert check(scenes, "adam_temporaries", "--budget", budget).returncode == 0
+    budget.write_text("modules:\n  Linear: 1GiB\n")  # a class, as for `whatif --layers`
+    assert check(scenes, "adam_temporaries", "--budget", budget).stdout.startswith(f"Passed {2 * 8 + 1} checks.")
 
 
 @pytest.mark.parametrize(
