@@ -1,5 +1,4 @@
 #include "analyze/measure/comparison.h"
-#include "analyze/replay/stacks.h"
 #include "analyze/report/phrases.h"
 #include "formats/base/text.h"
 

@@ -4,7 +4,6 @@
 #include "analyze/export/html.h"
 #include "analyze/export/perfetto.h"
 #include "analyze/export/snapshot.h"
-#include "formats/base/text.h"
 
 #define KINDS "snapshot|perfetto|trace|html|svg"
 

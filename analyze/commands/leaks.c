@@ -3,7 +3,6 @@
 #include "analyze/replay/stacks.h"
 #include "analyze/report/host.h"
 #include "analyze/report/phrases.h"
-#include "formats/base/text.h"
 
 #include <inttypes.h>
 

@@ -1,5 +1,4 @@
 #include "analyze/findings/distributed.h"
-#include "analyze/measure/ranks/placement.h"
 #include "analyze/measure/ranks/schedules.h"
 #include "analyze/report/phrases.h"
 #include "formats/base/parallel.h"

@@ -2,7 +2,6 @@
 #include "analyze/export/destination.h"
 #include "analyze/export/scrub.h"
 #include "analyze/replay/kept_ranges.h"
-#include "formats/base/text.h"
 
 #include <sys/stat.h>
 

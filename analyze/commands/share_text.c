@@ -5,8 +5,6 @@
 #include "formats/base/words.h"
 #include "formats/event/facts.h"
 
-#include <inttypes.h>
-
 static const struct column version_columns[] = {
     {"setting", COLUMN_TEXT, "A version, the device, or the allocator's settings"},
     {"value", COLUMN_TEXT, "As recorded"},

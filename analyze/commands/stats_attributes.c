@@ -1,6 +1,5 @@
 #include "analyze/commands/stats_attributes.h"
 
-#include "analyze/document/fold.h"
 #include "analyze/report/phrases.h"
 #include "formats/base/text.h"
 

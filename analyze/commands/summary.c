@@ -1,10 +1,8 @@
 #include "analyze/findings/findings.h"
 #include "analyze/measure/owners.h"
 #include "analyze/replay/ending.h"
-#include "analyze/replay/stacks.h"
 #include "analyze/report/peaks.h"
 #include "analyze/report/phrases.h"
-#include "formats/base/text.h"
 #include "formats/event/facts.h"
 
 /* People get few rows, so that the whole answer fits one screen. */

@@ -1,6 +1,5 @@
 #include "analyze/commands/whatif_text.h"
 
-#include "formats/base/text.h"
 #include "formats/event/facts.h"
 
 struct phrase prediction_crowding(const struct request *request, const struct recorded_process *source) {

@@ -1,6 +1,5 @@
 #include "analyze/export/aliases.h"
 
-#include "formats/base/text.h"
 #include "formats/base/words.h"
 
 #include <ctype.h>

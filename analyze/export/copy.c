@@ -1,7 +1,5 @@
 #include "analyze/export/copy.h"
 
-#include "formats/base/file.h"
-#include "formats/base/text.h"
 #include "formats/event/facts.h"
 #include "formats/state/keyframe.h"
 #include "formats/trace/cursor.h"

@@ -2,9 +2,6 @@
 
 #include "analyze/document/escape.h"
 #include "analyze/measure/timeline.h"
-#include "analyze/report/phrases.h"
-
-#include <inttypes.h>
 
 enum { ROW_BYTES = 380, LONGEST_LABEL = 60, OPEN_PERCENT = 25, MOST_OPEN_CHILDREN = 12 };
 

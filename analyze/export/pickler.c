@@ -32,7 +32,7 @@ void pickler_end(struct pickler *pickler) {
     map_clear(&pickler->words);
 }
 
-void pickler_integer(struct pickler *pickler, uint64_t number) {
+static void pickler_integer(struct pickler *pickler, uint64_t number) {
     if (number <= UINT8_MAX) {
         put(pickler, "K", number, 1);
     } else if (number <= INT32_MAX) {

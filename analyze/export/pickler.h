@@ -27,7 +27,6 @@ void pickler_signed(struct pickler *pickler, int64_t number);
 void pickler_float(struct pickler *pickler, double number);
 void pickler_none(struct pickler *pickler);
 
-void pickler_integer(struct pickler *pickler, uint64_t number);
 void pickler_boolean(struct pickler *pickler, bool value);
 void pickler_pair(struct pickler *pickler, uint64_t first, uint64_t second);
 /* Any bytes; those that are not valid text are spelt out. */

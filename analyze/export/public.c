@@ -1,7 +1,6 @@
 #include "analyze/export/public.h"
 
 #include "formats/base/buffer.h"
-#include "formats/base/memory.h"
 #include "formats/base/text.h"
 #include "formats/base/words.h"
 

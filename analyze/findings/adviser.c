@@ -3,7 +3,6 @@
 #include "analyze/predict/script/play.h"
 #include "analyze/replay/ending.h"
 #include "analyze/replay/stacks.h"
-#include "formats/event/facts.h"
 
 #include <math.h>
 

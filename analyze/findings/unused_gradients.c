@@ -1,6 +1,5 @@
 /* Gradients that no optimizer uses. */
 #include "analyze/findings/internal.h"
-#include "analyze/replay/stacks.h"
 
 static bool is_unused(const struct optimized *optimized, const struct script_block *block) {
     return block->recorded.phase == PHASE_BACKWARD && optimized_leaves_out(optimized, block->node, block->size);

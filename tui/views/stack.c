@@ -4,7 +4,6 @@
 #include "analyze/replay/stacks.h"
 #include "analyze/report/phrases.h"
 #include "formats/base/limits.h"
-#include "formats/base/text.h"
 #include "tui/model/snippet.h"
 
 #include <inttypes.h>
