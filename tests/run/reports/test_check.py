@@ -61,7 +61,8 @@ def test_no_cut_of_a_trace_passes_even_once_repaired(traces, tmp_path):
 
 def test_a_damaged_trace_or_a_part_of_one_does_not_pass(traces, tmp_path):
     whole = (traces / "healthy.zst").read_bytes()
-    for chunk in re.finditer(b"MCch[\x01-\x04]", whole):
+    chunks = whole[: whole.index(b"MCch\x05")]  # the index that follows them repeats their descriptors
+    for chunk in re.finditer(b"MCch[\x01-\x04]", chunks):
         data = bytearray(whole)
         data[data.index(b"\x28\xb5\x2f\xfd", chunk.start()) + 14] ^= 0xFF
         (tmp_path / "damaged.zst").write_bytes(data)

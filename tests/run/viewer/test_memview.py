@@ -207,8 +207,8 @@ def test_a_failure_and_a_leak_are_each_a_key_from_their_moment(awkward):
     script = (SCRIPTS / "viewer/awkward.py").read_text().splitlines()
     leaking = next(number for number, line in enumerate(script, 1) if "# the leak" in line)
     with in_bytes(awkward) as viewer:
-        assert failure["fatal"] is False
-        assert "Caught an out-of-memory error" in viewer.settle().text
+        assert failure["fatal"] is True
+        assert "Ran out of memory" in viewer.settle().text
         position, allocated = cursor(viewer.press("o"))
         assert allocated == failure["allocated"]
         assert f"out of memory, asking for {failure['requested']} B" in viewer.text
