@@ -19,6 +19,7 @@ import ast
 import builtins
 import contextlib
 import copy
+import functools
 import inspect
 import itertools
 import linecache
@@ -29,6 +30,7 @@ from typing import Any
 
 from memcap import _agent
 from memcap._core import current, guard
+from memcap._core.imports import when_imported
 
 _SCOPE = "_memcap_scope"
 _IS_COMPILING = "_memcap_is_compiling"
@@ -70,6 +72,7 @@ def insert(function: Any, hook: Callable[..., object], *, in_compiler: bool = Fa
     code = _rewrite(function.__code__, hook, "False" if in_compiler else f"{_IS_COMPILING}()")
     _originals.setdefault(function, function.__code__)
     function.__code__ = code
+    _hide_from_dill()
 
 
 def remove_all() -> None:
@@ -77,6 +80,22 @@ def remove_all() -> None:
     for function, code in list(_originals.items()):
         function.__code__ = code
     _originals.clear()
+
+
+@functools.cache
+def _hide_from_dill() -> None:
+    """With `recurse`, dill copies each global or builtin that a function names, and that those which it names do."""
+
+    def cover(detect: Any) -> None:
+        find = detect.nestedglobals
+
+        @functools.wraps(find)
+        def find_in_original(func: object, recurse: bool = True) -> Any:
+            return find(next((code for each, code in list(_originals.items()) if each.__code__ is func), func), recurse)
+
+        detect.nestedglobals = find_in_original
+
+    when_imported("dill.detect", cover)
 
 
 def _rewrite(code: CodeType, hook: Callable[..., object], is_traced: str) -> CodeType:

@@ -10,6 +10,8 @@ from typing import Any
 
 from memcap._core.imports import when_imported
 
+_originals: dict[FunctionType, FunctionType] = {}  # by their twins
+
 
 class _Overlay:
     """Lies in the class in the method's place. What it hands out are plain functions, which every tool understands."""
@@ -33,11 +35,12 @@ def cover(owner: type, name: str, replacement: Callable[..., Any], *, on_class: 
 
 
 def twin(function: FunctionType) -> FunctionType:
-    """An equal function, whose code may be changed."""
+    """An equal function, whose code may be changed. dill writes the original in its place."""
     made = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
     made.__kwdefaults__ = function.__kwdefaults__
     functools.update_wrapper(made, function)
     del vars(made)["__wrapped__"]
+    _originals[made] = function
     return made
 
 
@@ -46,6 +49,16 @@ def _prepare_dill() -> None:
     """dill can write the method with no call around it, and so the very bytes of a plain run."""
 
     def register(dill: ModuleType) -> None:
+        save_function = dill.Pickler.dispatch[FunctionType]
+
+        @functools.wraps(save_function)  # dill.extend(False) knows its own entries by their module
+        def save_original(pickler: Any, function: FunctionType) -> None:
+            if function in _originals:
+                pickler.save(_originals[function])
+            else:
+                save_function(pickler, function)
+
+        dill.Pickler.dispatch[FunctionType] = save_original
         dill.Pickler.dispatch[_Overlay] = lambda pickler, overlay: pickler.save(overlay.method)
 
     when_imported("dill._dill", register)
