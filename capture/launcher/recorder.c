@@ -4,7 +4,7 @@
 #include "capture/launcher/process.h"
 #include "capture/launcher/write_queue.h"
 #include "formats/base/limits.h"
-#include "formats/base/text.h"
+#include "formats/cli/program.h"
 #include "formats/event/facts.h"
 
 #include <errno.h>
@@ -31,7 +31,7 @@ struct expected {
 };
 
 struct recorder {
-    struct recorder_options options;
+    struct sampler_options sampling;
     uint64_t origin;
     int64_t wall_clock;
     struct listener listener;
@@ -48,18 +48,18 @@ struct recorder {
 
 static uint64_t now(const struct recorder *recorder) { return ring_clock() - recorder->origin; }
 
-struct recorder *recorder_create(const struct recorder_options *options, struct error *error) {
+struct recorder *recorder_create(int descriptor, struct sampler_options sampling, struct error *error) {
     struct listener listener;
     if (!listener_open(&listener, error)) return NULL;
     struct timespec wall;
     clock_gettime(CLOCK_REALTIME, &wall);
     struct recorder *recorder = memory_zeroed(1, sizeof *recorder);
-    *recorder = (struct recorder){*options, ring_clock(), wall.tv_sec * 1000000 + wall.tv_nsec / 1000, listener};
-    recorder->queue = write_queue_create(options->descriptor);
+    *recorder = (struct recorder){sampling, ring_clock(), wall.tv_sec * 1000000 + wall.tv_nsec / 1000, listener};
+    recorder->queue = write_queue_create(descriptor);
     recorder->writer = trace_writer_create(
-        options->descriptor,
+        descriptor,
         &(struct trace_writer_options){.write = write_queue_add, .owner = recorder->queue, .outlasts_limits = true});
-    recorder->sampler = sampler_create(options->sampling, recorder->origin);
+    recorder->sampler = sampler_create(sampling, recorder->origin);
     return recorder;
 }
 
@@ -115,7 +115,7 @@ static struct watched_process *add_process(struct recorder *recorder, pid_t pid,
     if (pid == recorder->expected.pid) copy_facts(catalog, &recorder->expected.facts);
     if (ring) process_describe(pid, recorder->wall_clock, catalog);
 
-    if (pid == recorder->expected.pid && !(ring && recorder->options.sampling.only_once)) {
+    if (pid == recorder->expected.pid && !(ring && recorder->sampling.only_once)) {
         struct record_field fields[RECORD_MOST_FIELDS];
         struct record record;
         struct slice early = slice_of(recorder->expected.records.bytes, recorder->expected.records.size);
@@ -173,16 +173,10 @@ void recorder_note_ending(struct recorder *recorder, pid_t pid, int ending) {
     bury(recorder, process);
 }
 
-static void warn(const struct recorder *recorder, char *message) {
-    recorder->options.warn(message);
-    free(message);
-}
-
 static void tell_of_losses(struct recorder *recorder, const struct watched_process *process) {
     if (!process->lost_events || recorder->has_warned_of_loss) return;
     recorder->has_warned_of_loss = true;
-    warn(recorder,
-         text_format("some events of process %d were lost, so figures from there on are inexact", process->pid));
+    program_say("some events of process %d were lost, so figures from there on are inexact", process->pid);
 }
 
 static void remove_process(struct recorder *recorder, struct watched_process *process) {
@@ -209,7 +203,7 @@ static void admit(struct recorder *recorder, pid_t pid, int socket) {
     struct ring_consumer *ring =
         recorder->outcome.processes + 1 < LIMIT_PROCESSES ? ring_consumer_create(recorder->origin, &error) : NULL;
     if (!ring) {
-        warn(recorder, text_format("process %d is not recorded: %s", pid, error.message));
+        program_say("process %d is not recorded: %s", pid, error.message);
         recorder->outcome.has_declined = true;
         close(socket);
         return;
@@ -226,7 +220,7 @@ static void admit_caller(struct recorder *recorder) {
     if (socket >= 0) {
         admit(recorder, pid, socket);
     } else if (errno == EMFILE || errno == ENFILE) {
-        warn(recorder, text_format("no more processes are recorded: %s", strerror(errno)));
+        program_say("no more processes are recorded: %s", strerror(errno));
         listener_close(&recorder->listener);
     }
 }
@@ -267,9 +261,9 @@ static void check_writing(struct recorder *recorder) {
     int cause = write_queue_failure(recorder->queue);
     if (recorder->outcome.has_failed || (!failure && !cause)) return;
     recorder->outcome.has_failed = true;
-    warn(recorder, text_format("%s%s; it keeps what was written, and the rest of the run is not recorded",
-                               cause ? "cannot write the trace: " : "the trace has stopped: ",
-                               cause ? strerror(cause) : failure->message));
+    program_say(
+        "%s%s; it keeps what was written, and the rest of the run is not recorded",
+        cause ? "cannot write the trace: " : "the trace has stopped: ", cause ? strerror(cause) : failure->message);
     listener_close(&recorder->listener);
     forget_expected(recorder);
     while (recorder->processes.count) remove_process(recorder, recorder->processes.items[0]);

@@ -4,12 +4,6 @@
 #include "capture/host/sampler.h"
 #include "formats/base/error.h"
 
-struct recorder_options {
-    int descriptor; /* the trace's; the caller keeps it */
-    struct sampler_options sampling;
-    void (*warn)(const char *message);
-};
-
 struct recorder_outcome {
     size_t processes;       /* that were given a ring */
     size_t running;         /* of those, the ones that are still being recorded, helpers aside */
@@ -20,7 +14,8 @@ struct recorder_outcome {
     bool has_declined; /* a process asked for a ring, and got none */
 };
 
-struct recorder *recorder_create(const struct recorder_options *options, struct error *error);
+/* The caller keeps the trace's descriptor. */
+struct recorder *recorder_create(int descriptor, struct sampler_options sampling, struct error *error);
 /* Waits for the disk. */
 void recorder_destroy(struct recorder *recorder);
 /* Its threads run between these two. Stop them before a fork. */
@@ -41,5 +36,5 @@ void recorder_turn(struct recorder *recorder, int wake);
 void recorder_hurry(struct recorder *recorder);
 /* Ends every stream and the trace. */
 void recorder_finish(struct recorder *recorder);
-/* The bytes that the disk has yet to take. A failure to write them is told, as any other is, through `warn`. */
+/* The bytes that the disk has yet to take. A failure to write them is told, as any other is, on standard error. */
 size_t recorder_unwritten(struct recorder *recorder);

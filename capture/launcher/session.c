@@ -25,8 +25,6 @@ enum {
     DISK_POLL_MILLISECONDS = 2,
 };
 
-static void warn(const char *message) { program_say("%s", message); }
-
 static bool open_recording(struct session *session, struct error *error) {
     const struct session_options *options = session->options;
     char *path = trace_file_name(options->output, options->words);
@@ -37,7 +35,7 @@ static bool open_recording(struct session *session, struct error *error) {
     if (file->moved_to && !options->quiet) program_say("moved the earlier %s to %s", file->path, file->moved_to);
     if (file->taken) program_say("%s is still being written, so this run goes to %s", file->taken, file->path);
     if (!relay_open(&session->relay, error)) return false;
-    session->recorder = recorder_create(&(struct recorder_options){file->descriptor, options->sampling, warn}, error);
+    session->recorder = recorder_create(file->descriptor, options->sampling, error);
     return session->recorder;
 }
 

@@ -1,4 +1,4 @@
-/* One run of memcap, from the opening of the trace to the closing lines. This and closing.c print. */
+/* One run of memcap, from the opening of the trace to the closing lines. This, closing.c and recorder.c print. */
 #pragma once
 
 #include "capture/launcher/recorder.h"

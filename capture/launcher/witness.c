@@ -68,7 +68,6 @@ void witness_stop(int witness) {
 
 bool witness_got(int witness, int signal_number) {
     char late[16], number = (char)signal_number;
-    if (witness < 0) return false;
     recv(witness, late, sizeof late, MSG_DONTWAIT);
     return send(witness, &number, 1, MSG_NOSIGNAL | MSG_DONTWAIT) == 1 && read_answer(witness);
 }

@@ -14,6 +14,7 @@ import pkgutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.machinery import ModuleSpec
+from pathlib import Path
 
 MARK = "memcap-hook-problem: "  # capture/launcher/preflight.c looks for it
 HOOK_KEYS = {
@@ -67,11 +68,6 @@ def _names_in(source: str | bytes) -> set[str] | None:
     return None if names & {"*", "__getattr__"} or uses & {"globals", "exec"} else names
 
 
-def _read(path: str) -> bytes:
-    with open(path, "rb") as file:
-        return file.read()
-
-
 def _find(name: str, folders: list[str] | None) -> ModuleSpec | None:
     return next(filter(None, (finder.find_spec(name, folders) for finder in sys.meta_path)), None)
 
@@ -87,7 +83,7 @@ def _missing(parts: list[str], sure_of_path: bool) -> str | None:
         inner = _find(f"{spec.name}.{part}", folders) if folders else None
         if inner is None:
             is_source = (spec.origin or "").endswith(".py")
-            names = _names_in(_read(spec.origin or "")) if is_source else None if spec.origin else set()
+            names = _names_in(Path(spec.origin or "").read_bytes()) if is_source else None if spec.origin else set()
             if names is None or part in names:
                 return None
             return lacks(spec.name, part, names | {module.name for module in pkgutil.iter_modules(folders)})
@@ -103,7 +99,7 @@ def _missing_from_main(name: str, sources: list[bytes]) -> str | None:
 def find_problem(settings: dict[str, object], command: list[str]) -> str | None:
     places: dict[str, str] = settings["places"]  # type: ignore[assignment]
     scripts = [word for word in command if word.endswith(".py") and os.path.isfile(word)]
-    sources = [_read(script) for script in scripts]
+    sources = [Path(script).read_bytes() for script in scripts]
     sys.path[:0] = [os.path.dirname(os.path.realpath(script)) for script in scripts]
     sys.path += extra_folders(places)
     wrapped = os.path.basename(command[0]) in _WRAPPERS or any(word.endswith(".sh") for word in command)
