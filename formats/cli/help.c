@@ -1,5 +1,6 @@
 #include "formats/cli/help.h"
 
+#include "formats/base/text.h"
 #include "formats/cli/display.h"
 
 #include <ctype.h>
@@ -36,8 +37,7 @@ static char *take_piece(const char **description) {
     bool flows = *start != ' ' && *start != '\n';
     while (flows && *end && end[1] && end[1] != ' ' && end[1] != '\n') end = strchrnul(end + 1, '\n');
     *description = end + !!*end;
-    char *piece = memory_copy(start, (size_t)(end - start) + 1);
-    piece[end - start] = 0;
+    char *piece = text_format("%.*s", (int)(end - start), start);
     for (char *feed = piece; (feed = strchr(feed, '\n'));) *feed = ' ';
     return piece;
 }

@@ -6,10 +6,11 @@
 
 #include <langinfo.h>
 #include <locale.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/eventfd.h>
 #include <sys/ioctl.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { DEFAULT_WIDTH = 80, BAR_CELLS = 24, BAR_DELAY_MILLISECONDS = 500, BAR_PERIOD_MILLISECONDS = 100 };
@@ -77,9 +78,7 @@ struct progress_bar {
     const char *label;
     const struct progress *progress;
     pthread_t thread;
-    pthread_mutex_t lock;
-    pthread_cond_t stopped;
-    bool stopping;
+    int stop; /* an eventfd */
 };
 
 static atomic_bool bar_is_shown;
@@ -108,42 +107,24 @@ static void draw_bar(const struct progress_bar *bar) {
     buffer_clear(&line);
 }
 
-/* Returns whether the bar is still wanted. */
-static bool pause_bar(struct progress_bar *bar, long milliseconds) {
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    until.tv_nsec += milliseconds * 1000000;
-    until.tv_sec += until.tv_nsec / 1000000000;
-    until.tv_nsec %= 1000000000;
-    while (!bar->stopping && !pthread_cond_timedwait(&bar->stopped, &bar->lock, &until)) continue;
-    return !bar->stopping;
-}
-
 static void *run_bar(void *context) {
-    struct progress_bar *bar = context;
-    pthread_mutex_lock(&bar->lock);
-    for (long wait = BAR_DELAY_MILLISECONDS; pause_bar(bar, wait); wait = BAR_PERIOD_MILLISECONDS) draw_bar(bar);
-    pthread_mutex_unlock(&bar->lock);
+    const struct progress_bar *bar = context;
+    struct pollfd stop = {bar->stop, POLLIN};
+    for (int wait = BAR_DELAY_MILLISECONDS; poll(&stop, 1, wait) <= 0; wait = BAR_PERIOD_MILLISECONDS) draw_bar(bar);
     return NULL;
 }
 
 static void destroy_bar(struct progress_bar *bar) {
-    pthread_cond_destroy(&bar->stopped);
-    pthread_mutex_destroy(&bar->lock);
+    close(bar->stop);
     free(bar);
 }
 
 struct progress_bar *progress_bar_start(const char *label, const struct progress *progress) {
     if (terminal_is_dumb() || tcgetpgrp(STDERR_FILENO) != getpgrp()) return NULL;
+    int stop = eventfd(0, EFD_CLOEXEC);
+    if (stop < 0) return NULL;
     struct progress_bar *bar = memory_zeroed(1, sizeof *bar);
-    bar->label = label;
-    bar->progress = progress;
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&bar->stopped, &attributes);
-    pthread_condattr_destroy(&attributes);
-    pthread_mutex_init(&bar->lock, NULL);
+    *bar = (struct progress_bar){label, progress, .stop = stop};
 
     sigset_t all, before; /* signals stay with the program's own threads */
     sigfillset(&all);
@@ -157,10 +138,7 @@ struct progress_bar *progress_bar_start(const char *label, const struct progress
 
 void progress_bar_stop(struct progress_bar *bar) {
     if (!bar) return;
-    pthread_mutex_lock(&bar->lock);
-    bar->stopping = true;
-    pthread_cond_signal(&bar->stopped);
-    pthread_mutex_unlock(&bar->lock);
+    eventfd_write(bar->stop, 1);
     pthread_join(bar->thread, NULL);
     wipe_bar();
     destroy_bar(bar);

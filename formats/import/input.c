@@ -76,7 +76,7 @@ static int as_trace(int descriptor, struct progress *progress, struct error *err
     return -1;
 }
 
-struct trace_reader *input_open_descriptor(int descriptor, struct progress *progress, struct error *error) {
+static struct trace_reader *open_descriptor(int descriptor, struct progress *progress, struct error *error) {
     file_note_input(descriptor);
     error_set(error, "too many files are open");
     int trace = as_trace(descriptor, progress, error);
@@ -88,7 +88,7 @@ struct trace_reader *input_open(const char *path, struct progress *progress, str
     int descriptor = is_standard ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
     struct trace_reader *reader = NULL;
     if (descriptor >= 0)
-        reader = input_open_descriptor(descriptor, progress, error);
+        reader = open_descriptor(descriptor, progress, error);
     else if (errno == ENOENT)
         expect(error, "No such file or directory; name", "");
     else

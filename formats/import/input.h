@@ -7,5 +7,3 @@
 /* "-" is standard input. Anything but a plain trace file is first spooled or imported into a scratch file.
  * The error names the path. `progress` may be NULL, and counts bytes of input. */
 struct trace_reader *input_open(const char *path, struct progress *progress, struct error *error);
-/* The same for an open file or pipe, which the caller keeps. */
-struct trace_reader *input_open_descriptor(int descriptor, struct progress *progress, struct error *error);

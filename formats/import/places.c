@@ -143,9 +143,7 @@ static uint32_t add_module(struct places *places, const struct walk *walk, const
     uint32_t module = catalog_add_module(places->catalog, (struct module_definition){parent, parent ? text : 0, text});
     if (module >= places->modules.count) array_resize(&places->modules, module + 1);
     places->modules.items[module] =
-        (struct inferred_module){.stack = walk->call_site,
-                                 .has_parameters = may_have_parameters(site),
-                                 .is_container = is_in(site, "/torch/nn/modules/container.py")};
+        (struct inferred_module){.stack = walk->call_site, .has_parameters = may_have_parameters(site)};
     return module;
 }
 

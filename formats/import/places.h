@@ -40,7 +40,7 @@ struct place {
 
 struct inferred_module {
     uint32_t stack; /* where it is called */
-    bool has_parameters, is_container;
+    bool has_parameters;
 };
 
 /* Start it zeroed, but for the first two. */

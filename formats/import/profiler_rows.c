@@ -12,7 +12,6 @@ void profiler_rows_clear(struct profiler_rows *rows) {
     spool_clear(&rows->sorted);
     array_clear(&rows->batch);
     array_clear(&rows->runs);
-    array_clear(&rows->run_ends);
 }
 
 static int compare_rows(const void *left, const void *right) {
@@ -25,11 +24,9 @@ static int compare_rows(const void *left, const void *right) {
 }
 
 static void end_run(struct profiler_rows *rows) {
-    if (!rows->batch.count) return;
     array_sort(&rows->batch, compare_rows);
     array_each (row, &rows->batch) *(struct profiler_row *)spool_write(&rows->sorted, rows->sorted.count) = *row;
     rows->batch.count = 0;
-    *array_push(&rows->run_ends) = rows->sorted.count;
 }
 
 void profiler_rows_add(struct profiler_rows *rows, struct profiler_row row) {
@@ -55,9 +52,9 @@ static void take_head(struct profiler_rows *rows, struct profiler_run *run) {
 
 void profiler_rows_rewind(struct profiler_rows *rows) {
     end_run(rows);
-    array_resize(&rows->runs, rows->run_ends.count);
+    array_resize(&rows->runs, DIVIDE_UP(rows->count, BATCH_ROWS));
     for (size_t i = rows->runs.count; i--;) {
-        rows->runs.items[i] = (struct profiler_run){i ? rows->run_ends.items[i - 1] : 0, rows->run_ends.items[i]};
+        rows->runs.items[i] = (struct profiler_run){i * BATCH_ROWS, MINIMUM((i + 1) * BATCH_ROWS, rows->count)};
         take_head(rows, &rows->runs.items[i]);
         sink(rows, i);
     }

@@ -42,10 +42,9 @@ struct profiler_run {
 
 struct profiler_rows {
     struct catalog words; /* its facts are the header's; a device's lack its type, as in ":0.name" */
-    struct spool sorted;  /* in runs, each in order */
+    struct spool sorted;  /* in runs of one batch, each in order */
     ARRAY(struct profiler_row) batch;
     ARRAY(struct profiler_run) runs; /* a heap, while they are merged */
-    ARRAY(uint64_t) run_ends;
     uint64_t count, memory_events, kernels;
     uint8_t accelerator; /* the first device of the type that has memory events, or 0 */
     bool has_events, cut_short, is_hip;

@@ -10,9 +10,7 @@ static bool look(struct snapshot_import *import, struct snapshot_walk *walk, str
 
 static struct place place_of(struct snapshot_import *import, const struct snapshot_row *row) {
     if (row->kind != SNAPSHOT_ALLOCATE && row->kind != SNAPSHOT_OUT_OF_MEMORY) return (struct place){0};
-    struct place place = places_find(&import->places, row->stack);
-    place.phase = snapshot_phase(import, row, place);
-    return place;
+    return snapshot_place(import, row);
 }
 
 enum place_phase snapshot_next_phase(struct snapshot_import *import, struct snapshot_walk walk) {

@@ -120,8 +120,9 @@ static bool stays_in_step(const struct teller *teller, enum place_phase phase, s
     return place.closure_call && !(place.closure_call == teller->first_closure_call && has_stepped);
 }
 
-static void move_to(struct teller *teller, enum place_phase phase, struct place place, uint32_t stack) {
+static void move_to(struct teller *teller, struct place place, uint32_t stack) {
     struct inference *inference = teller->inference;
+    enum place_phase phase = place.phase;
     if (teller->annotated_steps && phase == PLACE_OUTSIDE && !place.closure_call) phase = PLACE_OPTIMIZER;
     if (teller->annotated_steps && phase == PLACE_UNKNOWN && !teller->import->has_stacks) phase = PLACE_OPTIMIZER;
     if (phase == PLACE_UNKNOWN) return;
@@ -151,7 +152,7 @@ static void annotate(struct teller *teller, const struct snapshot_row *row, bool
     } else if (optimizer) {
         if (!teller->annotated_steps) teller->annotated_optimizer = optimizer;
         if (teller->annotated_steps && --teller->annotated_steps) return;
-        if (!is_before_history) move_to(teller, PLACE_OPTIMIZER, (struct place){0}, 0);
+        if (!is_before_history) move_to(teller, (struct place){.phase = PLACE_OPTIMIZER}, 0);
         end_step(teller);
     } else if (!is_before_history) {
         inference_emit(teller->inference,
@@ -213,8 +214,8 @@ static void write_free(struct teller *teller, const struct snapshot_row *row, st
 
 static void write_request(struct teller *teller, const struct snapshot_row *row, struct event event) {
     struct snapshot_import *import = teller->import;
-    struct place place = places_find(&import->places, row->stack);
-    move_to(teller, snapshot_phase(import, row, place), place, row->stack);
+    struct place place = snapshot_place(import, row);
+    move_to(teller, place, row->stack);
     const struct tracker *tracker = trace_stream_tracker(teller->inference->stream);
     if (row->kind == SNAPSHOT_ALLOCATE) {
         teller->next_allocation = NEXT_UNSEEN;
@@ -235,8 +236,8 @@ static void write_request(struct teller *teller, const struct snapshot_row *row,
 
 static void write_segment(struct teller *teller, const struct snapshot_row *row, struct event event) {
     bool adds = row->kind == SNAPSHOT_SEGMENT_ADD;
-    struct place place = places_find(&teller->import->places, row->stack);
-    if (adds && row->stack) move_to(teller, snapshot_phase(teller->import, row, place), place, row->stack);
+    struct place place = snapshot_place(teller->import, row);
+    if (adds && row->stack) move_to(teller, place, row->stack);
     event.kind = adds ? EVENT_SEGMENT_ADD : EVENT_SEGMENT_REMOVE;
     event.stack = 0;
     event.flags = adds && row->flags & SNAPSHOT_EXPANDABLE ? MEMORY_EXPANDABLE : 0;
@@ -268,7 +269,7 @@ static void count_steps(struct teller *teller) {
     uint64_t passes = 0;
     for (const struct snapshot_history *next; teller->allocating_steps < 2 && (next = snapshot_order_next(&order));) {
         if (next->row.kind != SNAPSHOT_ALLOCATE) continue;
-        enum place_phase phase = snapshot_phase(import, &next->row, places_find(&import->places, next->row.stack));
+        enum place_phase phase = snapshot_place(import, &next->row).phase;
         if (phase == PLACE_UNKNOWN || phase == latest) continue;
         latest = phase;
         passes += phase == PLACE_BACKWARD;

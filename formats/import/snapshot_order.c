@@ -13,7 +13,7 @@ static enum place_phase phase_of(struct snapshot_import *import, const struct sn
     if (row->kind != SNAPSHOT_ALLOCATE && row->kind != SNAPSHOT_OUT_OF_MEMORY &&
         (row->kind != SNAPSHOT_SEGMENT_ADD || !row->stack))
         return PLACE_UNKNOWN;
-    return snapshot_phase(import, row, places_find(&import->places, row->stack));
+    return snapshot_place(import, row).phase;
 }
 
 /* Work outside any pass may end an iteration, as clipping gradients does, or begin the next. */

@@ -23,11 +23,12 @@ struct event snapshot_event(struct snapshot_import *import, unsigned device, con
                           .size = row->size};
 }
 
-enum place_phase snapshot_phase(const struct snapshot_import *import, const struct snapshot_row *row,
-                                struct place place) {
-    if (row->hints & PLACE_HINT_BACKWARD) return PLACE_BACKWARD;
+struct place snapshot_place(struct snapshot_import *import, const struct snapshot_row *row) {
+    struct place place = places_find(&import->places, row->stack);
     /* Where only Python is recorded, autograd's own threads are the ones that show no stack. */
-    return !row->stack && !row->hints && import->has_stacks ? PLACE_BACKWARD : place.phase;
+    bool lacks_stack = !row->stack && !row->hints && import->has_stacks;
+    if (row->hints & PLACE_HINT_BACKWARD || lacks_stack) place.phase = PLACE_BACKWARD;
+    return place;
 }
 
 enum category snapshot_category(const struct snapshot_import *import, const struct snapshot_row *row,
@@ -73,7 +74,7 @@ static void survey_settings(struct snapshot_import *import, unsigned device) {
 }
 
 static void survey_phase(struct snapshot_import *import, const struct snapshot_row *row, enum place_phase *latest) {
-    enum place_phase phase = snapshot_phase(import, row, places_find(&import->places, row->stack));
+    enum place_phase phase = snapshot_place(import, row).phase;
     if (phase == PLACE_BACKWARD && import->backward_sizes.count < LIMIT_LIVE_BLOCKS)
         map_put(&import->backward_sizes, row->size, 1);
     if (phase == PLACE_UNKNOWN || phase == *latest) return;

@@ -34,8 +34,7 @@ bool snapshot_start(struct snapshot_import *import, struct error *error);
 struct event snapshot_event(struct snapshot_import *import, unsigned device, const struct snapshot_row *row);
 /* Writes a block whose birth the history does not hold. */
 void snapshot_restate_block(struct snapshot_import *import, const struct snapshot_row *block, uint16_t flags);
-/* PLACE_UNKNOWN where the row does not show it. */
-enum place_phase snapshot_phase(const struct snapshot_import *import, const struct snapshot_row *row,
-                                struct place place);
+/* That of its stack, in the phase that the whole row shows: PLACE_UNKNOWN where it shows none. */
+struct place snapshot_place(struct snapshot_import *import, const struct snapshot_row *row);
 enum category snapshot_category(const struct snapshot_import *import, const struct snapshot_row *row,
                                 struct place place);

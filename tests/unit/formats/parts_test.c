@@ -44,7 +44,7 @@ static void profiler_rows_come_back_in_order_across_runs(void **state) {
     for (int64_t i = 0; i < COUNT; i++)
         profiler_rows_add(&rows, (struct profiler_row){.time = (int64_t)seeded_below(&seed, 1000)});
     profiler_rows_rewind(&rows);
-    assert_true(rows.run_ends.count > 2);
+    assert_true(rows.runs.count > 2);
     for (struct profiler_row row, last = {.time = -1}; profiler_rows_next(&rows, &row); last = row, count++)
         assert_true(row.time > last.time || (row.time == last.time && row.order > last.order));
     assert_int_equal(count, COUNT);
