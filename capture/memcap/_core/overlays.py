@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import copy
 import functools
+import weakref
 from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
 
 from memcap._core.imports import when_imported
 
-_originals: dict[FunctionType, FunctionType] = {}  # by their twins
+_originals: "weakref.WeakKeyDictionary[FunctionType, FunctionType]" = weakref.WeakKeyDictionary()  # by their twins
 
 
 class _Overlay:
