@@ -37,9 +37,10 @@ static void gather_taken(struct pieces *taken, const struct moment *moment, unsi
     array_sort(taken, by_address);
 }
 
-static bool is_small(const struct allocator_settings *settings, uint64_t size, const struct piece *first_taken) {
-    if (!settings->expandable) return size <= ALLOCATOR_SMALL_SEGMENT;
-    return size % allocator_page_size(settings, false) || (first_taken && first_taken->size <= ALLOCATOR_SMALL_REQUEST);
+bool segment_is_small(const struct allocator_settings *settings, const struct segment *segment, uint64_t first_block) {
+    if (!(segment->flags & MEMORY_EXPANDABLE)) return segment->size <= ALLOCATOR_SMALL_SEGMENT;
+    return segment->size % allocator_page_size(settings, false) ||
+           (first_block && first_block <= ALLOCATOR_SMALL_REQUEST);
 }
 
 static void add_piece(struct segment_map *map, struct mapped_segment *mapped, struct piece piece) {
@@ -72,7 +73,7 @@ static void map_segment(struct segment_map *map, const struct segment *segment, 
     struct allocator_settings settings = map->stated.settings;
     settings.expandable = segment->flags & MEMORY_EXPANDABLE;
     struct mapped_segment mapped = {
-        *segment, {segment->size}, is_small(&settings, segment->size, count ? taken : NULL), map->pieces.count};
+        *segment, {segment->size}, segment_is_small(&settings, segment, count ? taken->size : 0), map->pieces.count};
     uint64_t reached = segment->address, end = segment->address + segment->size;
     for (size_t i = 0; i < count; i++) {
         struct piece piece = taken[i];

@@ -43,6 +43,8 @@ void segment_map_build(struct segment_map *map, const struct process *process, c
                        unsigned device);
 void segment_map_clear(struct segment_map *map);
 
+/* Whether it is of the small pool. `first_block` is the size of the first one in it, or 0. */
+bool segment_is_small(const struct allocator_settings *settings, const struct segment *segment, uint64_t first_block);
 void segment_usage_add(struct segment_usage *total, const struct segment_usage *part);
 
 struct segment_offer {

@@ -1,6 +1,7 @@
 /* What the snapshot exporter's two halves share: the history, and the state at its end. */
 #pragma once
 
+#include "analyze/allocator/in_force.h"
 #include "analyze/export/pickler.h"
 #include "analyze/replay/survey.h"
 
@@ -8,6 +9,7 @@ struct snapshot_writer {
     struct pickler pickler;
     const struct process *process;
     uint64_t wall_clock;
+    struct in_force stated; /* the settings of the device whose segments are being written */
 };
 
 /* Whether the trace lacks the device's segments, so that each block must stand as one. */

@@ -1,6 +1,6 @@
 #include "analyze/export/snapshot_parts.h"
 
-#include "analyze/allocator/model.h"
+#include "analyze/allocator/segment_map.h"
 #include "formats/base/limits.h"
 #include "formats/import/places.h"
 
@@ -98,7 +98,9 @@ static void put_segment(struct snapshot_writer *writer, struct pickler_list *lis
     pickler_field(pickler, "active_size", used);
     pickler_field(pickler, "requested_size", used);
     pickler_field(pickler, "stream", segment->stream);
-    pickler_word_field(pickler, "segment_type", segment->size == ALLOCATOR_SMALL_SEGMENT ? "small" : "large");
+    pickler_word_field(
+        pickler, "segment_type",
+        segment_is_small(&writer->stated.settings, segment, count ? holdings[0]->block.size : 0) ? "small" : "large");
     snapshot_put_pool(writer, "segment_pool_id", segment->pool);
     pickler_word(pickler, "is_expandable");
     pickler_boolean(pickler, segment->flags & MEMORY_EXPANDABLE);
@@ -124,6 +126,7 @@ void snapshot_put_segments(struct snapshot_writer *writer, const struct moment *
         if (holding->block.device == device) *array_push(&live) = holding;
     }
     array_sort(&live, by_address);
+    writer->stated = in_force_stated(writer->process, device, moment->instant.position);
     size_t next = 0;
     array_each (segment, &moment->segments) {
         if (segment->device != device) continue;

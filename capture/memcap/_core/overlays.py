@@ -11,7 +11,7 @@ from typing import Any
 
 from memcap._core.imports import when_imported
 
-_originals: "weakref.WeakKeyDictionary[FunctionType, FunctionType]" = weakref.WeakKeyDictionary()  # by their twins
+_originals: weakref.WeakKeyDictionary[FunctionType, FunctionType] = weakref.WeakKeyDictionary()  # by their twins
 
 
 class _Overlay:

@@ -1,8 +1,11 @@
 """Answers that must not depend on what a class is called, nor on which report is asked."""
 
+import json
+import pickle
+
 import pytest
 
-from support import only, report
+from support import only, report, run
 
 NAMES = ["plain", "misleading"]
 LAYERS = [f"body.{level}.blocks.{block}" for level in (0, 1) for block in (0, 1)] + ["body.2", "body.3"]
@@ -54,9 +57,20 @@ def test_a_pattern_names_the_same_modules_in_whatif_and_in_check(renamed, tmp_pa
     assert sorted(checked) == chosen_layers(trace, "--layers", pattern) == expected
 
 
-@pytest.mark.parametrize("settings", SETTINGS)
-def test_what_is_called_releasable_is_what_empty_cache_returns(record, settings):
-    folder = record.play("whatif/pages.py", *SETTINGS, no_gpu=True, env={"PYTORCH_NVML_BASED_CUDA_CHECK": 1}).folder
-    index = SETTINGS.index(settings)
+@pytest.fixture(scope="module")
+def folder(record):
+    return record.play("whatif/pages.py", *SETTINGS, no_gpu=True, env={"PYTORCH_NVML_BASED_CUDA_CHECK": 1}).folder
+
+
+@pytest.mark.parametrize("index", range(len(SETTINGS)), ids=SETTINGS)
+def test_an_exported_segment_is_in_pytorchs_own_pool(folder, tmp_path, index):
+    run("memreport", "export", folder / f"{index}.zst", "-o", tmp_path / "snapshot.pickle")
+    segments = pickle.loads((tmp_path / "snapshot.pickle").read_bytes())["segments"]
+    pools = sorted([segment["total_size"], segment["segment_type"]] for segment in segments)
+    assert pools == json.loads((folder / f"{index}.json").read_text())
+
+
+@pytest.mark.parametrize("index", range(len(SETTINGS)), ids=SETTINGS)
+def test_what_is_called_releasable_is_what_empty_cache_returns(folder, index):
     segments = report("segments", folder / f"{index}.zst", "--at", "end")["segments"]
     assert sum(row["releasable"] for row in segments) == int((folder / f"{index}.txt").read_text()) > 0

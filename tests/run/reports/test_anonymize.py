@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from dump_support import contents, saved
+from dump_support import contents, lines, saved
 from handmade_dumps import entry, frames, memory, snapshot, span
 from support import ROOT, only, report, run
 
@@ -35,10 +35,6 @@ def anonymized(source, folder):
     left = contents(folder / "bug.zst") + b"\0" + (done.stdout + done.stderr).encode()
     assert not [text for text in left.split(b"\0") if MARKER.search(text)]
     return folder / "bug.zst"
-
-
-def lines(path):
-    return [(row["line"], row["bytes"]) for row in report("live", path, "--device", "cuda:0", "--root", "")["live"]]
 
 
 def test_the_job_plants_every_kind_of_marker(job):

@@ -8,7 +8,7 @@ import socket
 
 import pytest
 
-from dump_support import SECRET_ARGUMENTS, categories, contents, device, recorded, saved
+from dump_support import SECRET_ARGUMENTS, categories, contents, device, lines, recorded, saved
 from handmade_dumps import MIB, entry, frames, snapshot, training_snapshot
 from support import only, report, run
 
@@ -21,10 +21,6 @@ def shared(source, folder, *options, name="bug.zst"):
 def owners(path):
     rows = report("modules", path, "--depth", "all", "--device", "cuda:0")["modules"]
     return [(row["module"], row["at_peak"], row["activation"], row["gradient"], row["temporary"]) for row in rows]
-
-
-def lines(path):
-    return [(row["line"], row["bytes"]) for row in report("live", path, "--device", "cuda:0")["live"]]
 
 
 def test_a_shared_trace_holds_no_user_host_argument_or_folder(record, tmp_path):

@@ -41,3 +41,8 @@ def refusal(*arguments, **options):
 
 def contents(path):
     return subprocess.run(["zstd", "-dcf", path], capture_output=True, check=True).stdout
+
+
+def lines(path):
+    """What is live at the peak, whatever root the trace's own settings name."""
+    return [(row["line"], row["bytes"]) for row in report("live", path, "--device", "cuda:0", "--root", "")["live"]]
