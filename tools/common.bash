@@ -52,6 +52,11 @@ need_programs() {
     quietly meson install -C "$root/build/release" --only-changed
 }
 
+unit_tests() {
+    quietly ninja -C "$root/build/$1" meson-test-prereq
+    meson test -C "$root/build/$1" --no-rebuild --print-errorlogs
+}
+
 need_stand_in() {
     need_environment
     "$root/fixtures/no_gpu/build.sh" "$venv" "$root/build/no_gpu"

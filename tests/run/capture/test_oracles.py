@@ -76,6 +76,7 @@ def test_blocks_born_in_backward_have_a_module_and_a_line(trained):
         assert row["file"].endswith("train.py")
 
 
+@pytest.mark.slow
 def test_states_agree_with_mem_tracker(record):
     recording = record("mem_tracker.py", "cpu")
     rows = recording.report("states", "--iteration", 2, "--depth", "all")["states"]

@@ -38,6 +38,7 @@ def lightning(record):
     return record("profiling/lightning_module.py", no_gpu=True, options=("-c", FOLDER / "lightning.yaml"))
 
 
+@pytest.mark.slow
 def test_keys_npp_and_cuda_values_equal_finetuning_schedulers(lightning, tmp_path):
     printed = run(PYTHON, FOLDER / "lightning_module.py", FOLDER / "lightning.yaml", no_gpu=True, cwd=tmp_path).stdout
     theirs, ours = yaml.safe_load(printed.splitlines()[-1]), entries(lightning.trace.parent / "stats")

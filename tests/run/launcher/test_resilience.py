@@ -56,6 +56,7 @@ def shared_memory():
     return named | {segment[1] for segment in segments if segment[6] == "0"}
 
 
+@pytest.mark.slow
 def test_seeded_kills_of_either_side_leave_a_sound_trace_and_no_shared_memory(tmp_path):
     def trial(seed):
         folder = tmp_path / f"seed-{seed}"
@@ -165,6 +166,7 @@ def test_a_death_in_mid_step_loses_nothing(record, how, status, ended):
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 def test_pytorch_killed_at_a_random_moment_keeps_every_step_that_it_finished(tmp_path, seed):
     with job(tmp_path, [PYTHON, SCRIPTS / "endings/dies.py", "never"], "-q") as running:
         running.stdout.readline()

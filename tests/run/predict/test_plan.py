@@ -7,6 +7,8 @@ from reruns import folder_with, trace
 
 from support import MIB, only, report, run
 
+pytestmark = pytest.mark.slow
+
 ROOMY = {"model": "plain", "device": "cuda", "staged": True}
 LEAN = {**ROOMY, "batch": 1, "steps": 3}
 DIED_FIRST = {**ROOMY, "capacity_mib": 500}

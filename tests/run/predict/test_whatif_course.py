@@ -8,6 +8,8 @@ from reruns import folder_with
 import trace_reader
 from support import MIB
 
+pytestmark = pytest.mark.slow
+
 STEP_END = 17
 SMALLEST = {"cpu": 16 << 10, "cuda": 128 << 10}  # below these, scalars and kernels' scratch come in any order
 GENERATOR_STATE = 5056  # a recomputation keeps a second one, which is not predicted

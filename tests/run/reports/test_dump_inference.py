@@ -8,6 +8,8 @@ from dump_support import categories, device, saved
 from handmade_dumps import CALL, MIB, TORCH, entry, frames, main_at, snapshot, training_snapshot
 from support import only, report, run
 
+pytestmark = pytest.mark.slow
+
 # As in fixtures/scripts/dumps/loops.py.
 STEPS, BATCH, WEIGHTS = 4, 8192 * 256 * 4, 3 * (256 * 256 + 256) * 4
 FORMS = ["snapshot", "untimed", "profile"]

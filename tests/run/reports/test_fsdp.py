@@ -166,6 +166,7 @@ def test_every_hook_is_placed_and_none_fails(record):
         assert "hook" not in run("memreport", "fsdp", case.trace).stdout
 
 
+@pytest.mark.slow
 def test_recording_changes_no_weight_graph_or_warning_under_compile(record):
     recording = record("distributed/compiled.py")
     assert recording.truth == json.loads(run(PYTHON, SCRIPTS / "distributed" / "compiled.py").stdout)

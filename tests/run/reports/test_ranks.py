@@ -111,6 +111,7 @@ def test_all_reports_agree_on_whether_memory_ended_a_rank(record, way, fatal, fi
 
 
 @pytest.mark.parametrize("launcher", ["spawn", "lightning", "accelerate"])
+@pytest.mark.slow
 def test_other_launchers_give_one_trace_with_every_rank(tmp_path, launcher):
     script, port = SCRIPTS / "distributed" / "launched.py", free_port()
     command = [PYTHON, script, launcher]
@@ -124,6 +125,7 @@ def test_other_launchers_give_one_trace_with_every_rank(tmp_path, launcher):
     assert all(row["iterations"] == 2 and row["parameter"] for row in tables["ranks"])
 
 
+@pytest.mark.slow
 def test_one_trace_a_host_reads_as_one_run_and_a_missing_host_is_named(tmp_path):
     """Each memcap stands for a host, with the variables that Slurm would set."""
     here = socket.gethostname().split(".")[0]
