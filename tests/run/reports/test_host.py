@@ -62,6 +62,7 @@ def test_figures_agree_with_psutil(tmp_path):
 
     text = run("memreport", "host", tmp_path / "trace.zst").stdout
     assert len(text.splitlines()) < 30
+    assert f"highest sampled RSS was {max(row['mem_rss'] for row in tables['host']) / MIB:.1f} MiB" in text
     assert f"--unfold shows all {len(tables['host'])}" in text
 
 

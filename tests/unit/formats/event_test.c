@@ -1,4 +1,5 @@
 #include "formats/event/event.h"
+#include "formats/event/libraries.h"
 #include "formats/event/shape.h"
 
 #include <setjmp.h>
@@ -60,11 +61,20 @@ static void only_the_host_has_no_caching_allocator(void **state) {
     }
 }
 
+static void native_code_is_nobodys_line_wherever_it_lies(void **state) {
+    (void)state;
+    assert_int_equal(file_origin_of("/src/job/kernel.cu", "").kind, FILE_NATIVE);
+    assert_int_equal(file_origin_of("/env/site-packages/torch/lib/libc10.so", "").kind, FILE_NATIVE);
+    assert_int_equal(file_origin_of("??", "").kind, FILE_NATIVE);
+    assert_int_equal(file_origin_of("/src/job/kernel.cu.py", "").kind, FILE_USER);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_kind_is_in_one_group),
         cmocka_unit_test(only_strings_are_mapped),
         cmocka_unit_test(a_shape_is_read_from_the_end_of_a_text),
+        cmocka_unit_test(native_code_is_nobodys_line_wherever_it_lies),
         cmocka_unit_test(only_the_host_has_no_caching_allocator),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
