@@ -98,7 +98,7 @@ static void move_to(struct replay *replay, const struct news *news) {
     struct moment *moment = &replay->moment;
     moment->instant = (struct instant){news->position, news->event.time, news->context,
                                        tree_node_of(&replay->process->tree, news->context.module)};
-    replay->next = MAXIMUM(replay->next, news->position + !news->restated);
+    replay->next = news->position + !news->restated;
     moment->devices[news->event.device].reserved = news->reserved;
     moment->devices[news->event.device].has_reserved = news->has_reserved;
 }

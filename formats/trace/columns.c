@@ -35,13 +35,13 @@ struct prediction {
 };
 
 static bool has_totals(const struct event *event) {
-    return event_is(event, EVENTS_OF_LIFE) && event->flags & MEMORY_TOTALS;
+    return (event->kind == EVENT_ALLOCATE || event->kind == EVENT_FREE) && event->flags & MEMORY_TOTALS;
 }
 
 /* Needs the event's kind, device, flags and size. */
 static inline void predict_values(const struct prediction *prediction, const struct event *event, uint64_t *values) {
     for (int i = 0; i < 3; i++) values[i] = prediction->last[event->kind].values[i];
-    if (!event_is(event, EVENTS_OF_LIFE)) return;
+    if (event->kind != EVENT_ALLOCATE && event->kind != EVENT_FREE) return;
     bool allocates = event->kind == EVENT_ALLOCATE;
     values[0] =
         has_totals(event) ? prediction->allocated[event->device] + (allocates ? event->size : 0 - event->size) : 0;

@@ -88,7 +88,7 @@ def test_zsh_completes_as_a_person_types(tmp_path):
             ("memreport stats --sa", "memreport stats --save-dir="),
             ("memview --fol", "memview --follow"),
             ("memcap --fo", "memcap --force"),
-            ("memcap -o run.", "memcap -o run.zst"),
+            ("memcap -o new memreport ite", "memcap -o new memreport iterations"),
             ("memcap -q memreport ite", "memcap -q memreport iterations"),
         ]:
             shell.type(f"{typed}\t\a", then="<<")
