@@ -36,6 +36,7 @@ def test_a_process_that_replaces_itself_keeps_what_it_had_recorded(family):
     assert only(family.report("summary")["processes"], pid=family.truth["parent"])["events"] > 0
 
 
+@pytest.mark.slow
 def test_a_long_run_stays_flat_and_ends_with_the_users_own_traceback(record):
     recording = record("capture/long_run.py", check=False)
     assert recording.status == 1

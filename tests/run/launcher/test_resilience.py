@@ -178,6 +178,7 @@ def test_pytorch_killed_at_a_random_moment_keeps_every_step_that_it_finished(tmp
     assert process["iterations"] - steps in (0, 1)
 
 
+@pytest.mark.slow
 def test_pytorch_trains_on_when_memcap_is_killed(tmp_path):
     with job(tmp_path, [PYTHON, SCRIPTS / "endings/dies.py", "never"], "-q") as running:
         wait_until(lambda: events_in(tmp_path / "trace.zst"))

@@ -96,6 +96,7 @@ def test_a_prediction_says_when_it_infers_what_layers_save(folder):
         assert ("inferred" in run("memreport", "whatif", path, "--checkpoint", "uniform").stdout) == infers
 
 
+@pytest.mark.slow
 def test_a_key_value_cache_stays_under_offloading_and_is_named_under_checkpointing(folder):
     cached = {**MASKED, "code": "model.config.use_cache = True"}
     case = checkpointing(cached, 1, offload=True, recompute=False)

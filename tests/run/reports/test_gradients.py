@@ -4,6 +4,8 @@ import pytest
 
 from support import only
 
+pytestmark = pytest.mark.slow
+
 # With the error of each, as a share of the saving.
 UNUSED = {
     "adapters": 0.02,
