@@ -60,7 +60,6 @@ def test_making_the_change_saves_what_was_promised(scenes, name):
 
 
 @pytest.mark.parametrize("model", ["llama", "gpt2", "resnet"])
-@pytest.mark.slow
 def test_no_grad_saves_what_was_promised_in_real_models(library, model):
     assert_promise_kept(library, f"{model}_evaluation", "no_backward")
 
