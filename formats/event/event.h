@@ -234,8 +234,6 @@ static inline bool event_is(const struct event *event, unsigned groups) {
     return event_traits[event->kind].group & groups;
 }
 
-static inline bool event_is_of_saving(const struct event *event) { return event_is(event, EVENTS_OF_SAVING); }
-
 const char *category_name(enum category category);
 const char *phase_name(enum phase phase);
 

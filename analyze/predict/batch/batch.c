@@ -232,7 +232,7 @@ static uint64_t size_at(const struct batch_growth *growth, double batch) {
 static void resize_saves(struct script *script, const struct batch_fit *fit, double recorded, double batch) {
     array_each (action, &script->actions) {
         uint64_t size = script->blocks.items[action->block].size;
-        if (!size || !action->event.size || !event_is_of_saving(&action->event)) continue;
+        if (!size || !action->event.size || !event_is(&action->event, EVENTS_OF_SAVING)) continue;
         double ratio = (double)size_at(&fit->items[action->block], batch) / (double)size;
         if (ratio == 1 && action->event.flags & SAVED_BROADCAST) ratio = batch / recorded;
         action->event.size = whole_bytes((double)action->event.size * ratio);

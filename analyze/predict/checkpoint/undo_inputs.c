@@ -94,7 +94,7 @@ void release_recorded_inputs(struct undo *undo) {
         if (action->event.kind == EVENT_LET_GO) let_go[action->block] = place;
         if (action->event.kind == EVENT_UNPACK && !undo_is_checkpoints_own(script, &action->event))
             used[action->block] = place;
-        if (event_is_of_saving(&action->event)) undo->last_use = place + 1;
+        if (event_is(&action->event, EVENTS_OF_SAVING)) undo->last_use = place + 1;
     }
     array_each (call, &script->calls) {
         if (!call->recomputed || !call->origin || call->parent || call->enter > undo->last_use) continue;

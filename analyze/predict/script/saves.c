@@ -42,7 +42,7 @@ static void lift(struct lifter *lifter, const struct action *action, uint32_t pl
 void saves_drop(struct script *script) {
     bool any = false;
     array_each (action, &script->actions) {
-        if (!event_is_of_saving(&action->event)) continue;
+        if (!event_is(&action->event, EVENTS_OF_SAVING)) continue;
         action->event.kind = 0;
         any = true;
     }
@@ -67,7 +67,7 @@ void saves_lift(struct saves *saves, struct script *script) {
     uint32_t place = 0;
     array_each (action, &script->actions) {
         lift(&lifter, action, place);
-        place += action->event.kind && !event_is_of_saving(&action->event);
+        place += action->event.kind && !event_is(&action->event, EVENTS_OF_SAVING);
     }
     note_return(&lifter, place);
     /* The agent was not allowed to read reference counts, and half the story is of no use. */
